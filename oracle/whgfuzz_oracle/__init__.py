@@ -1,0 +1,1 @@
+"""The reference implementation of WHG1. Internal: users import from `whgfuzz`."""
