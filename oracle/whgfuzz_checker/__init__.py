@@ -1,0 +1,6 @@
+"""A second implementation of WHG1, written from the format document alone with only the standard library."""
+
+from ._model import Model, load
+from ._reader import Refused
+
+__all__ = ["Model", "Refused", "load"]
