@@ -1,0 +1,109 @@
+"""Loading a graph and running it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from .bounds import Bounds, analyse
+from .codec import parse
+from .errors import LimitExceeded, Refusal
+from .graph import Check, Clamp, Graph
+from .integers import Shape, hull
+from .ops.base import Array
+from .shapes import declared_misfits, decode_shapes
+from .structure import check_channels, check_wiring
+from .values import ACC64_ONLY, BOTH_PROFILES, Decode, Limits, Tensor
+
+
+def to_array(tensor: Tensor) -> Array:
+    return np.array(tensor.data, np.int64).reshape(tensor.shape)
+
+
+def from_array(array: Array) -> Tensor:
+    return Tensor(array.shape, tuple(array.ravel().tolist()))
+
+
+class LoadedGraph:
+    """A graph that has passed all eight load steps."""
+
+    __slots__ = ("bounds", "graph")
+
+    def __init__(self, graph: Graph, bounds: Bounds) -> None:
+        self.graph = graph
+        self.bounds = bounds
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        return ACC64_ONLY if self.bounds.acc32_misses else BOTH_PROFILES
+
+    def shapes(self, decode: Decode) -> list[Shape]:
+        return decode_shapes(self.graph, [tensor.shape for tensor in decode.inputs], decode.scalars)
+
+    def check_work(self, runs: Iterable[Sequence[Shape]], limits: Limits) -> int:
+        """The multiply-adds of decodes with these shapes. Raises LimitExceeded when they ask for too much."""
+        elements = multiply_adds = 0
+        for shapes in runs:
+            sizes = [channels * height * width for channels, height, width in shapes]
+            elements += sum(sizes)
+            multiply_adds += sum([sizes[node.result] * node.op.terms() for node in self.graph.nodes])
+        for name, flag, needed, most in (
+            ("elements", "--max-elements", elements, limits.elements),
+            ("multiply-adds", "--max-multiply-adds", multiply_adds, limits.multiply_adds),
+        ):
+            if needed > most:
+                raise LimitExceeded(f"the vector needs {needed} {name}, past the limit of {most} ({flag} raises it)")
+        return multiply_adds
+
+    def run(self, inputs: Sequence[Array]) -> dict[int, Array]:
+        """Every tensor by id, for inputs whose shapes are settled. Raises Refusal for a field_range."""
+        graph, intervals = self.graph, self.bounds.intervals
+        values = {}
+        for entry, array in zip(graph.inputs, inputs):
+            values[entry.tensor] = _checked(array, graph.tensors[entry.tensor].check, entry.tensor, "input")
+        for node, stages in zip(graph.nodes, self.bounds.stages):
+            array = node.op.evaluate(values[node.source], intervals[node.source], stages)
+            values[node.result] = _checked(array, graph.tensors[node.result].check, node.result, "result")
+        return values
+
+    def values(self, decode: Decode) -> dict[int, Array]:
+        return self.run([to_array(tensor) for tensor in decode.inputs])
+
+    def outputs(self, decode: Decode) -> tuple[Tensor, ...]:
+        values = self.values(decode)
+        return tuple([from_array(values[tensor]) for tensor in self.graph.outputs])
+
+
+def _checked(array: Array, check: Check | None, tensor: int, role: str) -> Array:
+    if check is None:
+        return array
+    if isinstance(check, Clamp):
+        return np.minimum(np.maximum(array, check.lo), check.hi)
+    # On a short array, two reductions cost more than a list does.
+    lo, hi = hull(array.ravel().tolist()) if array.size < 64 else (int(array.min()), int(array.max()))
+    if lo < check.lo or hi > check.hi:
+        stray = lo if lo < check.lo else hi
+        raise Refusal(f"{role}-require", f"tensor {tensor} holds {stray}, outside its require {list(check.span)}")
+    return array
+
+
+def check_before_bounds(graph: Graph) -> None:
+    """Load steps 5 to 7."""
+    check_wiring(graph)
+    check_channels(graph)
+    for misfit in declared_misfits(graph):
+        raise Refusal("declared-misfit", f"{misfit} at the declared extent")
+
+
+def load_parsed(graph: Graph) -> LoadedGraph:
+    """Load steps 5 to 8, for a graph whose records are known to be valid."""
+    check_before_bounds(graph)
+    bounds = analyse(graph)
+    if refusal := bounds.refusal(graph):
+        raise refusal
+    return LoadedGraph(graph, bounds)
+
+
+def load(data: bytes) -> LoadedGraph:
+    return load_parsed(parse(data))

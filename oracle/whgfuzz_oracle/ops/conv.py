@@ -1,0 +1,146 @@
+"""conv: grouped cross-correlation, then requantisation. Attested."""
+
+from __future__ import annotations
+
+import struct
+from itertools import product
+from typing import ClassVar, Self
+
+import numpy as np
+
+from ..integers import Span, magnitude, narrowest, signed_bits
+from ..wire import Payload, pack_signed
+from .base import Array, Operator, Stages, preview
+from .conv_kernels import correlate
+from .requant import Requant
+
+_HEAD = struct.Struct("<9I")
+WEIGHT_WIDTHS = (1, 2, 4, 8)
+
+
+class Conv(Operator, frozen=True, kw_only=True):
+    """`weights` is flat, in the order [out_channels][in_channels / groups][kernel_h][kernel_w].
+
+    Pairs are (height, width). A `weight_bytes` of None stores the weights as narrowly as they allow.
+    """
+
+    code: ClassVar[int] = 1
+    name: ClassVar[str] = "conv"
+
+    weights: tuple[int, ...]
+    out_channels: int = 1
+    kernel: tuple[int, int] = (1, 1)
+    stride: tuple[int, int] = (1, 1)
+    pad: tuple[int, int] = (0, 0)
+    groups: int = 1
+    requant: Requant = Requant()
+    weight_bytes: int | None = None
+
+    @classmethod
+    def parse(cls, payload: Payload, source_channels: int, result_channels: int) -> Self:
+        out_channels, kernel_h, kernel_w, stride_h, stride_w, pad_h, pad_w, groups, width = payload.fields(_HEAD)
+        if not (out_channels and kernel_h and kernel_w and stride_h and stride_w and groups):
+            raise payload.refusal("conv-zero", "conv's channels, kernel, stride and groups must be at least 1")
+        payload.expect("weight-bytes", width, WEIGHT_WIDTHS)
+        requant = Requant.parse(payload, out_channels)
+        weights = payload.signed(out_channels * (source_channels // groups) * kernel_h * kernel_w, width)
+        return cls(
+            weights=weights,
+            out_channels=out_channels,
+            kernel=(kernel_h, kernel_w),
+            stride=(stride_h, stride_w),
+            pad=(pad_h, pad_w),
+            groups=groups,
+            requant=requant,
+            weight_bytes=None if width == 1 or signed_bits(weights) > 4 * width else width,
+        )
+
+    def encode(self) -> bytes:
+        width = self.weight_bytes or narrowest(self.weights, WEIGHT_WIDTHS)
+        head = _HEAD.pack(self.out_channels, *self.kernel, *self.stride, *self.pad, self.groups, width)
+        return head + self.requant.encode() + pack_signed(self.weights, width)
+
+    def result_channels(self, source_channels: int) -> int:
+        return self.out_channels
+
+    def slack(self, axis: int, extent: int) -> tuple[int, int]:
+        return extent + 2 * self.pad[axis] - self.kernel[axis], self.stride[axis]
+
+    def terms(self) -> int:
+        return len(self.weights) // self.out_channels
+
+    def filters(self) -> list[tuple[int, ...]]:
+        """Each output channel's weights."""
+        terms = self.terms()
+        return [self.weights[start : start + terms] for start in range(0, len(self.weights), terms)]
+
+    def seen_span(self, source: Span) -> Span:
+        """The values under the kernel: padding adds zeros."""
+        return (min(source[0], 0), max(source[1], 0)) if any(self.pad) else source
+
+    def accumulator_spans(self, seen: Span) -> list[Span]:
+        return _spans(self._weight_sums(), seen)
+
+    def _weight_sums(self) -> list[tuple[int, int]]:
+        """Each filter's sum of positive weights and sum of negative weights."""
+        sums = []
+        for weights in self.filters():
+            total, absolute = sum(weights), sum(map(abs, weights))
+            sums.append(((total + absolute) >> 1, (total - absolute) >> 1))
+        return sums
+
+    def bounds(self, source: Span, source_channels: int) -> Stages:
+        return self.bounds_under_kernel(self.seen_span(source))
+
+    def bounds_under_kernel(self, seen: Span) -> Stages:
+        sums = self._weight_sums()
+        stages = self.requant.bounds(_spans(sums, seen))
+        # "partial" holds the sum of any subset of the terms, so every partial sum in any order.
+        if seen[0] <= 0 <= seen[1]:
+            stages["partial"] = stages["acc"]
+        else:
+            lows, highs = zip(*_spans(sums, (min(seen[0], 0), max(seen[1], 0))))
+            stages["partial"] = min(lows), max(highs)
+        return stages
+
+    def acc32_misses(self) -> list[str]:
+        misses = self.requant.acc32_misses()
+        return ["weight", *misses] if signed_bits(self.weights) > 32 else misses
+
+    def accumulate(self, source: Array, span: Span, partial: Span) -> Array:
+        weights = np.array(self.weights, np.int64).reshape(self.groups, self.out_channels // self.groups, -1)
+        return correlate(source, weights, self.kernel, self.stride, self.pad, magnitude(span), magnitude(partial))
+
+    def evaluate(self, source: Array, span: Span, stages: Stages) -> Array:
+        return self.requant.apply(self.accumulate(source, span, stages["partial"]), stages)
+
+    def describe(self) -> list[str]:
+        pairs = {"kernel": self.kernel, "stride": self.stride, "pad": self.pad}
+        geometry = ", ".join(f"{name} {height} x {width}" for name, (height, width) in pairs.items())
+        stored = f", stored in {self.weight_bytes} bytes" if self.weight_bytes else ""
+        return [
+            f"out_channels {self.out_channels}, {geometry}, groups {self.groups}",
+            f"weights {preview(self.weights)}{stored}",
+            *self.requant.describe(),
+        ]
+
+    def taps(self, shape: tuple[int, ...], channel: int, row: int, column: int) -> list[tuple[int, int, int] | None]:
+        """The source position under each of one filter's weights, or None for padding."""
+        depth = shape[0] // self.groups
+        first = channel // (self.out_channels // self.groups) * depth
+        top, left = row * self.stride[0] - self.pad[0], column * self.stride[1] - self.pad[1]
+        window = range(first, first + depth), range(top, top + self.kernel[0]), range(left, left + self.kernel[1])
+        return [(c, h, w) if 0 <= h < shape[1] and 0 <= w < shape[2] else None for c, h, w in product(*window)]
+
+    def explain(self, source: Array, channel: int, row: int, column: int) -> list[str]:
+        values = [0 if tap is None else int(source[tap]) for tap in self.taps(source.shape, channel, row, column)]
+        terms = list(zip(self.filters()[channel], values))
+        acc = sum(weight * value for weight, value in terms)
+        shown = " + ".join(f"{weight} * {value}" for weight, value in terms[:16])
+        more = f" + ... ({len(terms)} terms)" if len(terms) > 16 else ""
+        return [f"acc = sum of weight * x = {shown}{more} = {acc}", *self.requant.explain(acc, channel)]
+
+
+def _spans(weight_sums: list[tuple[int, int]], seen: Span) -> list[Span]:
+    lo, hi = seen
+    return [(positive * lo + negative * hi, positive * hi + negative * lo) for positive, negative in weight_sums]

@@ -1,0 +1,77 @@
+"""Extents through a graph: the declared ones at load (step 7), the real ones at decode."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from .errors import Refusal
+from .graph import Graph
+from .integers import Shape
+
+AXES = ("height", "width")
+
+
+class Misfit(Struct, frozen=True, gc=False):
+    node: int
+    axis: int
+    shortfall: int
+    stride: int
+
+    def __str__(self) -> str:
+        return f"node {self.node}: the kernel's {AXES[self.axis]} passes the padded input's by {self.shortfall}"
+
+
+def carry_extents(graph: Graph, extents: Sequence[Sequence[int]]) -> tuple[list[list[int]], list[Misfit]]:
+    """Each tensor's [height, width] from each input's, where 0 is unknown, and every kernel that does not fit.
+
+    A misfit gives one output, as it does in code that divides toward zero, so that later misfits show too.
+    """
+    carried = [[0, 0]] * len(graph.tensors)
+    for entry, pair in zip(graph.inputs, extents):
+        carried[entry.tensor] = list(pair)
+    misfits = []
+    for index, node in enumerate(graph.nodes):
+        result = carried[node.result] = [0, 0]
+        for axis, extent in enumerate(carried[node.source]):
+            if extent:
+                slack, stride = node.op.slack(axis, extent)
+                if slack < 0:
+                    misfits.append(Misfit(index, axis, -slack, stride))
+                result[axis] = max(slack, 0) // stride + 1
+    return carried, misfits
+
+
+def declared_misfits(graph: Graph) -> list[Misfit]:
+    return carry_extents(graph, [(entry.max_h, entry.max_w) for entry in graph.inputs])[1]
+
+
+def check_arguments(graph: Graph, shapes: Sequence[Sequence[int]], scalars: Sequence[int]) -> None:
+    if len(scalars):
+        raise Refusal("scalars", "scalars is not empty")
+    if len(shapes) != len(graph.inputs):
+        raise Refusal("input-count", f"the graph has {len(graph.inputs)} inputs and the decode gives {len(shapes)}")
+    for index, (entry, shape) in enumerate(zip(graph.inputs, shapes)):
+        if len(shape) != 3:
+            raise Refusal("rank", f"input {index} has rank {len(shape)}, not 3")
+        if shape[0] != (channels := graph.tensors[entry.tensor].channels):
+            raise Refusal("channels", f"input {index} has {shape[0]} channels, not {channels}")
+        for axis, extent, most in zip(AXES, shape[1:], (entry.max_h, entry.max_w)):
+            if not extent:
+                raise Refusal("zero-extent", f"input {index} has a {axis} of 0")
+            if 0 < most < extent:
+                raise Refusal("above-declared", f"input {index} has a {axis} of {extent}, above the declared {most}")
+
+
+def decode_shapes(graph: Graph, shapes: Sequence[Sequence[int]], scalars: Sequence[int] = ()) -> list[Shape]:
+    """Every tensor's shape, by id. Raises Refusal for a geometry_mismatch."""
+    check_arguments(graph, shapes, scalars)
+    extents, misfits = carry_extents(graph, [shape[1:] for shape in shapes])
+    if misfits:
+        raise Refusal("misfit", str(misfits[0]))
+    result = [(tensor.channels, height, width) for tensor, (height, width) in zip(graph.tensors, extents)]
+    for index, (channels, height, width) in enumerate(result):
+        if (size := channels * height * width) > graph.max_elements:
+            raise Refusal("max-elements", f"tensor {index} would have {size} elements, above {graph.max_elements}")
+    return result

@@ -1,0 +1,60 @@
+"""Reading and writing the fields of a node's payload."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Container, Sequence
+
+from .errors import Refusal
+
+_SIGNED_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
+
+
+def pack_signed(values: Sequence[int], width: int) -> bytes:
+    if width not in _SIGNED_CODES:
+        raise ValueError(f"values cannot be stored in {width} bytes each")
+    return struct.pack(f"<{len(values)}{_SIGNED_CODES[width]}", *values)
+
+
+class Payload:
+    """A cursor that refuses to read past the end, before anything is allocated."""
+
+    __slots__ = ("_data", "_offset", "node")
+
+    def __init__(self, data: bytes, node: int) -> None:
+        self._data = data
+        self._offset = 0
+        self.node = node
+
+    def _advance(self, size: int) -> int:
+        start = self._offset
+        self._offset += size
+        if self._offset > len(self._data):
+            raise self.refusal("payload-short", f"the payload has {len(self._data)} bytes, too few for its fields")
+        return start
+
+    def fields(self, layout: struct.Struct) -> tuple[int, ...]:
+        return layout.unpack_from(self._data, self._advance(layout.size))
+
+    def signed(self, count: int, width: int) -> tuple[int, ...]:
+        start = self._advance(count * width)
+        return struct.unpack_from(f"<{count}{_SIGNED_CODES[width]}", self._data, start)
+
+    def octets(self, count: int) -> tuple[int, ...]:
+        start = self._advance(count)
+        return tuple(self._data[start : self._offset])
+
+    def expect(self, condition: str, value: int, allowed: Container[int]) -> None:
+        if value not in allowed:
+            raise self.refusal(condition, f"{value} is not a valid value for {condition.replace('-', ' ')}")
+
+    def expect_zero(self, *reserved: int) -> None:
+        if any(reserved):
+            raise self.refusal("payload-reserved", "a reserved byte of the payload is not 0")
+
+    def finish(self) -> None:
+        if self._offset != len(self._data):
+            raise self.refusal("payload-long", f"the payload has {len(self._data)} bytes and uses {self._offset}")
+
+    def refusal(self, condition: str, reason: str) -> Refusal:
+        return Refusal(condition, f"node {self.node}: {reason}")
