@@ -1,0 +1,1 @@
+"""Builders of graphs and inputs. Internal: users import from `whgfuzz.strategies`."""

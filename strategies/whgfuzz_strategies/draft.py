@@ -1,0 +1,176 @@
+"""Random valid graphs, built by carrying each tensor's interval and shape forward."""
+
+from __future__ import annotations
+
+from whgfuzz_oracle.bounds import after_check
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import Check, Clamp, Graph, GraphBuilder, Require
+from whgfuzz_oracle.integers import I64, Shape, Span, clip, magnitude, signed
+from whgfuzz_oracle.ops import Operator
+from whgfuzz_oracle.rules import ATTESTED_CHANNELS, ATTESTED_DECLARED, ATTESTED_EXTENT
+from whgfuzz_oracle.values import Case, Decode
+
+from .choices import Choices, shuffled
+from .inputs import any_decode, patterned, random_shapes, varied_decode, with_stray
+from .numbers import I8, I16, U8, random_span
+from .operators import BUILDERS, Site, l2norm_room, long_size
+from .rewriting import renumbered
+from .space import Space
+
+
+class Draft:
+    """A graph under construction, with the shapes of one decode that it accepts."""
+
+    def __init__(self, c: Choices, space: Space, *, limit_bits: int | None = None) -> None:
+        self.c = c
+        self.space = space
+        self.limit_bits = limit_bits or (64 if not space.acc32 and space.uses(c, "wide", 0.55) else 32)
+        self.builder = GraphBuilder()
+        self.spans: list[Span] = []
+        self.shapes: list[Shape] = []
+        self.input_shapes: list[Shape] = []
+
+    def random_shape(self, reader: str) -> Shape:
+        c, space = self.c, self.space
+        if reader == "conv":
+            sizes = [c.pick((1, 2, 2, 3, 4, 4, 6)), c.integer(1, 5), c.integer(1, 6)]
+        else:
+            sizes = [
+                c.pick((1, 2, 3, 4) if reader != "l2norm" else (1, 2, 2, 3, 3, 4, 5)),
+                c.integer(1, 3),
+                c.integer(1, 4),
+            ]
+        if sizes[1] * sizes[2] == 1 and c.chance(0.8):
+            sizes[c.integer(1, 2)] = 3
+        if space.uses(c, "long-axis", 0.12):
+            axis, size = c.integer(0, 2), long_size(c, 320)
+            sizes = [size if index == axis else c.integer(1, 2 if size < 40 else 1) for index in range(3)]
+        small = "size" in space.avoid
+        channels = min(space.max_channels, ATTESTED_CHANNELS) if small else space.max_channels
+        extent = min(space.max_extent, ATTESTED_EXTENT) if small else space.max_extent
+        return min(sizes[0], channels), min(sizes[1], extent), min(sizes[2], extent)
+
+    def random_span(self, reader: str, channels: int) -> Span:
+        c, most = self.c, self.limit_bits
+        if reader == "lut16" and c.chance(0.85):
+            return c.pick((I16, (-32768, 32768), (-40000, 40000), random_span(c, 10, 17)))
+        if reader == "l2norm":
+            most -= (channels.bit_length() + 1) // 2
+        elif reader == "conv" and c.chance(0.95):
+            most -= 10
+        least = 17 if "narrow" in self.space.without else 3
+        return random_span(c, least, most if c.chance(0.5) else max(least, min(most, 20)))
+
+    def add_input(self, shape: Shape, check: Check | None, declared: tuple[int, int] = (0, 0)) -> int:
+        self.spans.append(after_check(I64, check))
+        self.shapes.append(shape)
+        self.input_shapes.append(shape)
+        return self.builder.input(shape[0], check=check, max_h=declared[0], max_w=declared[1])
+
+    def random_input(self, reader: str) -> int:
+        """An input that suits the operator that will read it."""
+        c, space = self.c, self.space
+        shape = self.random_shape(reader)
+        check: Check | None = None
+        if reader == "l2norm" or self.limit_bits == 32 or not space.uses(c, "unchecked-input", 0.04):
+            check = (Clamp if c.chance(0.15) else Require)(*self.random_span(reader, shape[0]))
+        declared = [0, 0]
+        if space.uses(c, "declared", 0.35):
+            most = ATTESTED_DECLARED if "size" in space.avoid else 1 << 31
+            declared = [min(extent + c.integer(0, 2), most) for extent in shape[1:]]
+            if space.uses(c, "extent", 0.15):
+                declared[c.integer(0, 1)] = 0
+        return self.add_input(shape, check, (declared[0], declared[1]))
+
+    def site(self, source: int, result_bits: int) -> Site:
+        return Site(self.space, self.spans[source], self.shapes[source], self.limit_bits, result_bits)
+
+    def can_read(self, name: str, source: int) -> bool:
+        return name != "l2norm" or l2norm_room(self.site(source, 0)) >= 0
+
+    def random_op(self, name: str, source: int, *, inner: bool = False) -> Operator:
+        """An inner node keeps its result narrow enough for any operator to read."""
+        widths = (8, 12, 16, 16, 17, 20) if inner else (8, 12, 16, 16, 24, 32, self.limit_bits - 16, self.limit_bits)
+        return BUILDERS[name](self.c, self.site(source, self.c.pick(widths)))
+
+    def result_span(self, op: Operator, source: int) -> Span:
+        return op.bounds(self.spans[source], self.shapes[source][0])["y"]
+
+    def add(self, op: Operator, source: int, check: Check | None = None, span: Span | None = None) -> int:
+        channels, *extents = self.shapes[source]
+        height, width = (slack // stride + 1 for slack, stride in map(op.slack, (0, 1), extents))
+        self.spans.append(after_check(span or self.result_span(op, source), check))
+        self.shapes.append((op.result_channels(channels), height, width))
+        return self.builder.node(op, source, check=check)
+
+    def grow(self, name: str, source: int, *, inner: bool = False) -> int:
+        op = self.random_op(name, source, inner=inner)
+        span = self.result_span(op, source)
+        check = self._random_check(span) if self.space.uses(self.c, "checks", 0.3) else None
+        return self.add(op, source, check, span)
+
+    def _random_check(self, span: Span) -> Check:
+        c, limit = self.c, signed(self.limit_bits)
+        lo, hi = span
+        if self.limit_bits == 64 and c.chance(0.35):
+            cut = (hi - lo) // 8 if self.space.uses(c, "refusals", 0.4) else 0
+            return Require(lo + c.integer(0, cut), hi - c.integer(0, cut))
+        saturations = [bound for bound in (I8, U8, I16) if lo < 0 < hi and bound[1] < magnitude(span) <= bound[1] * 8]
+        if saturations and c.chance(0.5):
+            return Clamp(*c.pick(saturations))
+        if lo < 0 < hi and c.chance(0.2):
+            return Clamp(0, hi)
+        cut = (hi - lo) * 3 // 8
+        return Clamp(clip(lo + c.integer(-2, cut), (limit[0], hi)), clip(hi - c.integer(-2, cut), (lo, limit[1])))
+
+    def case(self, *outputs: int, decodes: int = 1) -> Case:
+        graph = self.builder.finish(*outputs)
+        return Case(encode(graph), tuple([self.decode(graph) for _ in range(decodes)]))
+
+    def decode(self, graph: Graph) -> Decode:
+        return patterned(self.c, graph, self.input_shapes, "uniform")
+
+
+def random_graph(c: Choices, space: Space, names: list[str]) -> tuple[Graph, list[Shape]]:
+    """A graph of these operators in this order, and input shapes that it accepts."""
+    draft = Draft(c, space)
+    if len(names) == 1:
+        draft.grow(names[0], draft.random_input(names[0]))
+        return draft.builder.finish(), draft.input_shapes
+    latest = draft.random_input(names[0])
+    leaves: list[int] = []
+    for index, name in enumerate(names):
+        source = latest
+        if index and c.chance(0.25):
+            source = c.integer(0, len(draft.spans) - 1)
+        if not draft.can_read(name, source) or (index and c.chance(0.08)):
+            source = draft.random_input(name)
+        latest = draft.grow(name, source, inner=index < len(names) - 1)
+        leaves = [leaf for leaf in leaves if leaf != source] + [latest]
+    outputs = [t for t in range(len(draft.spans)) if t == latest or c.chance(0.8 if t in leaves else 0.2)]
+    graph = draft.builder.finish(*shuffled(c, outputs))
+    if c.chance(0.3):
+        graph = renumbered(graph, shuffled(c, range(len(graph.tensors))))
+    return graph, draft.input_shapes
+
+
+def random_operators(c: Choices, space: Space) -> list[str]:
+    most = 1 if "container" in space.avoid else space.max_nodes
+    count = space.min_nodes
+    if count < most and c.chance(0.28):
+        count = min(count + c.pick((1, 1, 1, 2, 2, 3, c.integer(1, most))), most)
+    # Conv has by far the most ways to go wrong.
+    names = [*space.ops, *["conv"] * 3, "rq"] if {"conv", "rq"} <= set(space.ops) else space.ops
+    return [c.pick(names) for _ in range(count)]
+
+
+def random_case(c: Choices, space: Space) -> Case:
+    graph, shapes = random_graph(c, space, random_operators(c, space))
+    decodes = [varied_decode(c, graph, shapes)]
+    if space.uses(c, "several-decodes", 0.2):
+        small = sum(shape[0] * shape[1] * shape[2] for shape in shapes) < 64
+        other = any_decode(c, graph, random_shapes(c, graph, 2) if small and c.chance(0.5) else shapes)
+        if "input-check" not in space.avoid and space.uses(c, "refusals", 0.3):
+            other = with_stray(c, graph, other)
+        decodes += [other, decodes[0]] if small and c.chance(0.3) else [other]
+    return Case(encode(graph), tuple(decodes))

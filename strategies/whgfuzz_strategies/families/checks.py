@@ -1,0 +1,89 @@
+"""Clamps and requires, on inputs and on results."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from whgfuzz_oracle.graph import Clamp, Require
+from whgfuzz_oracle.integers import I64, Span, hull
+from whgfuzz_oracle.model import load_parsed
+from whgfuzz_oracle.ops import Conv, Requant
+from whgfuzz_oracle.values import Case, one_input
+
+from ..choices import Choices
+from ..equivalences import identity
+from ..inputs import with_value
+from ..numbers import I8, I16, around, inside
+from .family import Family
+from .limits import activation
+from .parts import ALL, SCALING, case_of, noise, on_values, one_node, plain_graph, planes, with_check
+
+CHECK = Family(
+    "check", "Catches a clamp or require that is off by one, skipped, applied late or compared too narrowly."
+)
+
+
+@CHECK.over(ALL, range(2))
+def result_checks(c: Choices, name: str, variant: int) -> Iterator[Case]:
+    """The checks stand exactly at the least and greatest result of one decode."""
+    draft, graph = plain_graph(c, name, shape=(2, 2, 2))
+    decode = draft.decode(graph)
+    lo, hi = hull(load_parsed(graph).outputs(decode)[0].data)
+    middle, (least, most) = (lo + hi) // 2, draft.spans[1]
+    checks = [Require(lo, hi), Require(lo + 1, hi + 1), Require(lo - 1, hi - 1), Clamp(*hull((lo + 1, hi - 1)))]
+    if variant:
+        checks += [Clamp(middle, middle), Clamp(most + 3, most + 9), Clamp(least - 9, least - 3), Clamp(least, middle)]
+    for check in checks:
+        yield case_of(with_check(graph, 1, check), decode)
+
+
+@CHECK.over(ALL, (Require, Clamp), ((-100, 90), (20, 90), (-90, -20)))
+def input_checks(c: Choices, name: str, kind: type[Require], span: Span) -> Case:
+    draft, graph = plain_graph(c, name, span=span, shape=(2, 1, 2))
+    good = draft.decode(graph)
+    values = (span[0] - 1, span[0], span[1] + 1, span[1], c.pick(I64))
+    decodes = [with_value(good, 0, c.integer(0, 3), value) for value in values]
+    return case_of(with_check(graph, 0, kind(*span)), *decodes)
+
+
+@CHECK.over(SCALING, (0, 1), (Require, Clamp), ((1, 1, 1), (3, 2, 3), (1, 1, 17), (1, 33, 1)))
+def one_stray_value(c: Choices, name: str, tensor: int, kind: type[Require], shape: tuple[int, int, int]) -> Case:
+    good = noise(c, shape, (0, 9))
+    size = len(good.inputs[0].data)
+    graph = with_check(one_node(identity(name, shape[0]), shape[0], I8), tensor, kind(0, 9))
+    strays = [with_value(good, 0, at, value) for at, value in ((0, 10), (size - 1, -1), (size // 2, c.pick((-1, 10))))]
+    return case_of(graph, *strays, good)
+
+
+@CHECK.over(SCALING, (0, 1), (Require, Clamp), (8, 16, 32, 53, 62))
+def stray_in_high_bits(c: Choices, name: str, tensor: int, kind: type[Require], bits: int) -> Iterator[Case]:
+    """A narrow or floating comparison would let these values through."""
+    base = one_node(identity(name, 1), 1, I64)
+    yield case_of(with_check(base, tensor, kind(-9, 9)), *[planes([v]) for v in ((1 << bits) + 3, 3 - (1 << bits), 9)])
+    if bits >= 32:
+        edge = 1 << bits
+        values = (edge, edge + 1, -edge, -edge - 1)
+        yield case_of(with_check(base, tensor, kind(-edge, edge)), *[planes([value]) for value in values])
+
+
+@CHECK.over(SCALING, (I8, I16, (0, 255), (-127, 127), (0, 6), (0, I64[1]), (I64[0], 0)))
+def saturation(c: Choices, name: str, span: Span) -> Case:
+    """The clamp comes after the post bias, and nothing narrows the value before it."""
+    values = inside([*around(span[0] - 5, span[1] - 5), 70000, -70000, -5], (-(1 << 20), 1 << 20))
+    return on_values(identity(name, 1, Requant(post=(5,))), values, check=Clamp(*span))
+
+
+@CHECK.over(["conv"], (Require, Clamp))
+def values_that_no_kernel_reads(c: Choices, name: str, kind: type[Require]) -> Iterator[Case]:
+    yield case_of(one_node(Conv(weights=(2,), stride=(2, 2)), 1, kind(0, 9)), one_input((1, 2, 2), [1, 2, 3, 10]))
+    yield case_of(one_node(Conv(weights=(2, 0)), 2, kind(0, 9)), planes([1], [10]))
+    # Padding is 0 even when the check excludes 0.
+    padded = one_node(Conv(weights=(1, 2, 4), kernel=(1, 3), pad=(1, 1)), 1, kind(5, 9))
+    yield case_of(padded, planes([5, 9]), planes([4, 10]))
+    yield case_of(with_check(padded, 1, kind(1, 99)), planes([5, 9]))
+
+
+@CHECK.over(ALL[:5])
+def unchecked_input(c: Choices, name: str) -> Case:
+    op = identity(name, 1) if name in SCALING else activation(c, name, I64)
+    return case_of(one_node(op, 1, None), planes([*I64, -1, 0, 1, (1 << 53) + 1, -(1 << 32)]))

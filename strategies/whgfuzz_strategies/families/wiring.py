@@ -1,0 +1,189 @@
+"""Graphs of several nodes, and several decodes on one graph."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import Clamp, Graph, GraphBuilder, Require
+from whgfuzz_oracle.integers import I32, I64, hull
+from whgfuzz_oracle.model import load_parsed
+from whgfuzz_oracle.ops import Requant
+from whgfuzz_oracle.values import Case, Decode, Tensor
+
+from ..choices import Choices, shuffled
+from ..draft import Draft
+from ..equivalences import identity
+from ..inputs import patterned, with_value
+from ..numbers import I8
+from ..rewriting import renumbered
+from .family import Family
+from .parts import ALL, SCALING, case_of, noise, plain_draft, plain_graph, small_op, with_check
+
+PAIRS = Family("pair", "Catches a fusion of two operators that skips a rounding or a check, or loses the inner tensor.")
+WIRING = Family("wiring", "Catches a runtime that overwrites a live tensor, drops an unneeded node or muddles ids.")
+STATE = Family("state", "Catches a decode, refused or not, that leaves something behind for the next.")
+
+
+def _values(graph: Graph, decode: Decode, tensor: int) -> list[int]:
+    values: list[int] = load_parsed(graph).values(decode)[tensor].ravel().tolist()
+    return values
+
+
+def _chain(c: Choices, *names: str) -> Draft:
+    draft = plain_draft(c, names[0], shape=(2, 2, 2))
+    for source, name in enumerate(names):
+        draft.add(small_op(draft, name, source), source)
+    return draft
+
+
+@PAIRS.over(ALL, ALL)
+def ordered_pair(c: Choices, first: str, second: str) -> Iterator[Case]:
+    """Plain, with the inner tensor as an output, and with a clamp and a require that bite on it."""
+    draft = _chain(c, first, second)
+    graph = draft.builder.finish()
+    decode = draft.decode(graph)
+    inner = sorted(_values(graph, decode, 1))
+    yield case_of(graph, decode, draft.decode(graph))
+    yield case_of(replace(graph, outputs=c.pick(((1, 2), (2, 1)))), decode)
+    yield case_of(with_check(graph, 1, Clamp(inner[len(inner) // 4], inner[-1 - len(inner) // 4])), decode)
+    tight = Require(inner[0] + 1, I64[1]) if c.chance(0.5) else Require(I64[0], inner[-1] - 1)
+    yield case_of(with_check(graph, 1, tight), decode)
+
+
+@WIRING.over(ALL, ("input", "inner"), ("reader", "output"))
+def source_still_needed(c: Choices, name: str, shared: str, need: str) -> Case:
+    """The node could run in place, were its source not read again or returned."""
+    draft = plain_draft(c, name, shape=(2, 2, 2))
+    source = 0 if shared == "input" else draft.add(identity("conv", 2, Requant(post=(3, -4))), 0)
+    result = draft.add(small_op(draft, name, source), source)
+    other = source if need == "output" else draft.add(small_op(draft, c.pick(("conv", name)), source), source)
+    return draft.case(result, other)
+
+
+@WIRING.over(ALL)
+def unneeded_node(c: Choices, name: str) -> Iterator[Case]:
+    """Its check, its bounds and its profile all still count."""
+    draft = plain_draft(c, name, shape=(2, 1, 2))
+    first = c.chance(0.5)
+    for is_spare in first, not first:
+        draft.add(small_op(draft, name) if is_spare else identity("conv", 2), 0)
+    spare = 1 if first else 2
+    graph = draft.builder.finish(3 - spare)
+    decode = draft.decode(graph)
+    (lo, hi), most = hull(_values(graph, decode, spare)), draft.spans[spare][1]
+    for check in None, Require(lo, hi), Require(lo + 1, I64[1]), Require(most + 1, I64[1]), Clamp(1 << 31, 1 << 32):
+        yield case_of(with_check(graph, spare, check), decode)
+
+
+@WIRING.over(SCALING, (0, 1, 2), (1 << 30, 1 << 62))
+def overflow_in_one_node(c: Choices, name: str, at: int, multiplier: int) -> Iterator[Case]:
+    """Whichever node it is, and whether or not a clamp hides it or an output needs it."""
+    builder = GraphBuilder()
+    tensor = builder.input(1, check=Require(*I8))
+    for index in range(3):
+        op = identity(name, 1, Requant(multiplier=multiplier if index == at else None))
+        tensor = builder.node(op, tensor, check=Clamp(-99, 99) if index == at else None)
+    yield case_of(builder.finish(at if at == 2 else 3), noise(c, (1, 1, 2)))
+
+
+@WIRING.over(ALL, (False, True))
+def several_inputs(c: Choices, name: str, alike: bool) -> Iterator[Case]:
+    draft = plain_draft(c, name, shape=(2, 1, 2))
+    second = draft.add_input((2, 1, 2) if alike else (1, 3, 2), Require(-50, 60), (0, 0) if alike else (3, 2))
+    spare = draft.add_input((1, 1, 2), Require(0, 9))
+    results = [draft.add(small_op(draft, name, source), source) for source in (second, 0)]
+    graph = draft.builder.finish(*results)
+    good = draft.decode(graph)
+    wrong = Decode((good.inputs[0], Tensor((3, 1, 1), (0, 0, 0)), good.inputs[2]))
+    tall = Decode((good.inputs[0], noise(c, (2 if alike else 1, 4, 2)).inputs[0], good.inputs[2]))
+    unread_wrong = Decode((*good.inputs[:2], Tensor((2, 1, 1), (0, 0))))
+    strays = with_value(good, 1, 0, 61), with_value(good, 2, 1, 10), with_value(wrong, 0, 0, 1 << 20)
+    yield case_of(graph, good, *strays, wrong, tall, unread_wrong, Decode(good.inputs[:2]))
+    yield case_of(replace(graph, inputs=graph.inputs[::-1]), Decode(good.inputs[::-1]))
+    yield case_of(with_check(graph, spare, Require(0, I32[1] + 1)), good)
+    clamped = replace(with_check(graph, spare, Clamp(3, 4)), outputs=(spare, *results))
+    yield case_of(clamped, with_value(good, 2, 0, 99))
+
+
+@WIRING.over(ALL)
+def ids_out_of_order(c: Choices, name: str) -> Iterator[Case]:
+    draft, graph = plain_graph(c, name)
+    yield case_of(renumbered(graph, (1, 0)), draft.decode(graph))
+    draft = _chain(c, name, "conv", name)
+    graph = draft.builder.finish(3, 1, 2)
+    yield case_of(renumbered(graph, (3, 2, 1, 0)), draft.decode(graph))
+
+
+@WIRING.over(SCALING, ("chain", "fan", "inputs"), (9, 17, 33, 65))
+@WIRING.over(["rq"], ("chain", "inputs"), [257])
+def many_records(c: Choices, name: str, layout: str, count: int) -> Case:
+    builder = GraphBuilder()
+    sources = [builder.input(1, check=Require(*I8)) for _ in range(count if layout == "inputs" else 1)]
+    results: list[int] = []
+    for index in range(min(count, 5) if layout == "inputs" else count):
+        source = results[-1] if results and layout == "chain" else sources[-1 - index % len(sources)]
+        results.append(builder.node(identity(name, 1, Requant(post=(index + 1,))), source))
+    outputs = {"chain": [results[-1], results[0]], "fan": shuffled(c, results), "inputs": [*sources, *results]}[layout]
+    decode = Decode(tuple([Tensor((1, 1, 1), (value,)) for value in c.integers(len(sources), *I8)]))
+    return case_of(builder.finish(*outputs), decode)
+
+
+@WIRING.over(ALL)
+def diamond_of_lifetimes(c: Choices, name: str) -> Case:
+    """An early tensor is read again after several others have come and gone."""
+    draft = _chain(c, name, "conv", name, "conv")
+    return draft.case(4, draft.add(small_op(draft, name, 1), 1), draft.add(small_op(draft, name, 0), 0))
+
+
+@STATE.over(ALL, (1, 2))
+def sequences(c: Choices, name: str, nodes: int) -> Iterator[Case]:
+    draft = _chain(c, *[name] * nodes)
+    graph = draft.builder.finish()
+
+    def of(height: int, width: int) -> Decode:
+        return patterned(c, graph, [(2, height, width)], "uniform")
+
+    first, flat = of(2, 2), of(2, 3)
+    turned = Decode((Tensor((2, 3, 2), flat.inputs[0].data),))
+    almost = with_value(first, 0, 7, ~first.inputs[0].data[7] % 100)
+    yield case_of(graph, first, of(2, 2), first, first, almost)
+    yield case_of(graph, of(3, 4), first, flat, turned, of(4, 4))
+    yield case_of(graph, first, with_value(first, 0, 7, 1 << 20), of(2, 2), noise(c, (1, 2, 2)), first)
+    # A refusal that comes only after the work is done.
+    candidates = sorted((of(2, 2) for _ in range(4)), key=lambda decode: max(_values(graph, decode, 1)))
+    guarded = with_check(graph, 1, Require(I64[0], max(_values(graph, candidates[0], 1))))
+    yield case_of(guarded, candidates[-1], candidates[0], candidates[-1], candidates[0])
+
+
+@STATE.over(["conv"], (0, 1))
+def scratch_under_padding(c: Choices, name: str, axis: int) -> Case:
+    """A padded buffer that is kept between decodes holds old values where the new border lies."""
+    draft = plain_draft(c, name, shape=(1, 4, 4))
+    draft.add(replace(identity(name, 1), weights=tuple(range(1, 10)), kernel=(3, 3), pad=(1, 1)), 0)
+    shapes = ((4, 4), (2, 4) if axis else (4, 2), (1, 1), (4, 4))
+    return case_of(draft.builder.finish(), *[noise(c, (1, *shape), (1, 99)) for shape in shapes])
+
+
+@STATE.over(SCALING, (18, 260))
+def many_decodes(c: Choices, name: str, count: int) -> Case:
+    draft = plain_draft(c, name, shape=(1, 1, 1))
+    draft.add(identity(name, 1, Requant(multiplier=3, pre=(1,))), 0)
+    return draft.case(decodes=count if name == "conv" else min(count, 34))
+
+
+@STATE.over(ALL)
+def lookalike_graphs(c: Choices, name: str) -> Iterator[Case]:
+    """Consecutive graphs of one length that differ in a single parameter, for caches keyed by too little."""
+    draft, graph = plain_graph(c, name)
+    decode, node = draft.decode(graph), graph.nodes[0]
+    changes = {"conv": "weights", "lut16": "table", "sigmoid": "out_frac", "elu": "in_frac", "l2norm": "out_frac"}
+    yield case_of(graph, decode)
+    if name == "rq":
+        for bias in 1, 2:
+            yield case_of(replace(graph, nodes=(replace(node, op=identity(name, 2, Requant(post=(0, bias)))),)), decode)
+        return
+    value = getattr(node.op, changes[name])
+    changed = value[::-1] if isinstance(value, tuple) else abs(value - 1)
+    yield case_of(replace(graph, nodes=(replace(node, op=replace(node.op, **{changes[name]: changed})),)), decode)
