@@ -1,0 +1,57 @@
+"""Generate conformance corpora for WHG1, fuzz implementations of it and shrink their failures.
+
+The public API is what this module and `whgfuzz.strategies` list in `__all__`. Everything else is private.
+"""
+
+from ._version import __version__
+
+# Not imported from `typing`, and every name is loaded on first use, so that `whgfuzz --help` starts at once.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from whgfuzz_oracle.codec import encode, parse
+    from whgfuzz_oracle.errors import LimitExceeded, Refusal
+    from whgfuzz_oracle.graph import Clamp, Graph, GraphBuilder, Input, Node, Require, TensorSpec
+    from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Requant, Rq, Sigmoid
+    from whgfuzz_oracle.values import Decode, Limits, Tensor
+
+    from ._api import Model, explain, load, make_vector, open_rules
+    from ._errors import Disagreement, InputError
+    from ._files.vectors import read_vectors, write_vectors
+    from ._targets.python import Refuse, assert_conforms
+    from ._vector import Vector
+
+__all__ = [
+    "Clamp", "Conv", "Decode", "Disagreement", "Elu", "Graph", "GraphBuilder", "Input", "InputError", "L2Norm",
+    "LimitExceeded", "Limits", "Lut16", "Model", "Node", "Refusal", "Refuse", "Requant", "Require", "Rq", "Sigmoid",
+    "Tensor", "TensorSpec", "Vector", "__version__", "assert_conforms", "encode", "explain", "load", "make_vector",
+    "open_rules", "parse", "read_vectors", "write_vectors",
+]  # fmt: skip
+
+_HOMES = {
+    "whgfuzz_oracle.codec": "encode parse",
+    "whgfuzz_oracle.errors": "LimitExceeded Refusal",
+    "whgfuzz_oracle.graph": "Clamp Graph GraphBuilder Input Node Require TensorSpec",
+    "whgfuzz_oracle.ops": "Conv Elu L2Norm Lut16 Requant Rq Sigmoid",
+    "whgfuzz_oracle.values": "Decode Limits Tensor",
+    "whgfuzz._api": "Model explain load make_vector open_rules",
+    "whgfuzz._errors": "Disagreement InputError",
+    "whgfuzz._files.vectors": "read_vectors write_vectors",
+    "whgfuzz._targets.python": "Refuse assert_conforms",
+    "whgfuzz._vector": "Vector",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        if name == "strategies":
+            return import_module("whgfuzz.strategies")
+        for home, names in _HOMES.items():
+            if name in names.split():
+                value = globals()[name] = getattr(import_module(home), name)
+                return value
+        raise AttributeError(f"module 'whgfuzz' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "strategies"]

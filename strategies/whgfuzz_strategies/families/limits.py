@@ -22,8 +22,8 @@ from .parts import (
     case_of,
     on_values,
     one_node,
-    planes,
     plain_graph,
+    planes,
     with_check,
 )
 from .reach import FIELDS, STAGES, Channel, reach, realise

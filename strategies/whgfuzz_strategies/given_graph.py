@@ -1,0 +1,66 @@
+"""Cases for a graph that the user brings."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from whgfuzz_oracle.errors import LimitExceeded
+from whgfuzz_oracle.integers import Shape
+from whgfuzz_oracle.model import LoadedGraph, load
+from whgfuzz_oracle.shapes import decode_shapes
+from whgfuzz_oracle.values import Case, Decode, Limits, Tensor
+
+from .choices import Choices
+from .inputs import ALIGNED, fits, patterned, random_shapes, smallest_shapes, varied_decode, with_stray
+
+GIVEN = "given"
+GIVEN_SENTENCE = (
+    "Catches mistakes on a given graph's extreme inputs, its smallest and largest shapes, and its refusals."
+)
+
+
+def _affordable(model: LoadedGraph, shapes: Sequence[Shape], decodes: int, limits: Limits) -> bool:
+    if not fits(model.graph, shapes):
+        return False
+    try:
+        model.check_work([decode_shapes(model.graph, shapes)] * decodes, limits)
+    except LimitExceeded:
+        return False
+    return True
+
+
+def _usable_shapes(model: LoadedGraph, wanted: list[Shape], limits: Limits) -> list[Shape]:
+    """Falls back on the smallest shapes, and raises LimitExceeded before any data is drawn if even they are too large."""
+    if _affordable(model, wanted, 1, limits):
+        return wanted
+    smallest = smallest_shapes(model.graph)
+    model.check_work([decode_shapes(model.graph, smallest)], limits)
+    return smallest
+
+
+def boundary_cases(c: Choices, data: bytes, limits: Limits) -> list[Case]:
+    model = load(data)
+    graph = model.graph
+    smallest = _usable_shapes(model, smallest_shapes(graph), limits)
+    usual = _usable_shapes(model, random_shapes(c, graph), limits)
+    declared = [(shape[0], e.max_h or shape[1], e.max_w or shape[2]) for e, shape in zip(graph.inputs, usual)]
+    patterns = ("minimum", "maximum", ALIGNED, ALIGNED, "ends", "near-ends", "one-hot", "sparse")
+    decodes = [patterned(c, graph, usual, pattern) for pattern in patterns]
+    least = patterned(c, graph, smallest, "uniform")
+    cases = [Case(data, (decode,)) for decode in (*decodes, least, with_stray(c, graph, least))]
+    # The declared size is the one that the user will run, so it is reached whenever the limits allow.
+    if _affordable(model, declared, 1, limits) and sum(s[0] * s[1] * s[2] for s in declared) <= limits.line_bytes >> 6:
+        cases.append(Case(data, (patterned(c, graph, declared, "uniform"),)))
+    if _affordable(model, smallest, 3, limits):
+        cases.append(Case(data, (least, patterned(c, graph, smallest, "ends"), least)))
+    channels, height, width = smallest[0]
+    for shape in (channels, height - 1, width), (channels, height, width - 1), (channels + 1, height, width):
+        wrong = Tensor(shape, (least.inputs[0].data[0],) * (shape[0] * shape[1] * shape[2]))
+        cases.append(Case(data, (Decode((wrong, *least.inputs[1:])), least)))
+    return cases
+
+
+def random_decodes_case(c: Choices, data: bytes, limits: Limits) -> list[Case]:
+    model = load(data)
+    shapes = _usable_shapes(model, random_shapes(c, model.graph, c.pick((2, 4, 8))), limits)
+    return [Case(data, (varied_decode(c, model.graph, shapes),))]

@@ -1,0 +1,119 @@
+"""The public functions. Every result has been through both the oracle and the checker."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable, Sequence
+from math import prod
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import Graph
+from whgfuzz_oracle.integers import I64, Shape, hull, within
+from whgfuzz_oracle.leaning import open_rules as rules_of_solution
+from whgfuzz_oracle.model import to_array
+from whgfuzz_oracle.shapes import decode_shapes
+from whgfuzz_oracle.solve import Solution, solve
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode, Limits, Tensor
+
+from ._agreement import agree
+from ._explain import describe
+from ._vector import Vector, case_in, vector_of
+
+TensorLike: TypeAlias = Tensor | ArrayLike
+
+
+def exact_tensor(value: Any) -> Tensor:
+    """Takes any integers as they are. Raises TypeError for a float, which would otherwise be rounded."""
+    if isinstance(value, Tensor):
+        shape, items = tuple(map(operator.index, value.shape)), value.data
+    else:
+        array = value if isinstance(value, np.ndarray) else np.array(value, dtype=object)
+        shape, items = array.shape, array.ravel().tolist()
+    try:
+        return Tensor(shape, tuple(map(operator.index, items)))
+    except TypeError:
+        raise TypeError("a tensor holds integers only, in rows of equal length") from None
+
+
+def _decode(inputs: Iterable[TensorLike], scalars: Iterable[int] = ()) -> Decode:
+    tensors = tuple(map(exact_tensor, inputs))
+    for tensor in tensors:
+        if min(tensor.shape, default=0) < 0 or prod(tensor.shape) != len(tensor.data):
+            raise ValueError(f"a tensor has the shape {list(tensor.shape)} and {len(tensor.data)} values")
+        if tensor.data and not within(hull(tensor.data), I64):
+            raise ValueError("a tensor holds a value outside i64")
+    return Decode(tensors, tuple(map(operator.index, scalars)))
+
+
+def _bytes_of(graph: Graph | bytes) -> bytes:
+    return encode(graph) if isinstance(graph, Graph) else bytes(memoryview(graph))
+
+
+class Model:
+    """A loaded graph. `load` makes one."""
+
+    def __init__(self, solution: Solution, limits: Limits) -> None:
+        if solution.model is None:
+            assert solution.load_refusal is not None
+            raise solution.load_refusal
+        self._loaded = solution.model
+        self._data = solution.case.graph
+        self._limits = limits
+
+    @property
+    def graph(self) -> Graph:
+        return self._loaded.graph
+
+    @property
+    def profiles(self) -> tuple[str, ...]:
+        return self._loaded.profiles
+
+    @property
+    def intervals(self) -> tuple[tuple[int, int], ...]:
+        """Each tensor's (lo, hi), by id."""
+        return tuple(span for _, span in sorted(self._loaded.bounds.intervals.items()))
+
+    def shapes(self, input_shapes: Sequence[Sequence[int]], scalars: Sequence[int] = ()) -> list[Shape]:
+        """Each tensor's shape, by id. Raises Refusal for a geometry_mismatch."""
+        return decode_shapes(self.graph, [tuple(map(operator.index, shape)) for shape in input_shapes], scalars)
+
+    def evaluate(self, *inputs: TensorLike) -> list[NDArray[np.int64]]:
+        """The outputs for one (channels, height, width) array for each input. Raises Refusal or LimitExceeded."""
+        solution = agree(Case(self._data, (_decode(inputs),)), self._limits)
+        (result,) = solution.answer.results
+        if isinstance(result, str):
+            assert solution.first_refusal is not None
+            raise solution.first_refusal
+        return [to_array(tensor) for tensor in result]
+
+
+def load(graph: Graph | bytes, *, limits: Limits = DEFAULT_LIMITS) -> Model:
+    """Runs the eight load steps. Raises Refusal."""
+    return Model(agree(Case(_bytes_of(graph)), limits), limits)
+
+
+def make_vector(
+    graph: Graph | bytes,
+    *decodes: Decode | Sequence[TensorLike],
+    id: str = "own/manual/0",
+    limits: Limits = DEFAULT_LIMITS,
+) -> Vector:
+    """A vector with its expectations. Each decode is a Decode or a list of inputs; a refused graph keeps none."""
+    checked = [_decode(one.inputs, one.scalars) if isinstance(one, Decode) else _decode(one) for one in decodes]
+    solution = agree(Case(_bytes_of(graph), tuple(checked)), limits)
+    return vector_of(id, solution.case, solution.answer)
+
+
+def open_rules(vector: Vector, *, limits: Limits = DEFAULT_LIMITS) -> tuple[str, ...]:
+    """The open rules that the vector leans on. With none, it is attested."""
+    return rules_of_solution(solve(case_in(vector), limits))
+
+
+def explain(subject: Vector | Graph | bytes, *, limits: Limits = DEFAULT_LIMITS) -> str:
+    """The description that `whgfuzz show` prints."""
+    case = case_in(subject) if isinstance(subject, Vector) else Case(_bytes_of(subject))
+    return "\n".join(describe(agree(case, limits)))

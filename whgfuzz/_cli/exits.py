@@ -1,0 +1,73 @@
+"""Turning errors and signals into a message and an exit code."""
+
+from __future__ import annotations
+
+import os
+import signal
+import tempfile
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from whgfuzz_oracle.errors import LimitExceeded
+
+from .._errors import Disagreement, InputError
+from .._targets.environment import limit_blas_threads
+from .._text import printable
+
+DIFFERENCES, BAD_INPUT, DISAGREEMENT, INTERRUPTED = 1, 2, 3, 130
+
+
+def _save(disagreement: Disagreement, ctx: click.Context) -> str:
+    """Beside the command's output if it has one, and never loose in the current folder."""
+    folder = ctx.meta.get("output folder")
+    try:
+        if folder:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+        descriptor, name = tempfile.mkstemp(".json", "whgfuzz-disagreement-", folder)
+        with open(descriptor, "wb") as stream:
+            stream.write(disagreement.request)
+    except OSError as error:
+        return f"The case could not be saved ({error.strerror}). It is:\n{disagreement.request.decode()}"
+    return f"The case is saved, as a request line, in {name}"
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+@contextmanager
+def exit_codes(ctx: click.Context) -> Iterator[None]:
+    limit_blas_threads()
+    try:
+        with _terminate_as_interrupt():
+            yield
+        return
+    except (InputError, LimitExceeded) as error:
+        message, code = f"error: {error}", BAD_INPUT
+    except Disagreement as error:
+        message = f"error: oracle and checker disagree, which is a bug in whgfuzz: {error}\n{_save(error, ctx)}"
+        code = DISAGREEMENT
+    except BrokenPipeError:
+        # The reader of our output has gone, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        ctx.exit(128 + 13)
+    except OSError as error:
+        message, code = f"error: {f'{error.filename}: ' if error.filename else ''}{error.strerror or error}", BAD_INPUT
+    except MemoryError:
+        message, code = "error: out of memory; lower --max-elements to stop before such a vector", BAD_INPUT
+    except KeyboardInterrupt:
+        message, code = "interrupted", INTERRUPTED
+    click.echo(printable(message, lines=True), err=True)
+    ctx.exit(code)

@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from whgfuzz_oracle.errors import Refusal
+from whgfuzz_oracle.model import load
+from whgfuzz_oracle.shapes import decode_shapes
+from whgfuzz_oracle.values import Limits
+from whgfuzz_strategies.families import FAMILIES
+from whgfuzz_strategies.inputs import smallest_shapes
+
+from .._corpus.batches import Recipe
+from .._corpus.generate import DEFAULT_COUNT, DEFAULT_COUNT_FOR_A_GRAPH, generate
+from .._errors import InputError
+from .._executors import open_executor
+from .._files.graphs import read_raw_graph
+from .._files.vectors import read_vectors
+from .._report.terminal import corpus_summary, progress
+from .._scope import Scope
+from . import options
+
+
+def _given_graph(path: Path, limits: Limits) -> bytes:
+    data = read_raw_graph(path, limits)
+    if data is None:
+        data, *others = {vector.graph for vector in read_vectors(path, limits=limits)}
+        if others:
+            raise InputError(f"{path}: holds {len(others) + 1} different graphs, and --graph takes one")
+    try:
+        graph = load(data).graph
+        decode_shapes(graph, smallest_shapes(graph))
+    except Refusal as refusal:
+        raise InputError(f"{path}: no decode can run on this graph: {refusal}") from None
+    return data
+
+
+@click.command("generate", epilog=f"Families: {', '.join(FAMILIES)}. All but large are written by default.")
+@options.output_folder_option
+@click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same bytes.")
+@click.option(
+    "--count",
+    type=options.NATURAL,
+    metavar="N",
+    help=f"Random vectors, on top of the boundary families.  [default: {DEFAULT_COUNT}]",
+)
+@click.option("--graph", type=options.FILE, help="Write decodes for this graph (raw bytes, hex or a vector).")
+@options.scope_options
+@options.engine_option
+@options.jobs_option
+@options.shard_option
+@options.scheduler_option
+@options.limit_options
+def command(
+    output: Path,
+    seed: int,
+    count: int | None,
+    graph: Path | None,
+    scope: Scope,
+    engine: str,
+    jobs: int,
+    shard: tuple[int, int] | None,
+    scheduler: str | None,
+    limits: Limits,
+) -> None:
+    """Write a conformance corpus. Oracle and checker agree on every vector in it."""
+    recipe = Recipe(seed=seed, scope=scope, engine=engine, limits=limits)
+    if count is None:
+        count = DEFAULT_COUNT_FOR_A_GRAPH if graph else DEFAULT_COUNT
+    data = _given_graph(graph, limits) if graph else None
+    with open_executor(jobs, scheduler) as executor:
+        manifest = generate(
+            output, recipe, count, executor, shard=shard, graph=data, watch=lambda items: progress(items, "Generating")
+        )
+    corpus_summary(output, manifest)

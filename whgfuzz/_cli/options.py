@@ -1,0 +1,148 @@
+"""Options that several commands share. Each group arrives in the command as one object."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import click
+from msgspec.structs import replace
+
+from whgfuzz_oracle.rules import GRADES, RULES
+from whgfuzz_oracle.values import DEFAULT_LIMITS, OPERATOR_NAMES, Limits
+
+from .._scope import EVERYTHING, Scope, read_config
+
+Command: TypeAlias = Callable[..., Any]
+Decorator: TypeAlias = Callable[[Command], Command]
+
+PATH = click.Path(path_type=Path)
+FILE = click.Path(path_type=Path, dir_okay=False)
+POSITIVE, NATURAL = click.IntRange(min=1), click.IntRange(min=0)
+
+
+class Seconds(click.FloatRange):
+    def __init__(self) -> None:
+        super().__init__(min=0, min_open=True)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        seconds = super().convert(value, param, ctx)
+        return seconds if seconds == seconds else self.fail("not a number", param, ctx)
+
+
+def grouped(name: str, build: Callable[..., object], fields: Iterable[str], *options: Decorator) -> Decorator:
+    """Passes the values of the options named in `fields` through `build`, and gives the command the result."""
+
+    def decorate(function: Command) -> Command:
+        @functools.wraps(function)
+        def wrapper(**values: Any) -> Any:
+            own = {field: values.pop(field) for field in fields}
+            return function(**values, **{name: build(**own)})
+
+        decorated: Command = wrapper
+        for option in reversed(options):
+            decorated = option(decorated)
+        return decorated
+
+    return decorate
+
+
+def listed(values: Iterable[str]) -> tuple[str, ...]:
+    """Names may be separated by commas, or the option repeated."""
+    return tuple(dict.fromkeys(name.strip() for value in values for name in value.split(",")))
+
+
+def _in_order(names: Iterable[str], order: Iterable[str]) -> tuple[str, ...]:
+    places = {name: place for place, name in enumerate(order)}
+    return tuple(sorted(set(names), key=lambda name: (places.get(name, -1), name)))
+
+
+def _scope(
+    config: Path | None,
+    ops: tuple[str, ...] = (),
+    family: tuple[str, ...] = (),
+    profile: str | None = None,
+    grade: str | None = None,
+    skip_rule: tuple[str, ...] = (),
+) -> Scope:
+    base = read_config(config) if config else EVERYTHING
+    scope = replace(base, profile=profile or base.profile, grade=grade or base.grade)
+    return Scope(
+        ops=_in_order(listed(ops) or base.ops, OPERATOR_NAMES),
+        families=_in_order(listed(family), ()),
+        profile=scope.profile,
+        grade=scope.grade,
+        skip_rules=_in_order((*base.skip_rules, *listed(skip_rule)), RULES),
+    )
+
+
+_config = click.option("--config", type=FILE, help="Read the filters from a file that `probe` wrote.")
+config_option = grouped("scope", _scope, ["config"], _config)
+scope_options = grouped(
+    "scope",
+    _scope,
+    ["config", "ops", "family", "profile", "grade", "skip_rule"],
+    click.option("--ops", multiple=True, metavar="NAMES", help=f"Only these operators: {', '.join(OPERATOR_NAMES)}."),
+    click.option("--family", multiple=True, metavar="NAMES", help="Only these families."),
+    click.option("--profile", type=click.Choice(["acc32", "acc64"]), help="Only graphs that fit this profile."),
+    click.option("--grade", type=click.Choice(GRADES), help="The weakest grade allowed.  [default: provisional]"),
+    click.option(
+        "--skip-rule", multiple=True, metavar="RULES", help="Leave out vectors that lean on these open rules."
+    ),
+    _config,
+)
+
+
+def _limit(name: str, what: str) -> Decorator:
+    flag, default = f"--max-{name.replace('_', '-')}", getattr(DEFAULT_LIMITS, name)
+    text = f"Most {what}.  [default: 2^{default.bit_length() - 1}]"
+    return click.option(flag, name, type=click.IntRange(1, 1 << 60), default=default, metavar="N", help=text)
+
+
+limit_options = grouped(
+    "limits",
+    Limits,
+    ["elements", "multiply_adds", "line_bytes"],
+    _limit("elements", "elements in one vector"),
+    _limit("multiply_adds", "multiply-adds in one vector"),
+    _limit("line_bytes", "bytes in one line"),
+)
+
+
+def _remember_folder(ctx: click.Context, param: click.Parameter, folder: Path | None) -> Path | None:
+    ctx.meta["output folder"] = folder
+    return folder
+
+
+def _shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("write it as I/N, with I from 1 to N")
+    return int(found[1]), int(found[2])
+
+
+paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
+output_folder_option = click.option(
+    "-o",
+    "--output",
+    required=True,
+    metavar="DIR",
+    type=click.Path(path_type=Path, file_okay=False),
+    callback=_remember_folder,
+    help="The folder to write.",
+)
+jobs_option = click.option(
+    "-j", "--jobs", type=click.IntRange(1, 1024), default=1, metavar="N", help="Work on N cores."
+)
+shard_option = click.option("--shard", metavar="I/N", callback=_shard, help="Do only part I of N, counted from 1.")
+scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Work on the Dask cluster at this address.")
+engine_option = click.option(
+    "--engine", type=click.Choice(["seeded", "hypothesis"]), default="seeded", show_default=True, help="Who chooses."
+)
+json_option = click.option("--json", "json_file", type=FILE, help="Write a JSON report.")
+html_option = click.option("--html", "html_file", type=FILE, help="Write a self-contained HTML report.")

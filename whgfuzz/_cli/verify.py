@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from whgfuzz_oracle.values import Limits
+
+from .._corpus.verify import manifest_differences, verify_vectors
+from .._errors import InputError
+from .._executors import open_executor
+from .._report.terminal import live_status, say
+from .._scope import Scope
+from .._text import plural
+from . import options
+from .exits import DIFFERENCES
+
+
+@click.command("verify")
+@options.paths_argument
+@options.scope_options
+@options.jobs_option
+@options.limit_options
+def command(paths: tuple[Path, ...], scope: Scope, jobs: int, limits: Limits) -> None:
+    """Recompute vector files or folders with the oracle and the checker, and list each difference."""
+    vectors = filtered = differences = on_open_rules = 0
+    with open_executor(jobs) as executor, live_status() as status:
+        for report in verify_vectors(paths, scope, limits, executor):
+            for text in report.differences:
+                say(text)
+            if report.error:
+                raise InputError(report.error)
+            vectors += report.vectors
+            filtered += report.filtered
+            differences += len(report.differences)
+            on_open_rules += report.on_open_rules
+            status(f"{plural(vectors, 'vector')} verified")
+    if not vectors:
+        raise InputError("no vector passes these filters")
+    for text in manifest_differences(paths, limits):
+        say(text)
+        differences += 1
+    notes = f", {on_open_rules:,} of them on open rules" if on_open_rules else ""
+    notes += f"; {filtered:,} left out by the filters" if filtered else ""
+    say(f"{plural(vectors, 'vector')} verified, {plural(differences, 'difference')}{notes}")
+    if differences:
+        sys.exit(DIFFERENCES)

@@ -1,0 +1,1 @@
+"""Generating, storing, merging and verifying corpora."""

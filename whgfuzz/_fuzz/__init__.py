@@ -1,0 +1,1 @@
+"""Searching for failures and keeping them as findings."""

@@ -1,0 +1,1 @@
+"""Terminal, JUnit, JSON and HTML reports."""

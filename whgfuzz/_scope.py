@@ -1,0 +1,123 @@
+"""Which vectors a command is about: the filters, and the config file that can hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+import msgspec
+from msgspec import Struct
+
+from whgfuzz_oracle.rules import GRADES, PROVISIONAL, RULES, rules_weaker_than
+from whgfuzz_oracle.values import OPERATOR_NAMES
+
+from ._errors import InputError
+from ._files.documents import FORMAT_VERSION, check_version
+from ._files.lines import read_text
+from ._text import printable
+
+if TYPE_CHECKING:
+    from whgfuzz_strategies.space import Space
+
+
+def check_names(kind: str, names: Iterable[str], known: Collection[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise InputError(f"unknown {kind} '{printable(name)}'; choose from {', '.join(known)}")
+
+
+class Scope(Struct, frozen=True, kw_only=True):
+    """Empty `ops` or `families` means all of them. `grade` is the weakest grade allowed."""
+
+    ops: tuple[str, ...] = ()
+    families: tuple[str, ...] = ()
+    profile: Literal["acc32", "acc64"] | None = None
+    grade: str = PROVISIONAL
+    skip_rules: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_names("operator", self.ops, OPERATOR_NAMES)
+        check_names("rule", self.skip_rules, RULES)
+        check_names("grade", [self.grade], GRADES)
+        check_names("profile", [self.profile or "acc64"], ("acc32", "acc64"))
+
+    @property
+    def banned_rules(self) -> frozenset[str]:
+        if self.grade == PROVISIONAL:
+            return frozenset(self.skip_rules)
+        return rules_weaker_than(self.grade).union(self.skip_rules)
+
+    @property
+    def usable_ops(self) -> tuple[str, ...]:
+        return tuple(name for name in self.ops or OPERATOR_NAMES if f"op-{name}" not in self.banned_rules)
+
+    @property
+    def declares_support(self) -> bool:
+        return bool(self.ops or self.profile)
+
+    def has_family(self, family: str) -> bool:
+        return not self.families or family in self.families
+
+    def has_rules(self, rules: Iterable[str]) -> bool:
+        return self.banned_rules.isdisjoint(rules)
+
+    def has_operators(self, operators: Iterable[str]) -> bool:
+        return not self.ops or all(name in self.ops for name in operators)
+
+    def has_profile(self, profiles: Collection[str] | None) -> bool:
+        return self.profile != "acc32" or profiles is None or "acc32" in profiles
+
+    def space(self) -> Space:
+        from whgfuzz_strategies.space import Space
+
+        if not self.usable_ops:
+            raise InputError("no operator is left: every operator but conv is provisional, and has a rule op-NAME")
+        return Space(ops=self.usable_ops, acc32=self.profile == "acc32", avoid=self.banned_rules)
+
+
+EVERYTHING = Scope()
+
+
+class _Config(Struct, forbid_unknown_fields=True):
+    format_version: int = FORMAT_VERSION
+    ops: tuple[str, ...] = ()
+    profile: Literal["acc32", "acc64"] | None = None
+    grade: str = PROVISIONAL
+    skip_rules: tuple[str, ...] = ()
+
+
+def read_config(path: Path) -> Scope:
+    import tomllib
+
+    text = read_text(path).decode(errors="replace")
+    try:
+        table = tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from None
+    check_version(path, table.get("format_version", FORMAT_VERSION))
+    try:
+        config = msgspec.convert(table, _Config)
+        return Scope(ops=config.ops, profile=config.profile, grade=config.grade, skip_rules=config.skip_rules)
+    except (msgspec.ValidationError, InputError) as error:
+        raise InputError(f"{path}:{_line_blamed(text, str(error))}: {error}") from None
+
+
+def _line_blamed(text: str, message: str) -> int:
+    """The first line that holds the key or the name that the message quotes."""
+    import re
+
+    quoted = re.findall(r"[`'](?:\$\.)?([\w-]+)", message)[::-1]
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if not line.startswith("#")]
+    return next((number for word in quoted for number, line in lines if word in line), 1)
+
+
+def config_text(scope: Scope) -> bytes:
+    settings = {"ops": scope.ops or None, "profile": scope.profile, "skip_rules": scope.skip_rules}
+    if scope.grade != PROVISIONAL:
+        settings["grade"] = scope.grade
+    lines = [b"# Pass this file to any whgfuzz command with --config.", b"format_version = %d" % FORMAT_VERSION]
+    for key, value in settings.items():
+        if value is not None:
+            lines.append(key.encode() + b" = " + msgspec.json.encode(value).replace(b",", b", "))
+    return b"\n".join(lines) + b"\n"

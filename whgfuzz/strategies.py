@@ -1,0 +1,141 @@
+"""Hypothesis strategies for WHG1. They run the same builders as `whgfuzz generate`, and they shrink."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import Graph
+from whgfuzz_oracle.model import load
+from whgfuzz_oracle.shapes import decode_shapes
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode
+from whgfuzz_strategies.choices import Choices
+from whgfuzz_strategies.draft import random_case, random_graph, random_operators
+from whgfuzz_strategies.drawing import strategy_of
+from whgfuzz_strategies.families import BOUNDARY_FAMILIES, FAMILIES, RANDOM
+from whgfuzz_strategies.inputs import any_decode, random_shapes, smallest_shapes
+from whgfuzz_strategies.space import Space
+
+from ._corpus.batches import Recipe, admitted, chosen_families, planned_vectors
+from ._corpus.generate import row_in_family
+from ._corpus.rows import Graded
+from ._errors import InputError
+from ._scope import Scope
+from ._vector import Vector, vector_of
+
+__all__ = ["boundary_vectors", "families", "graphs", "inputs", "malformed_graphs", "vectors"]
+
+_Profile = Literal["acc32", "acc64"] | None
+_Names = Iterable[str] | None
+_ANY = Space()
+
+
+def _names(names: _Names) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names or ())
+
+
+def _space(scope: Scope, min_nodes: int, max_nodes: int, max_channels: int, max_extent: int) -> Space:
+    if min(min_nodes, max_channels, max_extent) < 1 or max_nodes < min_nodes:
+        raise InputError("every size must be at least 1, and max_nodes at least min_nodes")
+    if min_nodes > 1 and "container" in scope.banned_rules:
+        raise InputError("a graph of several nodes leans on the provisional rule `container`")
+    sizes = {"min_nodes": min_nodes, "max_nodes": max_nodes, "max_channels": max_channels, "max_extent": max_extent}
+    return replace(scope.space(), **sizes)
+
+
+def _vectors(graded: st.SearchStrategy[Graded | None]) -> st.SearchStrategy[Vector]:
+    def named(one: Graded | None) -> Vector:
+        assert one is not None
+        return vector_of(f"{row_in_family(one).stem}/{one.family}/0", one.solution.case, one.solution.answer)
+
+    return graded.filter(lambda one: one is not None).map(named)
+
+
+def families() -> dict[str, str]:
+    """Each family's name, and the mistake that it catches."""
+    return {name: family.sentence for name, family in FAMILIES.items()}
+
+
+def graphs(
+    *,
+    ops: _Names = None,
+    profile: _Profile = None,
+    min_nodes: int = 1,
+    max_nodes: int = _ANY.max_nodes,
+    max_channels: int = _ANY.max_channels,
+) -> st.SearchStrategy[Graph]:
+    """Graphs that load."""
+    space = _space(Scope(ops=_names(ops), profile=profile), min_nodes, max_nodes, max_channels, _ANY.max_extent)
+    return strategy_of(lambda c: random_graph(c, space, random_operators(c, space))[0])
+
+
+def inputs(graph: Graph | bytes) -> st.SearchStrategy[Decode]:
+    """Decodes whose shapes the graph accepts and whose values lie within its inputs' checks."""
+    model = load(encode(graph) if isinstance(graph, Graph) else graph)
+    model.check_work([decode_shapes(model.graph, smallest_shapes(model.graph))], DEFAULT_LIMITS)
+    return strategy_of(lambda c: any_decode(c, model.graph, random_shapes(c, model.graph)))
+
+
+def vectors(
+    *,
+    ops: _Names = None,
+    profile: _Profile = None,
+    grade: str = "provisional",
+    skip_rules: _Names = None,
+    min_nodes: int = 1,
+    max_nodes: int = _ANY.max_nodes,
+    max_channels: int = _ANY.max_channels,
+    max_extent: int = _ANY.max_extent,
+) -> st.SearchStrategy[Vector]:
+    """Random vectors with their expectations. `grade` is the weakest grade allowed."""
+    scope = Scope(ops=_names(ops), profile=profile, grade=grade, skip_rules=_names(skip_rules))
+    space = _space(scope, min_nodes, max_nodes, max_channels, max_extent)
+    return _vectors(strategy_of(lambda c: admitted(random_case(c, space), RANDOM.name, scope, DEFAULT_LIMITS)))
+
+
+def _planned_cases(scope: Scope) -> st.SearchStrategy[tuple[str, Case]]:
+    """Draws only from plans that can pass the filters, which one seeded trial of each finds out."""
+    filtered = scope != Scope(families=scope.families)
+    plans = {
+        family.name: [
+            plan
+            for index, plan in enumerate(family.plans)
+            if not filtered or next(planned_vectors(Recipe(scope=scope), family.name, index), None)
+        ]
+        for family in chosen_families(scope)
+    }
+    names = [name for name in plans if plans[name]]
+    if not names:
+        raise InputError("no boundary vector passes these filters")
+
+    def build(c: Choices) -> tuple[str, Case]:
+        name = c.pick(names)
+        while not (cases := c.pick(plans[name]).build(c)):
+            pass
+        return name, c.pick(cases)
+
+    return strategy_of(build)
+
+
+def boundary_vectors(
+    family: _Names = None,
+    *,
+    ops: _Names = None,
+    profile: _Profile = None,
+    grade: str = "provisional",
+    skip_rules: _Names = None,
+) -> st.SearchStrategy[Vector]:
+    """Vectors of one boundary family, of several, or by default of all but `large`."""
+    if RANDOM.name in _names(family):
+        raise InputError(f"`vectors` gives the random family; the boundary families are {', '.join(BOUNDARY_FAMILIES)}")
+    scope = Scope(families=_names(family), ops=_names(ops), profile=profile, grade=grade, skip_rules=_names(skip_rules))
+    return _vectors(_planned_cases(scope).map(lambda found: admitted(found[1], found[0], scope, DEFAULT_LIMITS)))
+
+
+def malformed_graphs(*, ops: _Names = None) -> st.SearchStrategy[bytes]:
+    """Bytes that one of load steps 1 to 6 refuses."""
+    return boundary_vectors(("malformed", "truncated"), ops=ops).map(lambda vector: vector.graph)
