@@ -1,0 +1,103 @@
+"""`whgfuzz score`."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import chain
+from pathlib import Path
+
+from whgfuzz_oracle.rules import RULES
+from whgfuzz_oracle.values import Limits
+
+from .._executors import Executor
+from .._faults import CATALOGUE
+from .._files.documents import FORMAT_VERSION
+from .._scope import Scope
+from .._text import plural, printable
+from .._vector import family_in
+from .._version import __version__
+from .exposure import exposures, exposures_in_sequence, split_by_history
+from .obligations import OBLIGATIONS
+from .report import FaultResult, ObligationResult, ScoreReport
+from .spool import open_spool
+from .survey import Rejected, survey
+
+# `verify` lists them all.
+MOST_REJECTIONS = 20
+
+Status = Callable[[str], None]
+
+
+def quiet(text: str) -> None:
+    pass
+
+
+def obligations_in(scope: Scope) -> list[str]:
+    return [name for name, obligation in OBLIGATIONS.items() if scope.has_operators(obligation.needs)]
+
+
+def faults_in(scope: Scope) -> list[str]:
+    return [name for name, fault in CATALOGUE.items() if not (scope.ops and fault.ops) or fault.ops & set(scope.ops)]
+
+
+def score(
+    paths: Sequence[Path], scope: Scope, limits: Limits, executor: Executor, status: Status = quiet
+) -> ScoreReport:
+    obligations, faults = obligations_in(scope), faults_in(scope)
+    unmet, met_by = set(obligations), dict[str, str]()
+    families, rules = Counter[str](), Counter[str]()
+    vectors = filtered = rejected = 0
+    rejections: list[str] = []
+    # Vectors that are first to meet an obligation differ most from each other, so they expose most faults early.
+    promising: dict[int, None] = {}
+    with open_spool() as spool:
+        for result in survey(paths, scope, limits, executor, unmet):
+            if result is None:
+                filtered += 1
+            elif isinstance(result, Rejected):
+                rejected += 1
+                if rejected <= MOST_REJECTIONS:
+                    rejections.append(result.description)
+            else:
+                place = spool.add(result.line)
+                vectors += 1
+                families[family_in(result.id)] += 1
+                rules.update(result.rules)
+                if new := result.met & unmet:
+                    met_by |= dict.fromkeys(new, result.id)
+                    unmet -= new
+                    promising[place] = None
+                status(f"{plural(vectors, 'vector')} read, {plural(len(met_by), 'obligation')} met")
+        alone, with_history = split_by_history(faults)
+        exposed_at = exposures_in_sequence(spool.vectors(), with_history)
+        lines = chain(spool.at(promising), (keyed for keyed in spool if keyed[0] not in promising))
+        for place, name in exposures(lines, alone, executor):
+            exposed_at[name] = place
+            status(f"{len(exposed_at)} of {plural(len(faults), 'fault')} exposed")
+        exposed_by = {name: spool.vector(place).id for name, place in exposed_at.items()}
+    return ScoreReport(
+        format_version=FORMAT_VERSION,
+        tool_version=__version__,
+        paths=[printable(str(path)) for path in paths],
+        vectors=vectors,
+        obligations=[
+            ObligationResult(
+                name=each.name,
+                operator=each.operator,
+                group=each.group,
+                sentence=each.sentence,
+                met_by=met_by.get(each.name),
+            )
+            for each in map(OBLIGATIONS.__getitem__, obligations)
+        ],
+        faults=[
+            FaultResult(name=each.name, kind=each.kind, sentence=each.sentence, exposed_by=exposed_by.get(each.name))
+            for each in map(CATALOGUE.__getitem__, faults)
+        ],
+        families=dict(sorted(families.items())),
+        rules={rule: rules[rule] for rule in RULES if rule in rules},
+        filtered=filtered,
+        rejected=rejected,
+        rejections=rejections,
+    )

@@ -1,0 +1,100 @@
+"""The one reading of a corpus: it filters, confirms each expectation and finds the obligations that are met."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+from msgspec import Struct
+
+from whgfuzz_oracle.errors import LimitExceeded
+from whgfuzz_oracle.layout import outline
+from whgfuzz_oracle.leaning import open_rules
+from whgfuzz_oracle.values import Limits
+
+from .._agreement import agree
+from .._differences import first_difference
+from .._errors import InputError
+from .._executors import Executor
+from .._files.vectors import parse_line, vector_files, vector_lines
+from .._scope import Scope
+from .._text import printable
+from .._vector import answer_in, case_in, family_in
+from .obligations import obligations_met
+
+T = TypeVar("T")
+
+# About a tenth of a second of work: long beside the cost of scheduling it.
+_CHUNK_BYTES = 1 << 17
+
+
+class Confirmed(Struct, gc=False):
+    """A vector whose stored expectations both oracle and checker give."""
+
+    id: str
+    line: bytes
+    rules: tuple[str, ...]
+    met: set[str]
+
+
+class Rejected(Struct, gc=False):
+    """A vector whose stored expectations are wrong."""
+
+    description: str
+
+
+def chunks(lines: Iterable[tuple[T, bytes]]) -> Iterator[list[tuple[T, bytes]]]:
+    chunk, size = [], 0
+    for keyed in lines:
+        chunk.append(keyed)
+        size += len(keyed[1])
+        if size >= _CHUNK_BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def _examine(
+    path: Path, number: int, line: bytes, scope: Scope, limits: Limits, wanted: Collection[str]
+) -> Confirmed | Rejected | None:
+    vector = parse_line(path, number, line)
+    in_scope = scope.has_family(family_in(vector.id)) and scope.has_profile(vector.profiles)
+    if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph).operators)):
+        return None
+    try:
+        solution = agree(case_in(vector), limits)
+    except LimitExceeded as error:
+        raise InputError(f"{path}:{number}: {error}") from None
+    rules = open_rules(solution)
+    if not scope.has_rules(rules):
+        return None
+    if solution.answer != answer_in(vector):
+        difference = first_difference(solution.answer, answer_in(vector))
+        detail = difference.detail if difference else "profiles: expected both for a refused graph, got one"
+        detail = detail.replace("expected", "computed").replace(", got", ", stored")
+        return Rejected(printable(f"{path}:{number}: {printable(vector.id, most=200)}: {detail}"))
+    return Confirmed(vector.id, line, rules, obligations_met(solution, wanted) if wanted else set())
+
+
+def _examine_chunk(
+    path: Path, lines: list[tuple[int, bytes]], scope: Scope, limits: Limits, wanted: frozenset[str]
+) -> list[Confirmed | Rejected | None]:
+    return [_examine(path, number, line, scope, limits, wanted) for number, line in lines]
+
+
+def survey(
+    paths: Sequence[Path], scope: Scope, limits: Limits, executor: Executor, wanted: Collection[str]
+) -> Iterator[Confirmed | Rejected | None]:
+    """Each vector in file order, or None for one that the filters leave out.
+
+    To save work, the caller may remove names from `wanted` as it goes. Later vectors can still report them.
+    """
+    tasks = (
+        (path, chunk, scope, limits, frozenset(wanted))
+        for path in vector_files(paths)
+        for chunk in chunks(vector_lines(path, limits))
+    )
+    for results in executor.map(_examine_chunk, tasks):
+        yield from results

@@ -1,0 +1,121 @@
+"""Every value of one decode, and whether a wrong value would reach its expectation."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from whgfuzz_oracle.graph import Node, Require
+from whgfuzz_oracle.integers import I64, Span, clip, within
+from whgfuzz_oracle.model import LoadedGraph, to_array
+from whgfuzz_oracle.ops import Conv, Operator, Rq
+from whgfuzz_oracle.ops.base import Array
+from whgfuzz_oracle.values import Decode
+
+
+def span_of(array: Array) -> Span:
+    return int(array.min()), int(array.max())
+
+
+class Trace:
+    """A decode whose shapes are settled. The dictionaries are by tensor id.
+
+    `produced` is before the tensor's check and `values` after it. A require that fails is noted in `strays` and then
+    acts as a clamp, so that later failures are seen too. The `shows` methods are for a decode with no strays.
+    """
+
+    def __init__(self, model: LoadedGraph, decode: Decode) -> None:
+        self.graph = graph = model.graph
+        self.intervals = model.bounds.intervals
+        self._stages = {node.result: stages for node, stages in zip(graph.nodes, model.bounds.stages)}
+        self.produced: dict[int, Array] = {}
+        self.values: dict[int, Array] = {}
+        self.accumulators: dict[int, Array] = {}
+        self.strays: dict[int, Span] = {}
+        for entry, tensor in zip(graph.inputs, decode.inputs):
+            self._store(entry.tensor, to_array(tensor))
+        for node in graph.nodes:
+            op, source, stages = node.op, self.values[node.source], self._stages[node.result]
+            if isinstance(op, Conv | Rq):
+                if isinstance(op, Conv):
+                    source = op.accumulate(source, self.intervals[node.source], stages["partial"])
+                self.accumulators[node.result] = source
+                self._store(node.result, op.requant.apply(source, stages))
+            else:
+                self._store(node.result, self._evaluate(node, op, source))
+
+    def _store(self, tensor: int, array: Array) -> None:
+        self.produced[tensor] = array
+        self.values[tensor] = self._clamped(tensor, array)
+        if self._refuses(tensor, array):
+            self.strays[tensor] = span_of(array)
+
+    def _clamped(self, tensor: int, array: Array) -> Array:
+        check = self.graph.tensors[tensor].check
+        return array if check is None else np.minimum(np.maximum(array, check.lo), check.hi)
+
+    def _refuses(self, tensor: int, array: Array) -> bool:
+        check = self.graph.tensors[tensor].check
+        return isinstance(check, Require) and not within(span_of(array), check.span)
+
+    def _evaluate(self, node: Node, op: Operator, source: Array) -> Array:
+        return op.evaluate(source, self.intervals[node.source], self._stages[node.result])
+
+    def shows(self, tensor: int, index: int, *wrong_values: int) -> bool:
+        """Whether the expectation changes if the element at this flat index is produced as one of `wrong_values`."""
+        check = self.graph.tensors[tensor].check
+        for value in wrong_values:
+            checked = value if check is None else clip(value, check.span)
+            if checked != value and isinstance(check, Require):
+                return True
+            if self.shows_after_check(tensor, index, checked):
+                return True
+        return False
+
+    def shows_off_by_one(self, tensor: int, index: int) -> bool:
+        value = self.produced[tensor].item(index)
+        return self.shows(tensor, index, value - 1, value + 1)
+
+    def shows_after_check(self, tensor: int, index: int, value: int) -> bool:
+        if value == self.values[tensor].item(index):
+            return False
+        if tensor in self.graph.outputs:
+            return True
+        return within((value, value), I64) and self._spreads(tensor, self._with_element(tensor, index, value))
+
+    def shows_in_source(self, node: Node, index: int) -> bool:
+        """Whether it changes if this node, and no other reader, takes one source element as off by one."""
+        value = self.values[node.source].item(index)
+        return any(
+            self.shows_run(node, node.op, self._with_element(node.source, index, wrong))
+            for wrong in (value - 1, value + 1)
+            if I64[0] <= wrong <= I64[1]
+        )
+
+    def shows_run(self, node: Node, op: Operator, source: Array | None = None) -> bool:
+        """Whether it changes if the node runs `op` on `source`, which is its own by default."""
+        try:
+            array = self._evaluate(node, op, self.values[node.source] if source is None else source)
+        except OverflowError:
+            return False
+        return self._refuses(node.result, array) or self._spreads(node.result, self._clamped(node.result, array))
+
+    def _with_element(self, tensor: int, index: int, value: int) -> Array:
+        array = self.values[tensor].copy()
+        array.flat[index] = value
+        return array
+
+    def _spreads(self, tensor: int, array: Array) -> bool:
+        changed = {} if np.array_equal(array, self.values[tensor]) else {tensor: array}
+        for node in self.graph.nodes:
+            if node.source in changed:
+                try:
+                    result = self._evaluate(node, node.op, changed[node.source])
+                except OverflowError:
+                    # Past i64 nobody can say what an implementation would give, so this path proves nothing.
+                    continue
+                if self._refuses(node.result, result):
+                    return True
+                result = self._clamped(node.result, result)
+                if not np.array_equal(result, self.values[node.result]):
+                    changed[node.result] = result
+        return not changed.keys().isdisjoint(self.graph.outputs)
