@@ -19,7 +19,7 @@ T = TypeVar("T")
 _DIGITS = re.compile(r"[-0-9]*")
 # Far past any register, and short of Python's own limit on converting digits.
 _DECIMAL = re.compile(r"-?[0-9]{1,400}")
-_KINDS = {dict: "an object", list: "a list", str: "a string"}
+_KINDS: dict[object, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
 class FieldError(ValueError):

@@ -39,7 +39,7 @@ def read_raw_graph(path: Path, limits: Limits) -> bytes | None:
 
 def find_vector(path: Path, name: str, limits: Limits) -> Vector:
     """`name` is an id, the number that ends one, or a content hash."""
-    by_number = []
+    by_number: list[Vector] = []
     is_hash = re.fullmatch(r"[0-9a-f]{32}", name)
     for vector in read_vectors(path, limits=limits):
         if vector.id == name or (is_hash and content_hash(case_in(vector)) == name):

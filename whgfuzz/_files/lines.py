@@ -15,6 +15,7 @@ from whgfuzz_oracle.values import DEFAULT_LIMITS
 
 from .._errors import InputError
 
+_HOW_TO_RAISE = " (--max-line-bytes raises it)"
 _GZIP_MAGIC = b"\x1f\x8b"
 
 
@@ -42,7 +43,7 @@ def read_lines(path: Path, most_bytes: int = DEFAULT_LIMITS.line_bytes) -> Itera
                 line = raw.encode() if codec else raw
                 if len(line) > most_bytes and len(line.removesuffix(b"\n").removesuffix(b"\r")) > most_bytes:
                     raise InputError(
-                        f"{path}:{number}: the line is past the limit of {most_bytes} bytes (--max-line-bytes raises it)"
+                        f"{path}:{number}: the line is past the limit of {most_bytes} bytes{_HOW_TO_RAISE}"
                     )
                 # Files joined with `cat` carry a mark at each joint.
                 if line := line.removeprefix(codecs.BOM_UTF8).strip():
@@ -57,7 +58,8 @@ def read_lines(path: Path, most_bytes: int = DEFAULT_LIMITS.line_bytes) -> Itera
 
 def read_text(path: Path) -> bytes:
     """A small file as UTF-8, with each line still at its number."""
-    parts, previous = [], 1
+    parts: list[bytes] = []
+    previous = 1
     for number, line in read_lines(path):
         parts += b"\n" * (number - previous), line
         previous = number

@@ -1,0 +1,48 @@
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+
+import click
+
+from whgfuzz_oracle.rules import RULES
+from whgfuzz_oracle.values import DEFAULT_LIMITS
+
+from .._files.atomic import write_atomically
+from .._report.results import log_text
+from .._report.terminal import say, table
+from .._scope import Scope, config_text, read_config
+from .._targets.probe import DIFFERS, SHARED, probe
+from .._targets.target import Target
+from .._text import printable
+from . import options, targets
+from .exits import DIFFERENCES
+
+
+@click.command("probe", cls=targets.TargetCommand)
+@click.option("-o", "--write-config", "output", type=options.FILE, help="Write what the target supports, for --config.")
+@targets.running_options
+@options.config_option
+def command(target: tuple[str, ...], output: Path | None, running: targets.Running, scope: Scope) -> None:
+    """Find which open rules the target shares. Start here if it implements upstream's specification."""
+    if output and output.is_file():
+        # Only a config file may be replaced.
+        read_config(output)
+    with Target(running.launch(target, DEFAULT_LIMITS)) as process:
+        result = probe(process, scope, running.any_refusal)
+    if result.readings:
+        rows = [(one.rule, RULES[one.rule], one.result, printable(one.evidence, most=100)) for one in result.readings]
+        table(["open rule", "grade", "result", "evidence"], rows)
+        say("\nProfile: " + ("acc32; the target declines wider graphs" if result.acc32_only else "acc64"))
+    if failure := result.baseline_failure:
+        say(f"The target fails a plain attested conv: {failure.outcome}: {failure.detail}")
+        for line in log_text(failure.log).splitlines()[-8:]:
+            say(f"    | {line}")
+        say("Mend that first; until then, a rule may seem to differ only because of it.")
+    if output and result.readings:
+        write_atomically(output, config_text(result.scope(scope)))
+        say(f"Wrote {output}. Nothing is skipped unless you pass --config {output}")
+    elif any(one.result != SHARED for one in result.readings):
+        say("To skip the rules that are not shared, write them with -o FILE and pass --config FILE to other commands.")
+    if failure or any(one.result == DIFFERS for one in result.readings):
+        sys.exit(DIFFERENCES)

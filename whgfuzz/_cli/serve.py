@@ -1,0 +1,42 @@
+from __future__ import annotations
+
+import sys
+
+import click
+
+from whgfuzz_oracle.values import Limits
+
+from .._scope import Scope
+from .._targets.serve import Answering, ImplementationFailed, faulty_answering, oracle_answering, python_answering, serve
+from . import options
+
+
+@click.command("serve")
+@click.argument("implementation", metavar="[MODULE:FUNCTION]", required=False)
+@click.option("--fault", "faults", multiple=True, metavar="NAMES", help="Plant these bugs from the catalogue.")
+@click.option("--list-faults", is_flag=True, help="List the catalogue and exit.")
+@options.config_option
+@options.limit_options
+def command(implementation: str | None, faults: tuple[str, ...], list_faults: bool, scope: Scope, limits: Limits) -> None:
+    """Answer requests on standard input: as the oracle, with planted faults, or with a Python implementation."""
+    if list_faults:
+        from .._faults import CATALOGUE
+        from .._report.terminal import table
+
+        table(["fault", "kind", "mistake"], [(fault.name, fault.kind, fault.sentence) for fault in CATALOGUE.values()])
+        return
+    if implementation and faults:
+        raise click.UsageError("--fault plants a bug in the built-in implementation, so it cannot go with MODULE:FUNCTION")
+
+    def answering() -> Answering:
+        if implementation:
+            return python_answering(implementation)
+        return faulty_answering(options.listed(faults)) if faults else oracle_answering(limits)
+
+    try:
+        serve(answering, scope, limits)
+    except ImplementationFailed as failure:
+        import traceback
+
+        traceback.print_exception(failure.__cause__)
+        sys.exit(1)

@@ -1,0 +1,99 @@
+"""Options of the commands that run a target."""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+
+import click
+from msgspec import Struct
+
+from whgfuzz_oracle.values import Limits
+
+from .._errors import InputError
+from .._files.documents import write_document
+from .._report.results import Report
+from .._targets.target import DEFAULT_TIMEOUT, Launch
+from . import options
+
+
+class TargetCommand(click.Command):
+    """Everything after `--` is the target's command, which arrives as the parameter `target`."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        own, target = (args[: args.index("--")], args[args.index("--") + 1 :]) if "--" in args else (args, [])
+        if not target and not {"-h", "--help"} & set(own):
+            raise click.UsageError("name the target's command after --, as in: -- ./my-runtime --flag", ctx)
+        rest = super().parse_args(ctx, own)
+        ctx.params["target"] = tuple(target)
+        return rest
+
+    def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
+
+
+class Running(Struct, frozen=True):
+    timeout: float
+    one_shot: bool
+    any_refusal: bool
+
+    def launch(self, command: tuple[str, ...], limits: Limits) -> Launch:
+        return Launch(command, self.timeout, self.one_shot, limits.line_bytes)
+
+    def reference(self, text: str | None, limits: Limits) -> Launch | None:
+        if text is None:
+            return None
+        try:
+            command = tuple(shlex.split(text))
+        except ValueError as error:
+            raise InputError(f"--reference: {error}") from None
+        if not command:
+            raise InputError("--reference needs a command")
+        return self.launch(command, limits)
+
+
+running_options = options.grouped(
+    "running",
+    Running,
+    ["timeout", "one_shot", "any_refusal"],
+    click.option(
+        "--timeout",
+        type=options.Seconds(),
+        default=DEFAULT_TIMEOUT,
+        metavar="SECONDS",
+        help=f"The time limit for one vector.  [default: {DEFAULT_TIMEOUT:g}]",
+    ),
+    click.option("--one-shot", is_flag=True, help="Start a process for each vector."),
+    click.option("--any-refusal", is_flag=True, help="Let any refusal code match any other."),
+)
+reference_option = click.option(
+    "--reference", metavar="COMMAND", help="Take expectations from this second target, quoted as one word."
+)
+
+
+class Reporting(Struct, frozen=True):
+    junit_file: Path | None
+    json_file: Path | None
+    html_file: Path | None
+    known_failures: Path | None
+    update_known_failures: bool
+
+    def write(self, report: Report) -> None:
+        if self.json_file:
+            write_document(self.json_file, report)
+        if self.html_file:
+            from .._report.html import write_html
+
+            write_html(self.html_file, report)
+
+
+reporting_options = options.grouped(
+    "reporting",
+    Reporting,
+    Reporting.__struct_fields__,
+    click.option("--junit", "junit_file", type=options.FILE, help="Write a JUnit XML report."),
+    options.json_option,
+    options.html_option,
+    click.option("--known-failures", type=options.FILE, help="Accept the failures that this file lists."),
+    click.option("--update-known-failures", is_flag=True, help="Write today's failures to that file."),
+)

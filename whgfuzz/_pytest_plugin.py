@@ -1,0 +1,51 @@
+"""The pytest plugin: a test that takes `whg_vector` runs once for each vector of a corpus.
+
+pytest imports this on every run, so everything else is imported only when a test asks for it.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import pytest
+
+_ARGUMENT = "whg_vector"
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("whgfuzz")
+    group.addoption("--whg-corpus", action="append", metavar="PATH", help=f"vectors for tests that take {_ARGUMENT}")
+    group.addoption("--whg-config", metavar="FILE", help="filters for those vectors, as `whgfuzz probe` writes them")
+    parser.addini("whg_corpus", f"vectors for tests that take {_ARGUMENT}", type="paths")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", f"whg_corpus(*paths, **filters): the vectors for this test's {_ARGUMENT}")
+
+
+def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
+    if _ARGUMENT not in metafunc.fixturenames:
+        return
+    from msgspec.structs import asdict
+
+    from whgfuzz_oracle.values import DEFAULT_LIMITS
+
+    from ._corpus.entries import entries_in_scope
+    from ._errors import InputError
+    from ._scope import EVERYTHING, Scope, read_config
+    from ._text import printable
+
+    config, marker = metafunc.config, metafunc.definition.get_closest_marker("whg_corpus")
+    marked = [config.rootpath / path for path in marker.args] if marker else []
+    paths = [Path(path) for path in config.getoption("whg_corpus") or ()] or marked or config.getini("whg_corpus")
+    try:
+        if not paths:
+            raise InputError(f"{_ARGUMENT} needs a corpus: pass --whg-corpus PATH, or use the whg_corpus mark")
+        file = config.getoption("whg_config")
+        filters = asdict(read_config(Path(file)) if file else EVERYTHING) | dict(marker.kwargs if marker else {})
+        vectors = [entry.vector() for entry in entries_in_scope(paths, Scope(**filters), DEFAULT_LIMITS)]
+        if not vectors:
+            raise InputError("no vector passes the filters")
+    except InputError as error:
+        raise pytest.Collector.CollectError(str(error)) from None
+    metafunc.parametrize(_ARGUMENT, vectors, ids=[printable(vector.id) for vector in vectors])

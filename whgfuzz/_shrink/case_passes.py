@@ -1,0 +1,131 @@
+"""Passes that need no understanding of the graph: on decodes, and on raw bytes."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterator
+from functools import cache
+
+from whgfuzz_oracle.errors import Refusal
+from whgfuzz_oracle.layout import FIXED_BYTES, HEADER, INPUT, NODE, OUTPUT, TENSOR, outline
+from whgfuzz_oracle.model import load
+from whgfuzz_oracle.values import Case, Decode, Tensor
+from whgfuzz_strategies.choices import SeededChoices
+from whgfuzz_strategies.families import BOUNDARY_FAMILIES
+
+from .._differences import Difference
+from .subject import cropped, descent, subranges
+from .trials import Trial
+from .value_passes import nearer_zero
+
+_MOST_STAND_INS = 40
+
+
+def drop_decodes(trial: Trial, difference: Difference | None) -> Iterator[Case]:
+    graph, decodes = trial.case.graph, trial.case.decodes
+    if difference is None or difference.decode is None:
+        yield Case(graph)
+    elif len(decodes) > 1:
+        at = difference.decode
+        yield from (Case(graph, decodes[start : at + 1]) for start in (at, max(at - 1, 0), 0))
+    yield from (Case(graph, decodes[run.start : run.stop]) for run in subranges(len(decodes)))
+    if 2 < len(decodes) <= 8:
+        yield from (Case(graph, decodes[:at] + decodes[at + 1 :]) for at in range(len(decodes)))
+
+
+def _replacing(case: Case, changes: dict[tuple[int, int], Tensor]) -> Case:
+    decodes = [
+        Decode(tuple([changes.get((index, at), tensor) for at, tensor in enumerate(decode.inputs)]), decode.scalars)
+        for index, decode in enumerate(case.decodes)
+    ]
+    return Case(case.graph, tuple(decodes))
+
+
+def _inputs(case: Case) -> dict[tuple[int, int], Tensor]:
+    return {(index, at): tensor for index, decode in enumerate(case.decodes) for at, tensor in enumerate(decode.inputs)}
+
+
+def crop_extents(trial: Trial, difference: Difference | None) -> Iterator[Case]:
+    """Inputs of one shape are cropped together first, since a failure may need them to stay alike."""
+    case, inputs = trial.case, _inputs(trial.case)
+    alike = [[key for key in inputs if inputs[key].shape == shape] for shape in {t.shape: 0 for t in inputs.values()}]
+    # While a graph that we understand accepts the decodes, its channels are not for this pass to change.
+    first_axis = int(trial.solution.model is not None and not any(trial.solution.decode_refusals))
+    for keys in [keys for keys in alike if len(keys) > 1] + [[key] for key in list(inputs)[:8]]:
+        shape = inputs[keys[0]].shape
+        for axis in range(first_axis, min(len(shape), 5)):
+            for run in subranges(shape[axis]):
+                yield _replacing(case, {key: cropped(inputs[key], axis, run) for key in keys})
+    for index, decode in enumerate(case.decodes):
+        for scalars in ((), (0,)) if decode.scalars else ():
+            yield Case(case.graph, (*case.decodes[:index], Decode(decode.inputs, scalars), *case.decodes[index + 1 :]))
+
+
+def lower_inputs(trial: Trial, difference: Difference | None) -> Iterator[Case]:
+    for key, tensor in _inputs(trial.case).items():
+        data = tensor.data
+        options = [(0,) * len(data), *[tuple([value >> bits for value in data]) for bits in (32, 8, 1)]]
+        for piece in descent(len(data))[:5]:
+            options += [(*data[:at], *[0] * len(data[at : at + piece]), *data[at + piece :]) for at in range(0, len(data), piece)]
+        if len(data) <= 8:
+            options += [(*data[:at], less, *data[at + 1 :]) for at in range(len(data)) for less in nearer_zero(data[at])]
+        yield from (_replacing(trial.case, {key: Tensor(tensor.shape, option)}) for option in options)
+
+
+@cache
+def _small_malformed_graphs() -> dict[str, list[bytes]]:
+    found: dict[str, list[bytes]] = {}
+    for family in "malformed", "truncated":
+        for plan in BOUNDARY_FAMILIES[family].plans:
+            for case in plan.build(SeededChoices(0)):
+                try:
+                    load(case.graph)
+                except Refusal as refusal:
+                    found.setdefault(refusal.condition, []).append(case.graph)
+    return {condition: sorted(set(graphs), key=lambda graph: (len(graph), graph)) for condition, graphs in found.items()}
+
+
+def use_a_small_graph_with_the_same_fault(trial: Trial, difference: Difference | None) -> Iterator[Case]:
+    if refusal := trial.solution.load_refusal:
+        graphs = _small_malformed_graphs().get(refusal.condition, [])
+        own = set(outline(trial.case.graph).operators)
+        alike = [graph for graph in graphs if set(outline(graph).operators) <= own]
+        yield from map(Case, graphs[:_MOST_STAND_INS] + alike[:_MOST_STAND_INS])
+
+
+def _adjusted(data: bytes, offset: int, code: str, change: int) -> bytes:
+    layout = struct.Struct(code)
+    value = max(layout.unpack_from(data, offset)[0] + change, 0)
+    return data[:offset] + layout.pack(value) + data[offset + layout.size :]
+
+
+def _without_records(data: bytes) -> Iterator[bytes]:
+    """One record less, with the header's count to match."""
+    at = outline(data)
+    sizes = [NODE.size + NODE.unpack_from(data, start)[-1] for start in at.nodes]
+    kinds = (
+        (12, "<I", list(zip(at.nodes, sizes))), (18, "<H", [(start, OUTPUT.size) for start in at.outputs]),
+        (8, "<I", [(start, TENSOR.size) for start in at.tensors]), (16, "<H", [(start, INPUT.size) for start in at.inputs]),
+    )  # fmt: skip
+    for offset, code, records in kinds:
+        for start, size in records[::-1][:16] if len(records) > 1 else ():
+            yield _adjusted(data[:start] + data[start + size :], offset, code, -1)
+    for start, size in list(zip(at.nodes, sizes))[:16]:
+        end = min(start + size, len(data))
+        for cut in descent(2 * (end - start - NODE.size)):
+            yield _adjusted(data[: end - cut] + data[end:], start + 12, "<I", -cut)
+
+
+def remove_bytes(trial: Trial, difference: Difference | None) -> Iterator[Case]:
+    data = trial.case.graph
+    yield from map(Case, _without_records(data))
+    yield from (Case(data[: len(data) - cut]) for cut in descent(2 * len(data)))
+    for size in descent(len(data))[:4]:
+        yield from (Case(data[:start] + data[start + size :]) for start in range(HEADER.size, len(data), size))
+
+
+def zero_bytes(trial: Trial, difference: Difference | None) -> Iterator[Case]:
+    data = trial.case.graph
+    for size in descent(2 * max(len(data) - FIXED_BYTES, 0))[:4]:
+        for start in range(FIXED_BYTES, len(data), size):
+            yield Case(data[:start] + bytes(len(data[start : start + size])) + data[start + size :])

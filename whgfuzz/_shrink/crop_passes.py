@@ -1,0 +1,182 @@
+"""Passes that crop channels, groups, kernels, strides and padding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import Input, Node, TensorSpec
+from whgfuzz_oracle.integers import Span
+from whgfuzz_oracle.ops import Conv, Requant, Rq
+from whgfuzz_oracle.values import Tensor
+from whgfuzz_strategies.rewriting import Editor, rewrite
+
+from .subject import Subject, cropped, descent, required, subranges
+
+
+def _select_requant(requant: Requant, keep: Sequence[int]) -> Requant:
+    lists = {name: getattr(requant, name) for name in ("multiplier", "shift", "pre", "post")}
+    return replace(requant, **{name: tuple([v[at] for at in keep]) for name, v in lists.items() if isinstance(v, tuple)})
+
+
+def _by_group(keep: Sequence[int], size: int) -> tuple[list[int], list[int]] | None:
+    """The groups that `keep` touches and the places within each, if those are the same in all of them."""
+    groups = list(dict.fromkeys(at // size for at in keep))
+    places = [at % size for at in keep if at // size == groups[0]]
+    return (groups, places) if [group * size + at for group in groups for at in places] == list(keep) else None
+
+
+def _spread(subject: Subject, tensor: int, keep: Sequence[int]) -> dict[int, Sequence[int]] | None:
+    """The channels that every other tensor must keep if this one keeps these."""
+    graph, chosen, pending = subject.graph, {tensor: keep}, [tensor]
+    while pending:
+        tensor = pending.pop()
+        for node in graph.nodes:
+            if tensor not in (node.source, node.result):
+                continue
+            other, wanted = node.source + node.result - tensor, chosen[tensor]
+            if isinstance(node.op, Conv):
+                split = _by_group(wanted, graph.tensors[tensor].channels // node.op.groups)
+                if split is None:
+                    return None
+                if len(split[0]) == node.op.groups:
+                    continue
+                size = graph.tensors[other].channels // node.op.groups
+                wanted = [group * size + at for group in split[0] for at in range(size)]
+            if other not in chosen:
+                chosen[other] = wanted
+                pending.append(other)
+    return chosen
+
+
+def _select_conv(conv: Conv, channels: int, sources: Sequence[int], results: Sequence[int]) -> Conv | None:
+    split = _by_group(sources, channels // conv.groups)
+    if split is None or len(results) % len(split[0]):
+        return None
+    weights = np.array(conv.weights, np.int64).reshape(conv.out_channels, channels // conv.groups, -1)
+    return replace(
+        conv,
+        weights=tuple(weights[list(results)][:, split[1]].ravel().tolist()),
+        out_channels=len(results),
+        groups=len(split[0]),
+        requant=_select_requant(conv.requant, results),
+    )
+
+
+def select_channels(subject: Subject, tensor: int, keep: Sequence[int]) -> Iterator[Editor]:
+    chosen, graph, editor = _spread(subject, tensor, keep), subject.graph, Editor(subject)
+    if chosen is None:
+        return
+    for node in graph.nodes:
+        if node.source in chosen or node.result in chosen:
+            sources, results = (chosen.get(t, range(graph.tensors[t].channels)) for t in (node.source, node.result))
+            if isinstance(node.op, Conv):
+                if (conv := _select_conv(node.op, graph.tensors[node.source].channels, sources, results)) is None:
+                    return
+                editor.set_op(node.result, conv)
+            elif isinstance(node.op, Rq):
+                editor.set_op(node.result, Rq(_select_requant(node.op.requant, results)))
+    for tensor, kept in chosen.items():
+        editor.set_channels(tensor, len(kept))
+        for feed in editor.feeds:
+            if tensor in feed and feed[tensor].shape[:1] == (graph.tensors[tensor].channels,):
+                feed[tensor] = cropped(feed[tensor], 0, kept)
+    yield editor
+
+
+def crop_channels(subject: Subject) -> Iterator[Editor]:
+    graph = subject.graph
+    convs = [(node, node.op) for node in graph.nodes if isinstance(node.op, Conv)]
+    # Every other tensor has its source's channels.
+    for tensor in [*[node.result for node, _ in reversed(convs)], *[entry.tensor for entry in graph.inputs]]:
+        channels = graph.tensors[tensor].channels
+        groupings = {conv.groups for node, conv in convs if tensor in (node.source, node.result)} - {1}
+        for groups in sorted(groupings):
+            size = channels // groups
+            for run in subranges(groups):
+                yield from select_channels(subject, tensor, range(run.start * size, run.stop * size))
+            for run in subranges(size):
+                yield from select_channels(subject, tensor, [group * size + at for group in range(groups) for at in run])
+        if not groupings:
+            for run in subranges(channels):
+                yield from select_channels(subject, tensor, run)
+            for dropped in range(1, channels - 1) if channels <= 6 else ():
+                yield from select_channels(subject, tensor, [at for at in range(channels) if at != dropped])
+
+
+def keep_the_wrong_channel(subject: Subject) -> Iterator[Editor]:
+    if found := subject.wrong_element():
+        yield from select_channels(subject, found[0], [found[1][0]])
+
+
+@rewrite("*[output=yes]")
+def keep_the_wrong_position(subject: Subject, node: Node) -> Iterator[Editor]:
+    """Leaves only the window that the wrong element reads, with its padding turned into zeros."""
+    found, values, span = subject.wrong_element(), subject.computed(), subject.interval(node.source)
+    if not found or found[0] != node.result or not values or len(values) > 1 or span is None:
+        return
+    editor, source, op = Editor(subject), values[0][node.source], node.op
+    window = op if isinstance(op, Conv) else Conv(weights=())
+    whole = replace(window, groups=1, out_channels=1)
+    data = [0 if tap is None else int(source[tap]) for tap in whole.taps(source.shape, 0, *found[1][1:])]
+    spec = TensorSpec(len(source), required(window.seen_span(span)))
+    editor.make_input(node.source, spec, [Tensor((len(source), *window.kernel), tuple(data))])
+    if isinstance(op, Conv):
+        editor.set_op(node.result, replace(op, stride=(1, 1), pad=(0, 0)))
+    yield editor
+
+
+def _with(pair: Span, axis: int, value: int) -> Span:
+    return (pair[0], value) if axis else (value, pair[1])
+
+
+def _shorten_input(editor: Editor, tensor: int, axis: int, before: int, after: int) -> bool:
+    """Cuts the input and its declared extent at both ends of one axis."""
+    if tensor not in editor.inputs:
+        return False
+    for feed in editor.feeds:
+        if tensor not in feed or len(feed[tensor].shape) != 3 or feed[tensor].shape[1 + axis] <= before + after:
+            return False
+        feed[tensor] = cropped(feed[tensor], 1 + axis, range(before, feed[tensor].shape[1 + axis] - after))
+    declared = editor.inputs[tensor].max_h, editor.inputs[tensor].max_w
+    if declared[axis]:
+        editor.inputs[tensor] = Input(tensor, *_with(declared, axis, max(declared[axis] - before - after, 1)))
+    return True
+
+
+@rewrite("conv[kernel>1]")
+def crop_the_kernel(subject: Subject, node: Node) -> Iterator[Editor]:
+    conv = node.op
+    assert isinstance(conv, Conv)
+    weights = np.array(conv.weights, np.int64).reshape(-1, *conv.kernel)
+    for axis, length in enumerate(conv.kernel):
+        for run in subranges(length):
+            kept = tuple(np.take(weights, run, 1 + axis).ravel().tolist())
+            smaller = replace(conv, weights=kept, kernel=_with(conv.kernel, axis, len(run)))
+            for with_input in True, False:
+                editor = Editor(subject)
+                editor.set_op(node.result, smaller)
+                if not with_input or _shorten_input(editor, node.source, axis, run.start, length - run.stop):
+                    yield editor
+
+
+@rewrite("conv")
+def reduce_stride_and_padding(subject: Subject, node: Node) -> Iterator[Editor]:
+    conv = node.op
+    assert isinstance(conv, Conv)
+    options = [replace(conv, stride=(1, 1), pad=(0, 0)), replace(conv, stride=(1, 1)), replace(conv, pad=(0, 0))]
+    for axis in 0, 1:
+        stride, pad = conv.stride[axis], conv.pad[axis]
+        options += [replace(conv, stride=_with(conv.stride, axis, less)) for less in (1, 2, *_lower(stride)) if less < stride]
+        options += [replace(conv, pad=_with(conv.pad, axis, less)) for less in (0, 1, *_lower(pad)) if less < pad]
+    for option in options:
+        editor = Editor(subject)
+        editor.set_op(node.result, option)
+        yield editor
+
+
+def _lower(value: int) -> list[int]:
+    """A few smaller values; stepping down by one from 2^31 would never end."""
+    return [value - cut for cut in descent(value)] if value < 64 else [1 << value.bit_length() - 1, value >> 1]

@@ -1,0 +1,243 @@
+"""The shrinker's loop: run each pass until it gives nothing, and the cheap passes again after any progress."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any, TypeAlias
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import Require
+from whgfuzz_oracle.integers import I64
+from whgfuzz_oracle.rules import GRADES, grade_of
+from whgfuzz_oracle.values import OK, Case, Limits
+from whgfuzz_strategies.rewriting import Editor, Rewrite, Rewritten
+
+from .._differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
+from .._scope import Scope
+from .._targets.verdicts import CRASH, Verdict
+from . import case_passes, crop_passes, fold_passes, graph_passes, value_passes
+from .crashes import crash_signature, same_crash
+from .order import sort_key
+from .subject import Candidate, Subject
+from .trials import Trial, Truth
+
+AnyPass: TypeAlias = Callable[..., Iterator[Any]]
+
+_ON_CASES = (case_passes.drop_decodes, case_passes.crop_extents, case_passes.lower_inputs)
+_ON_BYTES = (case_passes.use_a_small_graph_with_the_same_fault, case_passes.remove_bytes, case_passes.zero_bytes)
+# The boldest first: on a model-sized graph, the first few leave one node and one window.
+STRUCTURE: tuple[AnyPass, ...] = (
+    case_passes.drop_decodes,
+    graph_passes.isolate_a_node,
+    graph_passes.prune_to_the_failing_output,
+    graph_passes.isolate_a_pair,
+    graph_passes.end_at_a_node,
+    graph_passes.drop_outputs,
+    graph_passes.drop_unneeded,
+    graph_passes.replace_a_prefix_by_its_tensor,
+    graph_passes.splice_out_a_node,
+    graph_passes.read_the_first_input,
+    graph_passes.drop_checks_and_declarations,
+    crop_passes.keep_the_wrong_position,
+    crop_passes.keep_the_wrong_channel,
+    fold_passes.fold_the_dot_product,
+    fold_passes.drop_parameters,
+    case_passes.crop_extents,
+    crop_passes.crop_channels,
+    crop_passes.reduce_stride_and_padding,
+    crop_passes.crop_the_kernel,
+    fold_passes.coarsen_the_table,
+    fold_passes.fold_parameters_into_the_input,
+    value_passes.flatten_lists,
+)
+_VALUES: tuple[AnyPass, ...] = (
+    value_passes.tighten_ranges,
+    fold_passes.move_a_value_with_its_shift,
+    fold_passes.move_a_value_with_its_fraction,
+    fold_passes.move_a_factor_with_its_input,
+    value_passes.lower_values,
+    value_passes.tighten_ranges,
+)
+_MOST_ROUNDS = 4
+# A candidate may cost this much more than the case that it came from; one changed byte could ask for hours.
+_WORK_FACTOR, _FREE_WORK = 2, 1 << 16
+
+
+def refusal_kind(trial: Trial, verdict: Verdict) -> str:
+    """The condition behind the expected refusal at the place of the failure, if there is one."""
+    refusal, at = trial.solution.load_refusal, verdict.difference.decode if verdict.difference else None
+    if refusal is None and at is not None:
+        refusal = trial.solution.decode_refusals[at]
+    if refusal is None:
+        return ""
+    return "bounds" if refusal.step == 8 else refusal.condition
+
+
+def _same_kind(one: tuple[Trial, Verdict], other: tuple[Trial, Verdict]) -> bool:
+    (_, first), (_, second) = one, other
+    if first.outcome != second.outcome:
+        return False
+    if first.outcome == CRASH:
+        return same_crash(crash_signature(first), crash_signature(second))
+    if first.outcome == WRONG_PROFILE:
+        return one[0].expected.profiles == other[0].expected.profiles
+    if first.outcome in (WRONG_LOAD, WRONG_REFUSAL):
+        kinds = [refusal_kind(*pair).replace("result-", "input-") for pair in (one, other)]
+        return kinds[0] == kinds[1]
+    return True
+
+
+def _could_fail_alike(candidate: Trial, best: Trial, verdict: Verdict) -> bool:
+    """Saves a call when the expectation alone rules the same failure out."""
+    if verdict.outcome in (WRONG_VALUE, WRONG_SHAPE):
+        return any(not isinstance(result, str) for result in candidate.expected.results)
+    if verdict.outcome == WRONG_LOAD:
+        return candidate.expected.load == best.expected.load and refusal_kind(candidate, verdict) == refusal_kind(best, verdict)
+    if verdict.outcome == WRONG_PROFILE:
+        return candidate.expected.load == OK and candidate.expected.profiles == best.expected.profiles
+    return verdict.outcome != WRONG_REFUSAL or bool(candidate.expected.results)
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Shrinker:
+    """`test` puts a trial to the target. `best` always holds the simplest failing trial so far."""
+
+    def __init__(
+        self,
+        start: Trial,
+        verdict: Verdict,
+        test: Callable[[Trial], Verdict],
+        truth: Truth,
+        scope: Scope,
+        limits: Limits,
+        seconds: float,
+    ) -> None:
+        self.best, self.verdict = start, verdict
+        self._start = start, verdict
+        self._test, self._truth, self._limits = test, truth, limits
+        weakest = GRADES[min(GRADES.index(scope.grade), GRADES.index(grade_of(start.rules)))]
+        # A target that must decline or compute a graph outside its profile can fail on one, and shrinks within them.
+        profile = scope.profile if scope.has_profile(start.expected.profiles) else None
+        self._scope = replace(scope, grade=weakest, profile=profile)
+        self._deadline = time.monotonic() + seconds
+        self._key = sort_key(start)
+        self._subject: Subject | None = None
+        self._tried: set[int] = set()
+        self.calls = 0
+        self.finished = False
+        self.trace: list[str] = []
+        self.on_progress: Callable[[], None] = lambda: None
+        # Every verdict on the way, for whoever wants to learn from them.
+        self.on_verdict: Callable[[Trial, Verdict], None] = lambda trial, verdict: None
+
+    def run(self, *, values: bool = True) -> None:
+        try:
+            for _ in range(_MOST_ROUNDS):
+                while sum([self._exhaust(one) for one in self._structure_passes()]):
+                    pass
+                size = self._key[:2]
+                if not values or not sum([self._exhaust(one) for one in self._value_passes()]):
+                    break
+                while sum([self._exhaust(one) for one in self._structure_passes()]):
+                    pass
+                if self._key[:2] == size:
+                    break
+            self.finished = True
+        except OutOfTime:
+            pass
+
+    def _is_opaque(self) -> bool:
+        """A reference may read bytes that we cannot, so they stay as they are."""
+        return self._truth.is_reference and (self.best.is_malformed or self.best.expected.load != self.best.solution.answer.load)
+
+    def _structure_passes(self) -> Sequence[AnyPass]:
+        return _ON_CASES[:2] if self._is_opaque() else _ON_BYTES[:2] if self.best.is_malformed else STRUCTURE
+
+    def _value_passes(self) -> Sequence[AnyPass]:
+        return _ON_CASES[2:] if self._is_opaque() else _ON_BYTES[2:] if self.best.is_malformed else _VALUES
+
+    def subject(self) -> Subject | None:
+        graph = self.best.solution.graph
+        if self._subject is None and graph is not None and not self.best.is_malformed:
+            self._subject = Subject(graph, self.best.case.decodes, self.best.solution, self.verdict.difference)
+        return self._subject
+
+    def candidates(self, one: AnyPass) -> Iterator[Candidate]:
+        if one in _ON_CASES or one in _ON_BYTES:
+            return one(self.best, self.verdict.difference)
+        subject = self.subject()
+        return one(subject) if subject else iter(())
+
+    def _exhaust(self, one: AnyPass) -> bool:
+        """After a success the pass goes on from about the same place, since what failed before will mostly fail again."""
+        name = one.name if isinstance(one, Rewrite) else one.__name__.replace("_", " ")
+        progressed, skip = False, 0
+        while True:
+            for index, candidate in enumerate(islice(self.candidates(one), skip, None), skip):
+                if self.attempt(candidate, name):
+                    progressed, skip = True, max(index - 12, 0) if one is value_passes.lower_values else 0
+                    break
+            else:
+                return progressed
+
+    def _expect(self, candidate: Candidate, growth: int) -> Trial | None:
+        if isinstance(candidate, Case):
+            case = candidate
+        else:
+            program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
+            try:
+                case = Case(encode(program.graph), program.decodes)
+            except ValueError:
+                return None
+        values = sum([len(tensor.data) for decode in case.decodes for tensor in decode.inputs])
+        if len(case.graph) + values + len(case.decodes) > self._key[0] + growth or case == self.best.case:
+            return None
+        # Hashes of small integers collide, so the decodes are hashed as text.
+        if (mark := hash((case.graph, repr(case.decodes)))) in self._tried:
+            return None
+        self._tried.add(mark)
+        work = _WORK_FACTOR * self._start[0].solution.multiply_adds + _FREE_WORK
+        limits = replace(self._limits, multiply_adds=min(work, self._limits.multiply_adds))
+        trial = self._truth.expect(case, self._scope, limits)
+        if trial is None and "acc32-keys" in self._scope.banned_rules and self._scope.profile != "acc32":
+            trial = self._kept_out_of_acc32(case, limits)
+        if trial is None or not self._scope.has_profile(trial.expected.profiles):
+            return None
+        return trial if trial.is_malformed == self.best.is_malformed else None
+
+    def _kept_out_of_acc32(self, case: Case, limits: Limits) -> Trial | None:
+        """A smaller graph may fall into acc32 and so lean on `acc32-keys`. An idle require keeps it out, at no cost."""
+        loose = Truth().expect(case, Scope(), limits)
+        graph = loose.solution.graph if loose and "acc32-keys" in loose.rules else None
+        if graph is None or graph.tensors[result := graph.nodes[-1].result].check is not None:
+            return None
+        tensors = list(graph.tensors)
+        tensors[result] = replace(tensors[result], check=Require(*I64))
+        return self._truth.expect(Case(encode(replace(graph, tensors=tuple(tensors))), case.decodes), self._scope, limits)
+
+    def attempt(self, candidate: Candidate, name: str, *, growth: int = 0) -> bool:
+        """With `growth`, the candidate need not be simpler, and may be that much larger."""
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
+        trial = self._expect(candidate, growth)
+        if trial is None or not _could_fail_alike(trial, self.best, self.verdict):
+            return False
+        key = sort_key(trial)
+        if key >= self._key and not growth:
+            return False
+        self.calls += 1
+        verdict = self._test(trial)
+        self.on_verdict(trial, verdict)
+        if not verdict.failed or not _same_kind(self._start, (trial, verdict)):
+            return False
+        self.best, self.verdict, self._key, self._subject = trial, verdict, key, None
+        self.trace.append(candidate.trace if isinstance(candidate, Rewritten) else name)
+        self.on_progress()
+        return True

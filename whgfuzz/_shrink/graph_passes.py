@@ -1,0 +1,123 @@
+"""Passes that remove outputs, nodes and inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import MAX_ELEMENTS, Input, Node, TensorSpec
+from whgfuzz_oracle.model import from_array
+from whgfuzz_strategies.rewriting import Editor, rewrite
+
+from .subject import Subject, required, subranges
+
+
+def _keeping(subject: Subject, *outputs: int) -> Editor:
+    editor = Editor(subject)
+    editor.outputs, editor.spare = list(outputs), set()
+    return editor
+
+
+def prune_to_the_failing_output(subject: Subject) -> Iterator[Editor]:
+    found, outputs = subject.difference, subject.graph.outputs
+    if found and found.output is not None and found.output < len(outputs):
+        yield _keeping(subject, outputs[found.output])
+    yield _keeping(subject, *outputs)
+
+
+def drop_outputs(subject: Subject) -> Iterator[Editor]:
+    outputs = subject.graph.outputs
+    runs = [[outputs[at] for at in run] for run in subranges(len(outputs))]
+    if 2 < len(outputs) <= 12:
+        runs += [[tensor for tensor in outputs if tensor != dropped] for dropped in outputs]
+    for kept in runs:
+        editor = Editor(subject)
+        editor.outputs = kept
+        yield editor
+        # The node that no longer gives an output may still have to run.
+        editor = Editor(subject)
+        editor.outputs, editor.spare = kept, editor.spare | set(outputs) - set(kept)
+        yield editor
+
+
+def drop_unneeded(subject: Subject) -> Iterator[Editor]:
+    for tensor in sorted(Editor(subject).spare)[:16]:
+        editor = Editor(subject)
+        editor.spare.remove(tensor)
+        yield editor
+
+
+def _feed(subject: Subject, editor: Editor, tensor: int) -> bool:
+    """Makes the tensor an input that holds what the graph computed for it."""
+    values, span = subject.computed(), subject.interval(tensor)
+    if values is None or span is None:
+        return False
+    if not subject.is_input(tensor):
+        spec = TensorSpec(subject.graph.tensors[tensor].channels, required(span))
+        editor.make_input(tensor, spec, [from_array(one[tensor]) for one in values])
+    return True
+
+
+@rewrite("*")
+def isolate_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
+    editor = _keeping(subject, node.result)
+    if len(subject.graph.nodes) > 1 and _feed(subject, editor, node.source):
+        yield editor
+
+
+@rewrite("* -> *")
+def isolate_a_pair(subject: Subject, first: Node, second: Node) -> Iterator[Editor]:
+    editor = _keeping(subject, second.result)
+    if len(subject.graph.nodes) > 2 and _feed(subject, editor, first.source):
+        yield editor
+
+
+@rewrite("*[readers>0]")
+def replace_a_prefix_by_its_tensor(subject: Subject, node: Node) -> Iterator[Editor]:
+    editor = Editor(subject)
+    if _feed(subject, editor, node.result):
+        yield editor
+
+
+@rewrite("*")
+def end_at_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
+    yield _keeping(subject, node.result)
+
+
+@rewrite("*")
+def splice_out_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
+    tensors = subject.graph.tensors
+    if len(subject.graph.nodes) > 1 and tensors[node.source].channels == tensors[node.result].channels:
+        editor = Editor(subject)
+        editor.redirect(node.result, node.source)
+        editor.spare.discard(node.result)
+        yield editor
+
+
+@rewrite("*")
+def read_the_first_input(subject: Subject, node: Node) -> Iterator[Editor]:
+    first, tensors = subject.graph.inputs[0].tensor, subject.graph.tensors
+    if node.source != first and tensors[node.source].channels == tensors[first].channels:
+        editor = Editor(subject)
+        editor.set_source(node.result, first)
+        yield editor
+
+
+def drop_checks_and_declarations(subject: Subject) -> Iterator[Editor]:
+    graph = subject.graph
+    yield Editor(subject)
+    for tensor, spec in enumerate(graph.tensors):
+        if spec.check:
+            editor = Editor(subject)
+            # An input keeps a range, since an unchecked one leans on an open rule.
+            editor.set_check(tensor, required(spec.check.span) if subject.is_input(tensor) else None)
+            yield editor
+    for entry in graph.inputs:
+        for changed in Input(entry.tensor), replace(entry, max_h=0), replace(entry, max_w=0):
+            editor = Editor(subject)
+            editor.inputs[entry.tensor] = changed
+            yield editor
+    editor = Editor(subject)
+    editor.graph = replace(graph, max_elements=MAX_ELEMENTS)
+    yield editor

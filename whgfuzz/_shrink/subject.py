@@ -1,0 +1,91 @@
+"""What the passes work on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import Check, Clamp, Require
+from whgfuzz_oracle.integers import I64, Span
+from whgfuzz_oracle.model import LoadedGraph, from_array
+from whgfuzz_oracle.ops.base import Array
+from whgfuzz_oracle.solve import Solution
+from whgfuzz_oracle.values import GEOMETRY_MISMATCH, Case, Tensor
+from whgfuzz_strategies.rewriting import Editor, Program, Rewritten
+
+from .._differences import Difference, position_of
+
+
+class Subject(Program, frozen=True):
+    """The best case so far, for a graph that passes load steps 1 to 6."""
+
+    solution: Solution
+    difference: Difference | None
+    _cache: list[list[dict[int, Array]] | None] = []
+
+    def computed(self) -> list[dict[int, Array]] | None:
+        """Every tensor of every decode, with requires acting as clamps. None if a decode has the wrong geometry."""
+        if not self._cache:
+            self._cache.append(self._compute())
+        return self._cache[0]
+
+    def _compute(self) -> list[dict[int, Array]] | None:
+        model = self.solution.model
+        if not self.decodes:
+            return []
+        if model is None or GEOMETRY_MISMATCH in self.solution.answer.results:
+            return None
+        tensors = [replace(spec, check=Clamp(*spec.check.span)) if spec.check else spec for spec in self.graph.tensors]
+        lenient = LoadedGraph(replace(self.graph, tensors=tuple(tensors)), model.bounds)
+        return [lenient.values(decode) for decode in self.decodes]
+
+    def interval(self, tensor: int) -> Span | None:
+        return self.solution.bounds.intervals.get(tensor) if self.solution.bounds else None
+
+    def wrong_element(self) -> tuple[int, list[int]] | None:
+        """The output tensor and the position of the first wrong value."""
+        found = self.difference
+        if found is None or found.decode is None or found.output is None or found.element is None:
+            return None
+        result = self.solution.answer.results[found.decode : found.decode + 1]
+        if not result or isinstance(result[0], str) or found.element >= len(result[0][found.output].data):
+            return None
+        return self.graph.outputs[found.output], position_of(found.element, result[0][found.output].shape)
+
+    def is_input(self, tensor: int) -> bool:
+        return any(entry.tensor == tensor for entry in self.graph.inputs)
+
+
+Candidate: TypeAlias = Case | Editor | Rewritten
+Pass: TypeAlias = Callable[[Subject], Iterator[Candidate]]
+
+
+def required(span: Span) -> Check:
+    return Require(max(span[0], I64[0]), min(span[1], I64[1]))
+
+
+def cropped(tensor: Tensor, axis: int, keep: Sequence[int]) -> Tensor:
+    shape = (*tensor.shape[:axis], len(keep), *tensor.shape[axis + 1 :])
+    if not tensor.data or len(shape) > 32:
+        return Tensor(shape, ()) if not tensor.data else tensor
+    return from_array(np.take(np.array(tensor.data, np.int64).reshape(tensor.shape), keep, axis))
+
+
+def descent(value: int) -> list[int]:
+    """Half of the value, a quarter, and so on down to 1."""
+    return [value >> bits for bits in range(1, value.bit_length())]
+
+
+def subranges(count: int) -> list[range]:
+    """Shorter runs of `range(count)`, the boldest first, so that a threshold or a leftover is found in few steps."""
+    if count < 2:
+        return []
+    singles = [range(at, at + 1) for at in (range(count) if count <= 6 else (0, count - 1))]
+    short = [length for bits in range(1, count.bit_length()) for length in (1 << bits, (1 << bits) + 1)]
+    halves = [range(count // 2), range(count // 2, count)]
+    ends = [run for length in short if length < count for run in (range(length), range(count - length, count))]
+    trims = [run for cut in descent(count) for run in (range(count - cut), range(cut, count))]
+    return list(dict.fromkeys(singles + halves + ends + trims))

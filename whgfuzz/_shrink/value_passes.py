@@ -1,0 +1,70 @@
+"""Passes that move values and ranges toward 0."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from whgfuzz_oracle.graph import Require
+from whgfuzz_oracle.integers import clip, hull, magnitude, signed
+from whgfuzz_strategies.rewriting import Editor
+
+from .slots import slots_of
+from .subject import Subject, descent
+
+# Longer lists are changed only as a whole or in pieces, or one long dot product would take thousands of calls.
+_MOST_ONE_BY_ONE, _PIECES = 8, 4
+
+
+def nearer_zero(value: int) -> list[int]:
+    """Smaller or rounder values, the boldest first."""
+    size, sign = abs(value), -1 if value < 0 else 1
+    bits = size.bit_length()
+    if size < 128:
+        sizes = [size - cut for cut in descent(size)]
+    else:
+        sizes = [size >> cut for cut in descent(bits)] + [size >> bits - top << bits - top for top in (1, 4)]
+    options = [0, 1, sign, *[sign * smaller for smaller in sizes], size]
+    return [option for option in dict.fromkeys(options) if (abs(option), option < 0) < (size, value < 0)]
+
+
+def _whole_changes(values: Sequence[int]) -> Iterator[Sequence[int]]:
+    """Each is given up on at once, so these cost few calls."""
+    yield [0] * len(values)
+    yield [1] * len(values)
+    bits = magnitude(hull(values)).bit_length()
+    for width in 8, 16, 32:
+        if bits >= width:
+            yield [value >> bits - width + 1 for value in values]
+            yield [clip(value, signed(width)) for value in values]
+
+
+def _changes(values: Sequence[int]) -> Iterator[Sequence[int]]:
+    if len(values) <= _MOST_ONE_BY_ONE:
+        for at, value in enumerate(values):
+            yield from ([*values[:at], option, *values[at + 1 :]] for option in nearer_zero(value))
+        return
+    piece = -(-len(values) // _PIECES)
+    for start in range(0, len(values), piece):
+        yield [0 if start <= at < start + piece else value for at, value in enumerate(values)]
+    for bits in descent(magnitude(hull(values)).bit_length()):
+        yield [value >> bits for value in values]
+
+
+def tighten_ranges(subject: Subject) -> Iterator[Editor]:
+    for index, entry in enumerate(subject.graph.inputs):
+        values = [value for decode in subject.decodes for tensor in decode.inputs[index : index + 1] for value in tensor.data]
+        for span in hull([*values, 0]), hull(values or [0]):
+            editor = Editor(subject)
+            editor.set_check(entry.tensor, Require(*span))
+            yield editor
+
+
+def flatten_lists(subject: Subject) -> Iterator[Editor]:
+    for slot in slots_of(subject):
+        if slot.name not in ("range", "declared"):
+            yield from map(slot.put, _whole_changes(slot.values))
+
+
+def lower_values(subject: Subject) -> Iterator[Editor]:
+    for slot in slots_of(subject):
+        yield from map(slot.put, _changes(slot.values))

@@ -1,0 +1,82 @@
+"""Several processes of one target working through the same entries."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, suppress
+
+from .._corpus.entries import Entry
+from .target import Judging, Launch, Target
+from .verdicts import Verdict
+
+_Judged = tuple[Entry, Verdict]
+
+
+class GaveUp(Exception):
+    """The target has never given a valid reply, so more requests would only repeat the same error."""
+
+
+def _until_hopeless(target: Target, entries: Iterator[Entry], judge: Judging) -> Iterator[_Judged]:
+    for judged in target.stream(entries, judge):
+        yield judged
+        if judged[1].failed and target.is_hopeless:
+            raise GaveUp
+
+
+class _Shared:
+    """An iterator that threads take turns at, and that can be ended early."""
+
+    def __init__(self, entries: Iterator[Entry]) -> None:
+        self._entries, self._lock = entries, threading.Lock()
+        self.ended = False
+
+    def __iter__(self) -> _Shared:
+        return self
+
+    def __next__(self) -> Entry:
+        with self._lock:
+            if self.ended:
+                raise StopIteration
+            return next(self._entries)
+
+
+def judged_entries(launch: Launch, entries: Iterator[Entry], judge: Judging, jobs: int) -> Iterator[_Judged]:
+    """In order with one job, and as they finish with more. Threads suffice, since they mostly wait."""
+    if jobs == 1:
+        with Target(launch) as target:
+            yield from _until_hopeless(target, entries, judge)
+        return
+    shared = _Shared(entries)
+    results: queue.Queue[_Judged | BaseException | None] = queue.Queue(256)
+    targets = [Target(launch) for _ in range(jobs)]
+
+    def work(target: Target) -> None:
+        try:
+            with target, closing(_until_hopeless(target, shared, judge)) as stream:  # type: ignore[type-var]
+                for judged in stream:
+                    if shared.ended:
+                        break
+                    results.put(judged)
+        except BaseException as error:
+            results.put(error)
+        results.put(None)
+
+    def finish(thread: threading.Thread, target: Target) -> None:
+        shared.ended = True
+        while thread.is_alive():
+            target.interrupt()
+            with suppress(queue.Empty):
+                results.get(timeout=0.01)
+
+    with ExitStack() as stack:
+        for target in targets:
+            thread = threading.Thread(target=work, args=[target], daemon=True)
+            thread.start()
+            stack.callback(finish, thread, target)
+        for _ in targets:
+            while (item := results.get()) is not None:
+                if isinstance(item, BaseException):
+                    raise item
+                yield item

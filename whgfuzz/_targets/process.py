@@ -1,0 +1,226 @@
+"""One running target: its pipes, its log, and the end of every process that it starts."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import subprocess
+import sys
+import time
+from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
+from enum import Enum
+
+from .._errors import InputError
+from .._text import printable
+from .environment import users_environment
+
+LOG_BYTES = 16 << 10
+_CHUNK = 1 << 16
+# How often to look whether the target has exited while a child of its own keeps the pipes open.
+_TICK_SECONDS = 0.05
+_MARK = "WHGFUZZ_TARGET"
+# Outlives whgfuzz if that is killed, sees its pipe close, and ends the target's group.
+_WATCHDOG = 'read -r line; kill -s KILL -- "-$0"'
+
+
+class Silence(Enum):
+    """Why no line came."""
+
+    EXITED = "exited"
+    TIMED_OUT = "timed out"
+    TOO_LONG = "too long"
+
+
+def _cannot_start(command: Sequence[str], error: OSError) -> InputError:
+    name = command[0]
+    cause = error.strerror or str(error)
+    if isinstance(error, FileNotFoundError):
+        cause = "command not found"
+        if os.path.exists(name):
+            cause = f"command not found; write ./{name}" if os.sep not in name else "its #! interpreter was not found"
+        elif " " in name:
+            cause += "; give the command and its arguments as separate words after --"
+    elif isinstance(error, PermissionError):
+        cause = "it is not executable; name its interpreter before it, or chmod +x it"
+    return InputError(f"cannot start {printable(name)}: {cause}")
+
+
+def _marked_processes(mark: bytes) -> list[int]:
+    """Descendants that left the process group still carry the mark in their environment."""
+    found = []
+    for name in os.listdir("/proc") if sys.platform == "linux" else ():
+        if name.isdigit():
+            with suppress(OSError), open(f"/proc/{name}/environ", "rb", buffering=0) as environment:
+                if mark in environment.readall():
+                    found.append(int(name))
+    return found
+
+
+class Process:
+    def __init__(self, command: Sequence[str], most_line_bytes: int) -> None:
+        if sys.platform == "win32":
+            raise InputError("running a target needs a POSIX system; on Windows, use WSL")
+        self._mark = os.urandom(8).hex()
+        pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
+        try:
+            self._child = subprocess.Popen(
+                command, 0, None, pipe, pipe, pipe, start_new_session=True, env={**users_environment(), _MARK: self._mark}
+            )
+        except OSError as error:
+            raise _cannot_start(command, error) from None
+        watch = ["/bin/sh", "-c", _WATCHDOG, str(self._child.pid)]
+        self._watchdog = subprocess.Popen(watch, 0, None, pipe, nothing, nothing, start_new_session=True)
+        assert self._child.stdin and self._child.stdout and self._child.stderr
+        self._stdin = self._child.stdin
+        self._input, self._output, self._errors = (
+            stream.fileno() for stream in (self._stdin, self._child.stdout, self._child.stderr)
+        )
+        self._poll = select.poll()
+        for descriptor in self._input, self._output, self._errors:
+            os.set_blocking(descriptor, False)
+        self._open = {self._output, self._errors}
+        for descriptor in self._open:
+            self._poll.register(descriptor, select.POLLIN)
+        self._most_line_bytes = most_line_bytes
+        self._unsent = bytearray()
+        self._close_when_sent = False
+        self._lines: deque[bytes] = deque()
+        self._log = b""
+        self._ended = False
+        self.partial = bytearray()
+
+    @property
+    def log(self) -> bytes:
+        """The end of standard error."""
+        return self._log
+
+    @property
+    def status(self) -> int | None:
+        return self._child.poll()
+
+    @property
+    def closed_output(self) -> bool:
+        return self._output not in self._open
+
+    @property
+    def has_line(self) -> bool:
+        return bool(self._lines)
+
+    @property
+    def unsent_bytes(self) -> int:
+        return len(self._unsent)
+
+    def send(self, data: bytes) -> None:
+        """Queues the data. It is written while a reply is awaited, so a target that never reads blocks nothing."""
+        if not self._stdin.closed:
+            self._unsent += data
+
+    def end_input(self) -> None:
+        self._close_when_sent = True
+
+    def _write(self) -> None:
+        try:
+            if self._unsent:
+                del self._unsent[: os.write(self._input, self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:
+            self._unsent.clear()
+            self._close_when_sent = True
+        if self._close_when_sent and not self._unsent:
+            self._stdin.close()
+
+    def _read(self, descriptor: int) -> None:
+        chunk = os.read(descriptor, _CHUNK)
+        if not chunk:
+            self._poll.unregister(descriptor)
+            self._open.remove(descriptor)
+        elif descriptor == self._errors:
+            self._log = (self._log + chunk)[-LOG_BYTES:]
+        else:
+            *whole, rest = chunk.split(b"\n")
+            if whole:
+                whole[0] = bytes(self.partial) + whole[0]
+                self.partial.clear()
+                self._lines += whole
+            self.partial += rest
+
+    def _pump(self, seconds: float) -> bool:
+        """Moves what can be moved, waiting at most `seconds`. True if standard output had anything."""
+        self._write()
+        waiting_to_write = bool(self._unsent)
+        if waiting_to_write:
+            self._poll.register(self._input, select.POLLOUT)
+        ready = [descriptor for descriptor, _ in self._poll.poll(max(seconds, 0) * 1000)]
+        if waiting_to_write:
+            self._poll.unregister(self._input)
+        for descriptor in ready:
+            if descriptor in self._open:
+                self._read(descriptor)
+        return self._output in ready
+
+    def receive(self, seconds: float) -> bytes | Silence:
+        if self._lines:
+            return self._lines.popleft()
+        deadline = time.monotonic() + seconds
+        exited = False
+        while True:
+            tick = 0 if exited else 0.002 if self.closed_output else _TICK_SECONDS
+            heard = self._pump(min(deadline - time.monotonic(), tick))
+            if self._lines:
+                return self._lines.popleft()
+            if len(self.partial) > self._most_line_bytes:
+                return Silence.TOO_LONG
+            # One more look after the exit, for a reply written just before it.
+            if exited and not heard:
+                return Silence.EXITED
+            exited = self.status is not None
+            if not exited and time.monotonic() >= deadline:
+                return Silence.TIMED_OUT
+
+    def end(self, grace: float = 0) -> None:
+        """With a `grace`, the target first gets that long to exit by itself and write its coverage or leak report."""
+        if self._ended:
+            return
+        try:
+            self._unsent.clear()
+            self._stdin.close()
+            deadline = time.monotonic() + grace
+            while self.status is None and time.monotonic() < deadline:
+                self._pump(0.002)
+                self._lines.clear()
+                self.partial.clear()
+        finally:
+            self._kill()
+
+    def _kill(self) -> None:
+        self._ended = True
+        with suppress(OSError):
+            os.killpg(self._child.pid, signal.SIGKILL)
+        self._child.kill()
+        self._child.wait()
+        for _ in range(20):
+            strays = _marked_processes(f"{_MARK}={self._mark}".encode())
+            if not strays:
+                break
+            for pid in strays:
+                with suppress(OSError):
+                    os.kill(pid, signal.SIGKILL)
+        self._watchdog.kill()
+        self._watchdog.wait()
+        with suppress(BlockingIOError):
+            for _ in range(64):
+                if self._errors in self._open:
+                    self._read(self._errors)
+        for stream in self._child.stdout, self._child.stderr, self._watchdog.stdin:
+            if stream:
+                stream.close()
+
+    def interrupt(self) -> None:
+        """Safe to call from another thread: the thread that waits for a reply then sees an exit."""
+        if not self._ended:
+            with suppress(OSError):
+                os.killpg(self._child.pid, signal.SIGKILL)

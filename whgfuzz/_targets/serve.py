@@ -1,0 +1,118 @@
+"""The target's side of the protocol."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import partial, reduce
+from pathlib import Path
+from typing import TypeAlias
+
+from whgfuzz_oracle.errors import LimitExceeded
+from whgfuzz_oracle.layout import UNKNOWN_OPERATOR, outline
+from whgfuzz_oracle.values import Answer, Case, Limits
+
+from .._errors import InputError
+from .._files import fields
+from .._scope import Scope
+from .._text import printable
+from .._vector import reply_line
+from .verdicts import UNSUPPORTED
+
+Answering: TypeAlias = Callable[[Case], Answer]
+
+
+class ImplementationFailed(Exception):
+    """The user's function raised. Its traceback is the target's log."""
+
+
+def oracle_answering(limits: Limits) -> Answering:
+    from .._agreement import agree
+
+    return lambda case: agree(case, limits).answer
+
+
+def faulty_answering(names: Sequence[str]) -> Answering:
+    from .._faults import CATALOGUE, Crash, Hang, plant
+
+    for name in names:
+        if name not in CATALOGUE:
+            raise InputError(f"unknown fault '{printable(name)}'; `whgfuzz serve --list-faults` lists them")
+    runtime = plant(names)
+
+    def answer(case: Case) -> Answer:
+        try:
+            return runtime.answer(case)
+        except Crash as crash:
+            print(crash.log, file=sys.stderr, flush=True)
+            # Unlike an abort, this signal leaves no core file in the user's folder.
+            os.kill(os.getpid(), signal.SIGKILL)
+            raise
+        except Hang:
+            while True:
+                time.sleep(60)
+
+    return answer
+
+
+def python_answering(name: str) -> Answering:
+    """`name` is module:function or path/to/file.py:function."""
+    from importlib import import_module
+
+    from .python import answer_of, check_signature
+
+    module_name, _, function_name = name.rpartition(":")
+    if not module_name or not function_name:
+        raise InputError(f"{printable(name)}: write the implementation as module:function")
+    folder = Path.cwd()
+    if module_name.endswith(".py"):
+        folder, module_name = Path(module_name).absolute().parent, Path(module_name).stem
+    sys.path.insert(0, str(folder))
+    try:
+        module = import_module(module_name)
+    except Exception as error:
+        raise InputError(f"cannot import {module_name}: {type(error).__name__}: {error}") from None
+    try:
+        function = reduce(getattr, function_name.split("."), module)
+    except AttributeError:
+        raise InputError(f"{module_name} has no function {function_name}") from None
+    check_signature(function)  # type: ignore[arg-type]
+    answer = partial(answer_of, function)  # type: ignore[arg-type]
+
+    def guarded(case: Case) -> Answer:
+        try:
+            return answer(case)
+        except Exception as error:
+            raise ImplementationFailed from error
+
+    return guarded
+
+
+def _within(answering: Answering, scope: Scope, case: Case) -> Answer:
+    if scope.ops and not scope.has_operators(set(outline(case.graph).operators) - {UNKNOWN_OPERATOR}):
+        return Answer(UNSUPPORTED)
+    answer = answering(case)
+    return answer if scope.has_profile(answer.profiles) else Answer(UNSUPPORTED)
+
+
+def serve(make_answering: Callable[[], Answering], scope: Scope, limits: Limits) -> None:
+    # Replies keep the real standard output to themselves; whatever an implementation prints goes to the log.
+    sys.stdout.flush()
+    with open(os.dup(1), "wb") as replies:
+        os.dup2(2, 1)
+        answering = make_answering()
+        for number, line in enumerate(iter(partial(sys.stdin.buffer.readline, limits.line_bytes + 2), b""), 1):
+            if line.isspace():
+                continue
+            try:
+                if len(line) > limits.line_bytes + 1:
+                    raise LimitExceeded(f"the line is past {limits.line_bytes} bytes (--max-line-bytes raises the limit)")
+                request = fields.parse_object(line.removeprefix(b"\xef\xbb\xbf"))
+                name, case = fields.field(request, "id", str), fields.case(request)
+                replies.write(reply_line(name, _within(answering, scope, case)))
+            except (fields.FieldError, LimitExceeded) as error:
+                raise InputError(f"standard input:{number}: {error}") from None
+            replies.flush()

@@ -1,0 +1,113 @@
+"""Reading a target's reply and judging it."""
+
+from __future__ import annotations
+
+import msgspec
+from msgspec import Raw, Struct
+
+from whgfuzz_oracle.layout import UNKNOWN_OPERATOR
+from whgfuzz_oracle.values import OK, Answer
+
+from .._corpus.entries import Entry
+from .._differences import WRONG_LOAD, Difference, first_difference
+from .._files import fields
+from .._scope import EVERYTHING, Scope
+from .._text import printable
+
+PASS, SKIP, CRASH, HANG, PROTOCOL = "pass", "skip", "crash", "hang", "protocol"
+UNSUPPORTED = "unsupported"
+NO_REPLY = (CRASH, HANG, PROTOCOL)
+
+
+class Verdict(Struct, gc=False):
+    """`log` is the end of the target's standard error, kept for failures."""
+
+    outcome: str
+    detail: str = ""
+    actual: Answer | None = None
+    difference: Difference | None = None
+    log: bytes = b""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome != PASS and self.outcome != SKIP
+
+
+PASSED = Verdict(PASS)
+
+
+class WrongId(fields.FieldError):
+    def __init__(self, found: str, wanted: str) -> None:
+        super().__init__(f'it has the id "{printable(found, most=80)}" and the request had "{printable(wanted)}"')
+        self.found = found
+
+
+def read_reply(line: bytes, name: str, decodes: int) -> Answer:
+    """Raises FieldError with the cause."""
+    if not line.lstrip().startswith(b"{"):
+        shown = printable(line.strip(), most=120)
+        raise fields.FieldError(
+            (f'standard output has "{shown}", which is not a JSON object' if shown else "standard output has an empty line")
+            + "; write logs to standard error"
+        )
+    if line.strip() == b"{":
+        raise fields.FieldError("a reply must be on one line, so do not indent the JSON")
+    members = fields.parse_object(line)
+    if (found := fields.field(members, "id", str)) != name:
+        raise WrongId(found, name)
+    load = fields.field(members, "load", str)
+    if load != OK:
+        if members.get("decodes"):
+            raise fields.FieldError('decodes must be empty or absent when load is not "ok"')
+        return Answer(load)
+    replies = fields.field(members, "decodes", list) if decodes or members.get("decodes") is not None else []
+    if len(replies) != decodes:
+        raise fields.FieldError(f"decodes has {len(replies)} entries and the request had {decodes}")
+    results = [fields.result(reply, f"decodes[{index}]", in_reply=True) for index, reply in enumerate(replies)]
+    return Answer(OK, fields.profiles(members) if members.get("profiles") is not None else None, tuple(results))
+
+
+class _RawReply(Struct, gc=False):
+    id: str
+    load: str
+    profiles: tuple[str, ...] | None = None
+    decodes: Raw = Raw(b"[]")
+
+
+_decode_raw = msgspec.json.Decoder(_RawReply).decode
+
+
+def _is_literally_right(entry: Entry, line: bytes) -> bool:
+    try:
+        reply = _decode_raw(line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
+    return (
+        reply.id == entry.id
+        and reply.load == entry.load
+        and bytes(reply.decodes) == entry.results
+        and (reply.profiles is None or reply.profiles == entry.profiles)
+    )
+
+
+class Judge(Struct, frozen=True):
+    scope: Scope = EVERYTHING
+    any_refusal: bool = False
+
+    def __call__(self, entry: Entry, line: bytes) -> Verdict:
+        """Raises FieldError for a reply that breaks the protocol."""
+        if _is_literally_right(entry, line):
+            return PASSED
+        return self.compare(entry, read_reply(line, entry.id, len(entry.vector().decodes)))
+
+    def compare(self, entry: Entry, actual: Answer) -> Verdict:
+        if actual.load != OK and not self.scope.has_profile(entry.profiles):
+            return Verdict(SKIP, "outside the profile, and declined", actual)
+        if actual.load == UNSUPPORTED:
+            if not self.scope.declares_support or UNKNOWN_OPERATOR in entry.operators():
+                return Verdict(SKIP, UNSUPPORTED, actual)
+            detail = f"load: expected {entry.load}, got unsupported for a graph within the declared operators and profile"
+            return Verdict(WRONG_LOAD, detail, actual, Difference(WRONG_LOAD, detail))
+        expected = Answer(entry.load, entry.profiles, entry.vector().expected)
+        difference = first_difference(expected, actual, any_refusal=self.any_refusal)
+        return Verdict(difference.outcome, difference.detail, actual, difference) if difference else PASSED
