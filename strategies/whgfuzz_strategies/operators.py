@@ -183,7 +183,7 @@ def random_l2norm(c: Choices, site: Site) -> L2Norm:
     # With one channel and no eps, every result is 0 or one unit.
     eps = c.pick((0, 1, typical, typical >> 8)) if site.shape[0] > 1 else typical
     out_frac = c.pick((7, 15, 30, c.integer(4, site.limit_bits - 2), site.result_bits - 1))
-    return L2Norm(out_frac=min(out_frac, site.limit_bits - 2), eps=min(eps, l2norm_room(site)))
+    return L2Norm(out_frac=min(out_frac, site.limit_bits - 2), eps=min(eps, max(l2norm_room(site), 0)))
 
 
 BUILDERS: dict[str, Callable[[Choices, Site], Operator]] = {

@@ -17,7 +17,7 @@ from .manifest import Manifest
 from .rows import Graded, row_of
 from .store import Row, write_corpus
 
-DEFAULT_COUNT = 800
+DEFAULT_COUNT = 600
 DEFAULT_COUNT_FOR_A_GRAPH = 8
 SENTENCES = {GIVEN: GIVEN_SENTENCE} | {name: family.sentence for name, family in FAMILIES.items()}
 

@@ -1,20 +1,28 @@
 """Every family, in the order in which a corpus holds them."""
 
+from .acc32 import ACC32
+from .accumulators import ACCUMULATE
 from .checks import CHECK
+from .combinations import COMBINATIONS
+from .declared import DECLARED
 from .exponentials import EXPONENTIAL
 from .family import Family, Plan
-from .geometry import DECLARED, GEOMETRY
+from .geometry import GEOMETRY, HUGE_PAD
 from .intervals import BOUND, INTERVAL
-from .kernels import ACCUMULATE, KERNELS, SIZES
+from .kernels import KERNELS
+from .lanes import LANES
 from .large import LARGE
-from .limits import ACC32, EDGE32, EDGE64, STEP8_Q, WIDTHS
+from .limits import EDGE32, EDGE64, STEP8_Q, WIDTHS
 from .malformed import MALFORMED, TRUNCATED
 from .norms import NORM
 from .open_rules import OPEN_RULES
 from .rounding import PRODUCTS, SHIFTS, TIES
+from .sizes import SIZES
+from .state import STATE
 from .tables import LUT
 from .twins import TWINS
-from .wiring import PAIRS, STATE, WIRING
+from .volumes import VOLUMES
+from .wiring import PAIRS, WIRING
 
 __all__ = ["BOUNDARY_FAMILIES", "FAMILIES", "RANDOM", "Family", "Plan"]
 
@@ -25,8 +33,8 @@ BOUNDARY_FAMILIES = {
     family.name: family
     for family in (
         OPEN_RULES, BOUND, GEOMETRY, EDGE32, CHECK, STEP8_Q, ACC32, EDGE64, WIDTHS, INTERVAL, TIES, SHIFTS, PRODUCTS,
-        KERNELS, ACCUMULATE, SIZES, LUT, EXPONENTIAL, NORM, PAIRS, WIRING, STATE, TWINS, DECLARED, MALFORMED,
-        TRUNCATED, LARGE,
+        KERNELS, ACCUMULATE, COMBINATIONS, SIZES, LANES, VOLUMES, LUT, EXPONENTIAL, NORM, PAIRS, WIRING, STATE, TWINS,
+        DECLARED, MALFORMED, TRUNCATED, HUGE_PAD, LARGE,
     )
 }  # fmt: skip
 FAMILIES = {**BOUNDARY_FAMILIES, RANDOM.name: RANDOM}

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from whgfuzz_oracle.graph import Clamp, Require
 from whgfuzz_oracle.integers import I64, Span, hull
 from whgfuzz_oracle.model import load_parsed
-from whgfuzz_oracle.ops import Conv, Requant
+from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Rq, Sigmoid
 from whgfuzz_oracle.values import Case, one_input
 
 from ..choices import Choices
@@ -15,24 +15,22 @@ from ..equivalences import identity
 from ..inputs import with_value
 from ..numbers import I8, I16, around, inside
 from .family import Family
-from .limits import activation
-from .parts import ALL, SCALING, case_of, noise, on_values, one_node, plain_graph, planes, with_check
+from .parts import ALL, SCALING, activation, case_of, noise, on_values, one_node, plain_graph, planes, with_check
 
 CHECK = Family(
     "check", "Catches a clamp or require that is off by one, skipped, applied late or compared too narrowly."
 )
 
 
-@CHECK.over(ALL, range(2))
-def result_checks(c: Choices, name: str, variant: int) -> Iterator[Case]:
+@CHECK.over(ALL)
+def result_checks(c: Choices, name: str) -> Iterator[Case]:
     """The checks stand exactly at the least and greatest result of one decode."""
     draft, graph = plain_graph(c, name, shape=(2, 2, 2))
     decode = draft.decode(graph)
     lo, hi = hull(load_parsed(graph).outputs(decode)[0].data)
     middle, (least, most) = (lo + hi) // 2, draft.spans[1]
     checks = [Require(lo, hi), Require(lo + 1, hi + 1), Require(lo - 1, hi - 1), Clamp(*hull((lo + 1, hi - 1)))]
-    if variant:
-        checks += [Clamp(middle, middle), Clamp(most + 3, most + 9), Clamp(least - 9, least - 3), Clamp(least, middle)]
+    checks += [Clamp(middle, middle), Clamp(most + 3, most + 9), Clamp(least - 9, least - 3), Clamp(least, middle)]
     for check in checks:
         yield case_of(with_check(graph, 1, check), decode)
 
@@ -55,7 +53,8 @@ def one_stray_value(c: Choices, name: str, tensor: int, kind: type[Require], sha
     return case_of(graph, *strays, good)
 
 
-@CHECK.over(SCALING, (0, 1), (Require, Clamp), (8, 16, 32, 53, 62))
+@CHECK.over(["conv"], (0, 1), (Require, Clamp), (8, 16, 32, 53, 62))
+@CHECK.over(["rq"], [1], (Require, Clamp), (16, 32, 53))
 def stray_in_high_bits(c: Choices, name: str, tensor: int, kind: type[Require], bits: int) -> Iterator[Case]:
     """A narrow or floating comparison would let these values through."""
     base = one_node(identity(name, 1), 1, I64)
@@ -87,3 +86,22 @@ def values_that_no_kernel_reads(c: Choices, name: str, kind: type[Require]) -> I
 def unchecked_input(c: Choices, name: str) -> Case:
     op = identity(name, 1) if name in SCALING else activation(c, name, I64)
     return case_of(one_node(op, 1, None), planes([*I64, -1, 0, 1, (1 << 53) + 1, -(1 << 32)]))
+
+
+_FULL_SWING: dict[str, Operator] = {
+    "conv": Conv(weights=(3,)),
+    "rq": Rq(Requant(multiplier=-3)),
+    "lut16": Lut16(table=(-50, 7, 90), step=15),
+    "sigmoid": Sigmoid(in_frac=4, out_frac=8),
+    "elu": Elu(in_frac=4, alpha=16),
+    "l2norm": L2Norm(out_frac=7),
+}
+
+
+@CHECK.over(ALL, (Require, Clamp), (0, 1))
+def one_short_of_the_interval(c: Choices, name: str, kind: type[Require], end: int) -> Case:
+    """The check is needless but for one value, which one decode attains."""
+    op, span = _FULL_SWING[name], (-32768, 32768)
+    lo, hi = op.bounds(span, 1)["y"]
+    check = kind(lo, hi - 1) if end else kind(lo + 1, hi)
+    return case_of(one_node(op, 1, span, check), planes([span[0]]), planes([span[1]]))

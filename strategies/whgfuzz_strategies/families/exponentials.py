@@ -104,3 +104,14 @@ def every_byte(c: Choices, name: str, span: Span, in_frac: int) -> Case:
     """An 8-bit source is often served from a table."""
     op = Sigmoid(in_frac=in_frac, out_frac=15) if name == "sigmoid" else Elu(in_frac=in_frac, alpha=30000)
     return on_values(op, [*span, *range(span[0] + in_frac, span[1], 4)])
+
+
+@EXPONENTIAL.over(
+    _NAMES, ((I8, 4, 7), (I8, 4, 8), (I16, 8, 8), (I16, 12, 15), (I16, 15, 16), (I32, 16, 16), (I32, 24, 24))
+)
+def usual_formats(c: Choices, name: str, formats: tuple[Span, int, int]) -> Case:
+    """The formats that have kernels of their own, at the whole numbers where those give up and saturate."""
+    span, in_frac, out_frac = formats
+    op = Sigmoid(in_frac=in_frac, out_frac=out_frac) if name == "sigmoid" else Elu(in_frac=in_frac, alpha=1 << in_frac)
+    wholes = [whole << in_frac for whole in (-16, -11, -8, -6, -4, -2, -1, 1, 4, 8, 16)]
+    return on_values(op, inside([*span, -1, 0, 1, *wholes, *c.integers(8, -1 << in_frac, 0)], span), span=span)

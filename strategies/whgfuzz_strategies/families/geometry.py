@@ -8,28 +8,19 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import GraphBuilder, Require
 from whgfuzz_oracle.integers import U32_MAX, Span
-from whgfuzz_oracle.ops import Conv
 from whgfuzz_oracle.values import Case, Decode, one_input
 
 from ..choices import Choices
 from ..inputs import with_value
-from ..numbers import nonzero
 from .family import Family
-from .parts import ALL, case_of, noise, one_node, plain_draft, plain_graph, small_op, with_declared
+from .parts import ALL, along, case_of, noise, one_node, plain_draft, plain_graph, small_op, window, with_declared
 
 GEOMETRY = Family("geometry", "Catches swapped axes, a wrong output extent, and a bad shape that is not refused.")
-DECLARED = Family("declared", "Catches a load that does not carry declared extents to every kernel.", load_file=True)
+HUGE_PAD = Family(
+    "huge_pad", "Catches a window's position computed in 32 bits, with padding far too large to hold in memory."
+)
 
 _SMALL = (-9, 9)
-
-
-def window(c: Choices, kernel: Span, stride: Span = (1, 1), pad: Span = (0, 0), channels: int = 1) -> Conv:
-    weights = nonzero(c, channels * channels * kernel[0] * kernel[1], (-99, 99))
-    return Conv(weights=tuple(weights), out_channels=channels, kernel=kernel, stride=stride, pad=pad)
-
-
-def along(axis: int, value: int, other: int) -> Span:
-    return (other, value) if axis else (value, other)
 
 
 # Kernel, stride, pad and input extent along one axis.
@@ -142,30 +133,8 @@ def which_tensor_is_too_large(c: Choices, name: str, which: str) -> Iterator[Cas
         yield case_of(builder.finish(output, max_elements=most), noise(c, (1, 2, 3)))
 
 
-@DECLARED.over(["conv"], ("both", "h", "w", "only h", "only w"), ((5, 1, 0), (5, 1, 1), (5, 3, 0), (4, 2, 0)))
-def declared_too_small(c: Choices, name: str, axes: str, geometry: tuple[int, int, int]) -> Iterator[Case]:
-    kernel, stride, pad = geometry
-    conv = window(c, (kernel, kernel), (stride, stride), (pad, pad))
-    least = kernel - 2 * pad
-    other = 0 if axes.startswith("only") else 8
-    for extent in least, least - 1:
-        declared = (extent, extent) if axes == "both" else along(axes.endswith("w"), extent, other)
-        yield case_of(one_node(conv, 1, _SMALL, declared=declared), noise(c, (1, least, least)))
-
-
-@DECLARED.over(ALL, (0, 1), ("chain", "unneeded", "second input"))
-def declared_through_a_node(c: Choices, name: str, axis: int, wiring: str) -> Iterator[Case]:
-    first = window(c, (2, 2), stride=(2, 2), pad=(1, 1)) if name == "conv" else None
-    for fits in True, False:
-        # After the strided conv, 4 gives 3 and 3 gives 2.
-        extent = (3 if first is None else 4) - (not fits)
-        draft = plain_draft(c, name, shape=(1, 4, 4))
-        source = draft.add_input((1, 4, 4), Require(*_SMALL)) if wiring == "second input" else 0
-        inner = draft.add(first or small_op(draft, name, source), source)
-        last = draft.add(window(c, along(axis, 3, 1)), inner)
-        graph = with_declared(draft.builder.finish(inner if wiring == "unneeded" else last), *along(axis, extent, 4))
-        yield case_of(graph)
-        if not fits and wiring != "second input":
-            # Undeclared, the same shape is refused at the decode.
-            shapes = along(axis, extent, 2), along(axis, extent + 1, 2)
-            yield case_of(with_declared(graph, 0, 0), *[noise(c, (1, *shape)) for shape in shapes])
+@HUGE_PAD.over(["conv"])
+def windows_far_outside(c: Choices, name: str) -> Case:
+    """Of 3 x 3 outputs only the middle one reads the input, but modulo 2^32 the earlier windows start inside it too."""
+    conv = window(c, (1, 1), stride=(U32_MAX, U32_MAX), pad=(U32_MAX, U32_MAX))
+    return case_of(one_node(conv, 1, _SMALL), noise(c, (1, 2, 2), (1, 9)))

@@ -16,6 +16,7 @@ from ..draft import Draft
 from ..equivalences import identity
 from ..inputs import align, patterned
 from ..numbers import I8, I16, U8, U16, fill, nonzero
+from ..space import PLAIN
 from .family import Family
 from .parts import ALL, ELEMENTWISE, ROUNDINGS, SCALING, case_of, plain_draft, small_op, with_check
 
@@ -82,7 +83,8 @@ def table_extremes(c: Choices, name: str, places: Span, span: Span) -> Iterator[
     return pinned(draft)
 
 
-@INTERVAL.over(["conv"], ((0, 0), (1, 0), (0, 1), (2, 2)), ((-100, 90), (30, 90), (-90, -30)), (1, 2))
+@INTERVAL.over(["conv"], ((0, 0), (1, 0), (0, 1)), ((-100, 90), (30, 90), (-90, -30)), (1, 2))
+@INTERVAL.over(["conv"], [(2, 2)], [(30, 90)], [1])
 def padding_and_signs(c: Choices, name: str, pad: Span, span: Span, groups: int) -> Iterator[Case]:
     draft = plain_draft(c, name, span=span)
     # Each filter has weights of both signs, so each end takes something from both ends of the source.
@@ -121,8 +123,16 @@ def after_a_check(c: Choices, name: str, which: int) -> Iterator[Case]:
     return pinned(draft)
 
 
-@INTERVAL.over(ALL, range(3))
-def random_node(c: Choices, name: str, variant: int) -> Iterator[Case]:
-    draft = plain_draft(c, name, span=(I8, I16, (-(1 << 40) - 1, (1 << 54) + 1))[variant], bits=64)
+@INTERVAL.over(ALL, (I16, (-(1 << 40) - 1, (1 << 54) + 1)))
+def random_node(c: Choices, name: str, span: Span) -> Iterator[Case]:
+    draft = plain_draft(c, name, span=span, bits=64)
     draft.add(small_op(draft, name, inner=False), 0)
+    return pinned(draft)
+
+
+@INTERVAL.over(SCALING, (None, Clamp(-100, 90), Clamp(*I64)))
+def input_without_a_require(c: Choices, name: str, check: Check | None) -> Iterator[Case]:
+    """Halving leaves room past both ends, and the top of i64 rounds unlike its neighbour."""
+    draft = Draft(c, PLAIN, limit_bits=64)
+    draft.add(identity(name, 1, Requant(shift=1, rounding=1)), draft.add_input((1, 1, 1), check))
     return pinned(draft)

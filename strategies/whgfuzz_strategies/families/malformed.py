@@ -88,6 +88,13 @@ def empty_lists(c: Choices, name: str) -> Iterator[Case]:
     yield Case(encode(replace(graph, inputs=())))
 
 
+@MALFORMED.over(["conv"], (0, 1))
+def in_a_node_that_no_output_needs(c: Choices, name: str, spare: int) -> Case:
+    data = encode(replace(_two_of_everything(name), outputs=(3 - spare,)))
+    # The rounding mode, after the node's record and conv's nine fields.
+    return _put(data, outline(data).nodes[spare] + 16 + 36, 1, 3)
+
+
 @MALFORMED.over(["conv"], (False, True))
 def records(c: Choices, name: str, last: bool) -> Iterator[Case]:
     """Every constant byte of the only record of each kind, and some of the last of several."""
@@ -103,7 +110,7 @@ def records(c: Choices, name: str, last: bool) -> Iterator[Case]:
     for offset, values in (0, (0, 7, 0x81, 255)), (1, (0, 2)), (2, (0, 2)), (3, (1, 0x80)):
         yield from (_put(data, at.nodes[-1] + offset, 1, value) for value in values)
     # Without a check, lo and hi must be 0 in every byte.
-    for lo, hi in (0, 1), (-1, 0), (1, 1), (-9, 9), (0, 1 << 32), (I64[0], 0):
+    for lo, hi in (0, 1), (0, -1), (1, 0), (-1, 0), (1, 1), (-1, -1), (-9, 9), (0, 1 << 32), (I64[0], 0):
         yield Case(data[: at.tensors[-1] + 8] + struct.pack("<qq", lo, hi) + data[at.tensors[-1] + 24 :])
 
 
@@ -119,16 +126,17 @@ def ids_out_of_range(c: Choices, name: str, offset: int) -> Iterator[Case]:
     """Just past the last tensor, and ids whose low bits are valid."""
     graph = _base(name)
     node, result = graph.nodes[0], offset + (offset > 2)
-    for changed in (
-        replace(graph, inputs=(Input(0), Input(offset))),
+    changed = [
         replace(graph, inputs=(Input(offset),)),
         replace(graph, outputs=(result,)),
-        replace(graph, outputs=(1, offset)),
         replace(graph, nodes=(replace(node, source=offset),)),
-        replace(graph, nodes=(node, replace(node, result=result))),
         replace(graph, nodes=(replace(node, result=result),)),
-    ):
-        yield Case(encode(changed))
+    ]
+    if offset == len(graph.tensors):
+        # As extra records, these leave no tensor undefined, which a parser might notice in place of the id.
+        changed += [replace(graph, inputs=(Input(0), Input(offset))), replace(graph, outputs=(1, offset))]
+        changed.append(replace(graph, nodes=(node, replace(node, result=result))))
+    return (Case(encode(wrong)) for wrong in changed)
 
 
 @MALFORMED.over(("conv", "rq", "sigmoid"))

@@ -53,6 +53,12 @@ def roots_from_eps(c: Choices, name: str, bits: int, short: int) -> Case:
     return on_values(op, [root - 1, 1 - root, root, root - 2, 1])
 
 
+@NORM.over(["l2norm"], (0, 9))
+def nothing_but_zeros(c: Choices, name: str, eps: int) -> Iterator[Case]:
+    for span in I8, (0, 0):
+        yield on_values(L2Norm(out_frac=15, eps=eps), [0, 0], [0, 0], span=span)
+
+
 @NORM.over(["l2norm"], range(63))
 def quotient_ties(c: Choices, name: str, out_frac: int) -> Case:
     """With n = k * 2^(out_frac + 1), each odd multiple of k is a tie. A second channel makes up the norm."""
@@ -61,13 +67,14 @@ def quotient_ties(c: Choices, name: str, out_frac: int) -> Case:
         unit = c.integer(1, min(1 << 61 - out_frac, 1 << c.pick((2, 20))))
         norm = unit << out_frac + 1
         for tie in unit, unit * (2 * c.integer(0, (1 << out_frac) - 1) + 1):
-            for value in tie, -tie, tie - 1, -tie - 1:
+            for value in (tie, -tie, tie - 1) if tie > unit else (-tie, -tie - 1):
                 rest = norm * norm - value * value
                 positions.append([value, isqrt(rest - 1) + 1 if rest else 0])
     return _at_positions(L2Norm(out_frac=out_frac), positions)
 
 
 @NORM.over(["l2norm"], (I8, U8, I16, U16, I32, (0, U32_MAX), (-(1 << 40), 1 << 40)), (1, 2, 5, 12))
+@NORM.over(["l2norm"], (I8, I16), [67])
 def extreme_squares(c: Choices, name: str, span: Span, channels: int) -> Case:
     positions = [[span[0]] * channels, [span[1]] * channels, [*[0] * (channels - 1), max(span, key=abs)]]
     return _at_positions(L2Norm(out_frac=c.pick((15, 30, 30, 62))), positions)

@@ -17,8 +17,7 @@ from ..inputs import with_value
 from ..numbers import I8, I16
 from ..rewriting import renumbered
 from .family import Family
-from .geometry import window
-from .parts import ROUNDINGS, case_of, noise, on_values, one_node, planes
+from .parts import ROUNDINGS, case_of, noise, on_values, one_node, planes, window
 from .reach import reach
 
 OPEN_RULES = Family("open_rule", "Shows which of this project's readings of the format an implementation shares.")
@@ -123,8 +122,10 @@ def stage_limits(c: Choices, rule: str) -> Iterator[Case]:
     for quantity, target in ("acc", I32[1] + 1), ("acc+pre", I32[1] + 1), ("acc", I64[1] + 1), ("acc+pre", I64[1] + 1):
         yield from reach(c, "conv", quantity, target, (0, 1))
     yield from reach(c, "conv", "y-clamped", I64[1] + 1, (0, 1))
-    for value in 1 << 30, 1 << 62:
-        yield on_values(Conv(weights=(4, -4)), [value, value + 1], [value + 1, value])
+    # Partial sums outgrow the sum only on a source without 0, so these two must lean on `pad-interval` as well.
+    # The require settles the second one's profile, which would otherwise hang on `acc32-keys`.
+    for value, check in (1 << 30, None), (1 << 62, Require(-4, 4)):
+        yield on_values(Conv(weights=(4, -4)), [value, value + 1], [value + 1, value], check=check)
 
 
 @OPEN_RULES.over(["acc32-keys"])

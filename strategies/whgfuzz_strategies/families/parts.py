@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Graph, GraphBuilder, Require
-from whgfuzz_oracle.integers import I32, I64, Shape, Span, hull, within
-from whgfuzz_oracle.ops import Conv, Operator, Requant
+from whgfuzz_oracle.integers import I32, I64, Shape, Span, clip, hull, magnitude, within
+from whgfuzz_oracle.model import load_parsed
+from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Sigmoid
 from whgfuzz_oracle.rules import ATTESTED_EXTENT
 from whgfuzz_oracle.values import OPERATOR_NAMES, Case, Decode, one_input
 
 from ..choices import Choices
 from ..draft import Draft
 from ..equivalences import identity
-from ..numbers import I8, I16, MACHINE_RANGES
+from ..numbers import I8, I16, MACHINE_RANGES, nonzero, of_bits
 from ..space import PLAIN
 
 ALL = OPERATOR_NAMES
@@ -25,6 +26,7 @@ ELEMENTWISE = OPERATOR_NAMES[1:]
 ACTIVATIONS = OPERATOR_NAMES[2:]
 ROUNDINGS = (0, 1, 2)
 SIGNS = (1, -1)
+SENSITIVE_VALUES = (-128, -37, -6, -1, 2, 7, 45, 127, -20000, 30000)
 
 
 def one_node(
@@ -90,8 +92,8 @@ def small_op(draft: Draft, name: str, source: int = 0, *, inner: bool = True) ->
     return replace(op, step=13, table=table[:: len(table) // 8]) if len(table) > 9 else op
 
 
-def plain_graph(c: Choices, name: str, **options: Span | Shape) -> tuple[Draft, Graph]:
-    draft = plain_draft(c, name, **options)  # type: ignore[arg-type]
+def plain_graph(c: Choices, name: str, *, span: Span | None = None, shape: Shape | None = None) -> tuple[Draft, Graph]:
+    draft = plain_draft(c, name, span=span, shape=shape)
     draft.add(small_op(draft, name), 0)
     return draft, draft.builder.finish()
 
@@ -111,3 +113,82 @@ def noise(c: Choices, shape: Sequence[int], span: Span = (-9, 9)) -> Decode:
     for extent in shape:
         size *= extent
     return one_input(shape, c.integers(size, *span))
+
+
+def distinct_channels(c: Choices, channels: int, *, everything: bool = False) -> Requant:
+    """A different parameter in every channel, and every bit of the accumulator still shows."""
+    parameters = {
+        "multiplier": tuple(c.integers(channels, 4, 99)),
+        "shift": tuple(c.integers(channels, 0, 2)),
+        c.pick(("pre", "post")): tuple(c.integers(channels, -999, 999)),
+    }
+    if not everything:
+        name = c.pick(list(parameters))
+        parameters = {name: parameters[name]}
+    return replace(Requant(rounding=c.pick(ROUNDINGS)), **parameters)
+
+
+def filled(c: Choices, conv: Conv, shape: Shape, span: Span, weight_span: Span = I8) -> Case:
+    """Gives the conv weights and an input in which no term is 0."""
+    count = conv.out_channels * shape[0] // conv.groups * conv.kernel[0] * conv.kernel[1]
+    conv = replace(conv, weights=tuple(nonzero(c, count, weight_span)))
+    return case_of(one_node(conv, shape[0], span), one_input(shape, nonzero(c, shape[0] * shape[1] * shape[2], span)))
+
+
+def activation(c: Choices, name: str, span: Span) -> Operator:
+    """A node that keeps the ends of the span apart from their neighbours, and within acc32 if the span is."""
+    in_frac = clip(magnitude(span).bit_length() - c.integer(0, 2), (0, 62))
+    if name == "lut16":
+        return Lut16(table=tuple(c.integers(5, *I32)), step=14, rounding=c.pick(ROUNDINGS))
+    if name == "sigmoid":
+        return Sigmoid(in_frac=in_frac, out_frac=30)
+    if name == "elu":
+        return Elu(in_frac=in_frac, alpha=of_bits(c, 31))
+    return L2Norm(out_frac=30, eps=min(magnitude(span) ** 2, I32[1]))
+
+
+def window(c: Choices, kernel: Span, stride: Span = (1, 1), pad: Span = (0, 0), channels: int = 1) -> Conv:
+    weights = nonzero(c, channels * channels * kernel[0] * kernel[1], (-99, 99))
+    return Conv(weights=tuple(weights), out_channels=channels, kernel=kernel, stride=stride, pad=pad)
+
+
+def along(axis: int, value: int, other: int) -> Span:
+    return (other, value) if axis else (value, other)
+
+
+def variants(op: Operator) -> Iterator[Operator]:
+    """The same node with one parameter changed."""
+    for field in op.__struct_fields__:
+        value = getattr(op, field)
+        if field in ("weights", "table"):
+            for at in len(value) // 2, len(value) - 1:
+                yield replace(op, **{field: (*value[:at], value[at] ^ 64, *value[at + 1 :])})
+        elif field in ("stride", "pad"):
+            yield replace(op, **{field: (value[0], value[1] + 1)})
+        elif field in ("in_frac", "out_frac", "alpha", "eps", "rounding"):
+            yield replace(op, **{field: value // 2 if value else 1 if field == "rounding" else 999})
+        elif isinstance(value, Requant):
+            for change in {"rounding": 0}, {"shift": 3}, {"multiplier": 5}, {"post": (3,)}:
+                yield replace(op, requant=replace(value, **change))
+
+
+def sensitive(name: str) -> Operator:
+    """A node of one channel in which every parameter shows on `SENSITIVE_VALUES`."""
+    return {
+        "lut16": Lut16(table=(-900, 101, 4000), step=15, rounding=1),
+        "sigmoid": Sigmoid(in_frac=4, out_frac=12),
+        "elu": Elu(in_frac=4, alpha=1000),
+        "l2norm": L2Norm(out_frac=12, eps=4000),
+    }.get(name) or identity(name, 1, Requant(multiplier=3, shift=2, rounding=1, post=(2,)))
+
+
+def values_at(graph: Graph, decode: Decode, tensor: int) -> list[int]:
+    values: list[int] = load_parsed(graph).values(decode)[tensor].ravel().tolist()
+    return values
+
+
+def chain(c: Choices, *names: str) -> Draft:
+    draft = plain_draft(c, names[0], shape=(2, 2, 2))
+    for source, name in enumerate(names):
+        draft.add(small_op(draft, name, source), source)
+    return draft

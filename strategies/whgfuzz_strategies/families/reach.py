@@ -17,6 +17,12 @@ from .parts import ROUNDINGS, on_values
 # Stages are computed, so they can pass i64. "sum" is acc with no bias, and "y-clamped" is y under a clamp.
 STAGES = ("sum", "acc", "acc+pre", "q", "y", "y-clamped")
 FIELDS = ("input", "weight", "multiplier", "pre", "post", "clamp", "clamped")
+# Where the channel at the limit stands: its index, and the number of channels.
+PLACES = ((0, 1), (0, 2), (1, 3), (2, 3))
+
+
+def both_sides(span: Span) -> tuple[int, ...]:
+    return span[0] - 1, span[0], span[1], span[1] + 1
 
 
 class Channel(Struct, frozen=True, kw_only=True):
@@ -39,7 +45,8 @@ def _up_to(end: int) -> Span:
 def _dot_product(c: Choices, target: int) -> tuple[Span, tuple[int, ...]]:
     """Over [-1, hi], positive weights bring multiples of hi and one negative weight brings the rest."""
     size = abs(target)
-    hi = max(min(c.pick((127, 32767, 1 << 30)), (1 << size.bit_length() // 2) - 1), (size >> 20) // 2 + 2)
+    # A large hi keeps the weights narrow. Past the target's root, the far end of the sum would outgrow the target.
+    hi = min(max(c.pick((127, 32767, 1 << 30)), (size >> 21) + 2), (1 << (size.bit_length() - 1) // 2) - 1)
     whole, rest = divmod(size, hi)
     first = c.integer(whole // 3, whole // 2)
     weights = [first, whole - first, -rest]
@@ -100,9 +107,10 @@ def solve_for(c: Choices, name: str, quantity: str, target: int) -> Channel:
 
 
 def storable(name: str, quantity: str, target: int) -> bool:
-    if name == "rq" and quantity == "weight":
+    # An rq has no weights, and its sum is its input.
+    if name == "rq" and quantity in ("weight", "sum"):
         return False
-    stored = quantity in FIELDS or (name == "rq" and quantity in ("sum", "acc"))
+    stored = quantity in FIELDS or (name == "rq" and quantity == "acc")
     return not stored or within((target, target), I64)
 
 

@@ -27,7 +27,13 @@ def _bias(c: Choices, channels: int) -> tuple[int, ...] | None:
     return tuple([2 * value + 1 for value in c.integers(channels, -9, 9)]) if c.chance(0.3) else None
 
 
-@TIES.over(SCALING, ROUNDINGS, range(1, 127))
+def _ties_of(shift: int) -> list[int]:
+    half = 1 << shift - 1
+    return inside([*around(half, -half), 3 * half, -3 * half], I64)
+
+
+@TIES.over(["conv"], ROUNDINGS, range(1, 127))
+@TIES.over(["rq"], ROUNDINGS, (1, 2, 31, 32, 33, 62, 63, 64, 65, *range(121, 127)))
 def tie_at_shift(c: Choices, name: str, rounding: int, shift: int) -> Case:
     """The tie's power of two is split between the multiplier and the input."""
     narrow = shift <= 61 and (shift + rounding + (name == "rq")) % 3 > 0
@@ -43,6 +49,16 @@ def tie_at_shift(c: Choices, name: str, rounding: int, shift: int) -> Case:
     values = inside(around(unit, -unit, 3 * unit, -3 * unit), signed(bits + 1))
     post = _bias(c, 1)
     return requantised(c, name, Requant(multiplier=multiplier, shift=shift, rounding=rounding, post=post), values)
+
+
+@TIES.over(["rq"], ROUNDINGS, range(1, 121, 6))
+def ties_at_six_shifts(c: Choices, name: str, rounding: int, first: int) -> Case:
+    """One channel for each shift. The multiplier holds most of the tie's power of two, which keeps inputs short."""
+    power = min(first - 1, 22 if first < 44 else 60)
+    multiplier = either_sign(c, (of_bits(c, min(62 - power, 8)) | 1) << power)
+    shifts = tuple(range(first, first + 6))
+    channels = [_ties_of(shift - power) for shift in shifts]
+    return requantised(c, name, Requant(multiplier=multiplier, shift=shifts, rounding=rounding), *channels)
 
 
 @TIES.over(SCALING, ROUNDINGS)
@@ -61,21 +77,22 @@ def _factors_near_power(exponent: int, above: bool) -> tuple[int, int]:
     return (1 << half) - middle + constant << odd, (1 << half) + middle + constant
 
 
-@TIES.over(SCALING, ROUNDINGS, range(6, 125, 3))
+@TIES.over(["conv"], [1], range(6, 125, 6))
+@TIES.over(["conv"], [2], range(9, 125, 6))
+@TIES.over(["rq"], [1], range(9, 125, 6))
+@TIES.over(["rq"], [2], range(6, 125, 6))
+@TIES.over(SCALING, [0], (30, 63, 96))
 def lowest_bits_break_the_tie(c: Choices, name: str, rounding: int, first: int) -> Case:
+    """Floor turns at a whole number, where the other modes turn at a half."""
     shifts = [shift for shift in range(first, min(first + 3, 127)) for _ in "ab"]
-    factors = [_factors_near_power(shift - 1, index % 2 == 1) for index, shift in enumerate(shifts)]
+    factors = [_factors_near_power(shift - bool(rounding), index % 2 == 1) for index, shift in enumerate(shifts)]
     channels = [inside([value, -value, 3 * value, -3 * value], I64) for value, _ in factors]
     requant = Requant(multiplier=tuple([factor for _, factor in factors]), shift=tuple(shifts), rounding=rounding)
     return requantised(c, name, requant, *channels)
 
 
-def _ties_of(shift: int) -> list[int]:
-    half = 1 << shift - 1
-    return inside([*around(half, -half), 3 * half, -3 * half], I64)
-
-
-@TIES.over(SCALING, ROUNDINGS, range(1, 65, 4))
+@TIES.over(["conv"], (1, 2), range(1, 65, 4))
+@TIES.over(["rq"], (1, 2), (1, 29, 61))
 def ties_with_no_multiplier(c: Choices, name: str, rounding: int, first: int) -> Case:
     shifts = tuple(range(first, first + 4))
     return requantised(c, name, Requant(shift=shifts, rounding=rounding, post=_bias(c, 4)), *map(_ties_of, shifts))
@@ -114,7 +131,8 @@ def shift_of_zero(c: Choices, name: str, rounding: int, multiplier: int | None) 
         yield requantised(c, name, Requant(multiplier=multiplier, shift=(1, 0, 2), rounding=rounding), *[values] * 3)
 
 
-@SHIFTS.over(SCALING, ROUNDINGS, (8, 16, 31, 32, 33, 40, 63, 64, 65, 96, 127), (False, True))
+@SHIFTS.over(["conv"], ROUNDINGS, (8, 16, 31, 32, 33, 40, 63, 64, 65, 96, 127), (False, True))
+@SHIFTS.over(["rq"], ROUNDINGS, (16, 32, 40, 63, 64, 127), (False, True))
 def small_value_and_long_shift(c: Choices, name: str, rounding: int, shift: int, scaled: bool) -> Case:
     span = c.pick((I8, I16) if scaled else (I8, I16, I32))
     multiplier = of_bits(c, c.pick((7, 15))) if scaled else None
@@ -122,8 +140,8 @@ def small_value_and_long_shift(c: Choices, name: str, rounding: int, shift: int,
     return requantised(c, name, Requant(multiplier=multiplier, shift=shift, rounding=rounding), values)
 
 
-@PRODUCTS.over(SCALING, ROUNDINGS, [(32, shift) for shift in (0, 1, 31, 32, 62, 63)], (0, 1))
-@PRODUCTS.over(SCALING, ROUNDINGS, [(64, shift) for shift in (63, 64, 65, 125, 126, 127)], (0, 1))
+@PRODUCTS.over(SCALING, ROUNDINGS, ((32, 0), (32, 31), (32, 63), (64, 63), (64, 64), (64, 127)), (0, 1))
+@PRODUCTS.over(["conv"], ROUNDINGS, ((32, 1), (32, 32), (32, 62), (64, 65), (64, 125), (64, 126)), (0, 1))
 def extreme_factors(c: Choices, name: str, rounding: int, widths: tuple[int, int], end: int) -> Case:
     bits, shift = widths
     lo, hi = signed(bits)

@@ -8,13 +8,19 @@ from whgfuzz_oracle.ops.lut16 import DOMAIN, table_length
 from whgfuzz_oracle.values import Case
 
 from ..choices import Choices
-from ..numbers import I16, around, inside
+from ..numbers import I8, I16, U8, around, inside
 from .family import Family
 from .parts import ROUNDINGS, on_values
 
 LUT = Family("lut", "Catches a table lookup that slips at either end, overflows between entries or rounds wrongly.")
 
 _ENDS = around(*DOMAIN)
+# Odd rises and falls, from odd and even entries of both signs.
+_ODD_RISES = (0, 1, 4, 3, 0, -3, -4, -1, -2, 3)
+
+
+def _middles(step: int, segments: int) -> list[int]:
+    return [-32768 + (index << step) + (1 << step) // 2 for index in range(segments)]
 
 
 @LUT.over(["lut16"], range(17))
@@ -22,16 +28,24 @@ def each_step(c: Choices, name: str, step: int) -> Case:
     size = 1 << step
     table = c.integers(table_length(step), *I16)
     values = [*_ENDS, 32768 - size, 32768 - size // 2, -32768 + size, -1, 0, 1, *c.integers(12, *DOMAIN)]
-    rounding = 2 if step == 0 else c.pick((1, 2))
+    if len(table) > len(_ODD_RISES) + 1:
+        # Short segments mean long tables, too long to repeat for the sake of their ties.
+        table[1 : len(_ODD_RISES) + 1] = _ODD_RISES
+        values += _middles(step, len(_ODD_RISES))[1:]
+    rounding = 2 - step % 2
     return on_values(Lut16(table=tuple(table), step=step, rounding=rounding), values)
 
 
+@LUT.over(["lut16"], [8], (I8, U8), [2])
 @LUT.over(["lut16"], (16, 13, 9), (I16, DOMAIN, (0, 65535), I32, I64), (2, 4))
 def source_ranges(c: Choices, name: str, step: int, span: Span, entry_bytes: int) -> Case:
     table = c.integers(table_length(step), *(I16 if entry_bytes == 2 else I32))
     # Far values whose low bits look as if they were inside the table.
     far = [sign * (1 << bits) + 5 for bits in (16, 32) for sign in (1, -1)]
-    values = inside([*_ENDS, *span, span[1] - 32767, *far, 0, *c.integers(3, *DOMAIN)], span)
+    values = inside(
+        [*_ENDS, *span, span[1] - 32767, *far, 0, *c.integers(3, max(span[0], DOMAIN[0]), min(span[1], DOMAIN[1]))],
+        span,
+    )
     return on_values(Lut16(table=tuple(table), step=step, rounding=c.pick(ROUNDINGS)), values, span=span)
 
 
@@ -45,11 +59,9 @@ def extreme_entries(c: Choices, name: str, entry: int, rounding: int) -> Case:
 
 
 @LUT.over(["lut16"], range(8, 17), ROUNDINGS)
-@LUT.over(["lut16"], (5, 6, 7), (1, 2))
+@LUT.over(["lut16"], [7], (1, 2))
 def interpolation_ties(c: Choices, name: str, step: int, rounding: int) -> Case:
-    """Odd rises and falls, from odd and even entries of both signs, read at and beside each segment's middle."""
-    pattern = [0, 1, 4, 3, 0, -3, -4, -1, -2, 3, -2]
     offset = c.integer(0, 9) if step >= 13 else 0
-    table = [pattern[(index + offset) % 10] for index in range(table_length(step))]
-    middles = [-32768 + (index << step) + (1 << step - 1) for index in range(min(len(table) - 1, 10))]
+    table = [_ODD_RISES[(index + offset) % 10] for index in range(table_length(step))]
+    middles = _middles(step, min(len(table) - 1, 10))
     return on_values(Lut16(table=tuple(table), step=step, rounding=rounding), around(*middles))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Check, Clamp, GraphBuilder, Require
+from whgfuzz_oracle.integers import hull
 from whgfuzz_oracle.ops import Conv, Operator, Requant, Rq
-from whgfuzz_oracle.values import Case
+from whgfuzz_oracle.values import Case, Decode
 
 from ..choices import Choices
 from ..equivalences import (
@@ -19,12 +20,26 @@ from ..equivalences import (
     make_dense,
     split_requantisation,
 )
-from ..numbers import I8, nonzero
+from ..numbers import I8, I16, nonzero
 from ..rewriting import Program, Rewrite
 from .family import Family
-from .geometry import window
-from .kernels import distinct_channels
-from .parts import ALL, ROUNDINGS, SCALING, case_of, noise, plain_draft, plain_graph, planes, small_op
+from .parts import (
+    ACTIVATIONS,
+    ALL,
+    ROUNDINGS,
+    SCALING,
+    SENSITIVE_VALUES,
+    case_of,
+    distinct_channels,
+    noise,
+    plain_draft,
+    plain_graph,
+    planes,
+    sensitive,
+    small_op,
+    variants,
+    window,
+)
 
 TWINS = Family("twin", "Catches an optimiser that tells equivalent graphs apart, or fuses or merges nodes that differ.")
 
@@ -79,15 +94,17 @@ def dense(c: Choices, name: str, grouping: tuple[int, int, int], kernel: int) ->
     return _with_rewrites(_program(builder, c, (groups * depth, 2, 2)), make_dense)
 
 
-def _chained(first: Operator, second: Operator, check: Check | None = None) -> Case:
+def _chained(
+    first: Operator, second: Operator, check: Check | None = None, values: Sequence[int] = (*range(-7, 7), *I8)
+) -> Case:
     builder = GraphBuilder()
-    builder.node(second, builder.node(first, builder.input(1, check=Require(*I8)), check=check))
-    return case_of(builder.finish(), planes([*range(-11, 11), *I8]))
+    builder.node(second, builder.node(first, builder.input(1, check=Require(*hull(values))), check=check))
+    return case_of(builder.finish(), planes(values))
 
 
 @TWINS.over(SCALING, SCALING, ROUNDINGS)
 def unsafe_to_fuse(c: Choices, first: str, second: str, rounding: int) -> Iterator[Case]:
-    """Merging the two scalings into one would round once where the graph rounds twice, or move a bias across a shift."""
+    """One merged scaling would round once where the graph rounds twice, or move a bias across a shift."""
     halve = Requant(multiplier=3, shift=1, rounding=rounding)
     for before, after in (
         (halve, Requant(multiplier=5, shift=2, rounding=rounding)),
@@ -105,7 +122,7 @@ def unsafe_to_fuse(c: Choices, first: str, second: str, rounding: int) -> Iterat
 @TWINS.over(ALL, SCALING)
 def almost_an_identity(c: Choices, name: str, scaling: str) -> Iterator[Case]:
     draft = plain_draft(c, name, span=I8, shape=(1, 3, 8))
-    op = small_op(draft, name)
+    op = window(c, (1, 2)) if name == "conv" else small_op(draft, name)
     yield _chained(identity(scaling, 1), op, Clamp(-5, 5))
     yield _chained(op, identity(scaling, 1, Requant(post=(1,))))
     if scaling == "conv":
@@ -114,29 +131,43 @@ def almost_an_identity(c: Choices, name: str, scaling: str) -> Iterator[Case]:
         yield _chained(replace(identity(scaling, 1, Requant(post=(2,))), pad=(1, 0), stride=(1, 2)), op)
 
 
-def _variants(op: Operator) -> Iterator[Operator]:
-    """The same node with one parameter changed."""
-    for field in op.__struct_fields__:
-        value = getattr(op, field)
-        if field in ("weights", "table"):
-            yield replace(op, **{field: (*value[:-1], value[-1] ^ 64)})
-        elif field in ("stride", "pad"):
-            yield replace(op, **{field: (value[0], value[1] + 1)})
-        elif field in ("in_frac", "out_frac", "alpha", "eps", "rounding"):
-            yield replace(op, **{field: value // 2 if value else 1 if field == "rounding" else 999})
-        elif isinstance(value, Requant):
-            for change in {"rounding": 0}, {"shift": 3}, {"multiplier": 5}, {"post": (1, 3)}:
-                yield replace(op, requant=replace(value, **change))
+@TWINS.over(ALL)
+def almost_duplicates(c: Choices, name: str) -> Case:
+    op, builder = sensitive(name), GraphBuilder()
+    source, other = (builder.input(1, check=Require(*I16)) for _ in range(2))
+    results = [builder.node(variant, source) for variant in (op, *variants(op))]
+    results += [builder.node(op, source, check=Clamp(3, 4)), builder.node(op, other)]
+    decode = Decode(planes(SENSITIVE_VALUES).inputs + planes(SENSITIVE_VALUES[::-1]).inputs)
+    return case_of(builder.finish(*results), decode)
+
+
+# Scalings simple enough to fold into a neighbour's in_frac, out_frac, alpha, table or weights.
+_FOLDABLE = (
+    Requant(shift=2), Requant(shift=1, rounding=1), Requant(multiplier=4), Requant(multiplier=-1), Requant(post=(9,)),
+)  # fmt: skip
+
+
+@TWINS.over(("conv", *ACTIVATIONS), ["rq"], _FOLDABLE)
+@TWINS.over(ACTIVATIONS, ["conv"], _FOLDABLE[:1])
+def almost_foldable(c: Choices, name: str, scaling: str, requant: Requant) -> Iterator[Case]:
+    op, scale = sensitive(name), identity(scaling, 1, requant)
+    for first, second in (scale, op), (op, scale):
+        yield _chained(first, second, values=SENSITIVE_VALUES)
 
 
 @TWINS.over(ALL)
-def almost_duplicates(c: Choices, name: str) -> Case:
-    draft = plain_draft(c, name, shape=(2, 1, 4))
-    op = small_op(draft, name)
-    if name in SCALING:
-        op = identity(name, 2, Requant(multiplier=3, shift=2, rounding=1, post=(1, 2)))
-    lo, hi = draft.result_span(op, 0)
-    other = draft.add_input((2, 1, 4), Require(*draft.spans[0]))
-    results = [draft.add(variant, 0) for variant in (op, *_variants(op))]
-    results += [draft.add(op, 0, Clamp((lo + hi) // 2, (lo + hi) // 2 + 1)), draft.add(op, other)]
-    return draft.case(*results)
+def applied_twice(c: Choices, name: str) -> Case:
+    """No operator is idempotent, although l2norm nearly is."""
+    return _chained(sensitive(name), sensitive(name), values=SENSITIVE_VALUES)
+
+
+@TWINS.over(["conv"], ["rq"], ALL[1:], (False, True))
+def usual_layer(c: Choices, first: str, second: str, name: str, inner_outputs: bool) -> Case:
+    """The three nodes that runtimes most often run as one, each with a clamp that bites."""
+    builder = GraphBuilder()
+    conv = Conv(weights=(3, 5), kernel=(1, 2), pad=(0, 1), requant=Requant(shift=1, rounding=1))
+    summed = builder.node(conv, builder.input(1, check=Require(*I8)), check=Clamp(-200, 300))
+    scaled = builder.node(sensitive(second), summed, check=Clamp(*I8))
+    result = builder.node(sensitive(name), scaled)
+    graph = builder.finish(*([result, summed, scaled] if inner_outputs else []))
+    return case_of(graph, planes([-128, -128, 127, 127, *c.integers(12, -30, 30)]))

@@ -1,4 +1,4 @@
-"""Graphs of several nodes, and several decodes on one graph."""
+"""Graphs of several nodes."""
 
 from __future__ import annotations
 
@@ -6,45 +6,30 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.graph import Clamp, Graph, GraphBuilder, Require
+from whgfuzz_oracle.graph import Clamp, GraphBuilder, Require
 from whgfuzz_oracle.integers import I32, I64, hull
-from whgfuzz_oracle.model import load_parsed
 from whgfuzz_oracle.ops import Requant
 from whgfuzz_oracle.values import Case, Decode, Tensor
 
 from ..choices import Choices, shuffled
-from ..draft import Draft
 from ..equivalences import identity
-from ..inputs import patterned, with_value
+from ..inputs import with_value
 from ..numbers import I8
 from ..rewriting import renumbered
 from .family import Family
-from .parts import ALL, SCALING, case_of, noise, plain_draft, plain_graph, small_op, with_check
+from .parts import ALL, SCALING, case_of, chain, noise, plain_draft, plain_graph, small_op, values_at, with_check
 
 PAIRS = Family("pair", "Catches a fusion of two operators that skips a rounding or a check, or loses the inner tensor.")
 WIRING = Family("wiring", "Catches a runtime that overwrites a live tensor, drops an unneeded node or muddles ids.")
-STATE = Family("state", "Catches a decode, refused or not, that leaves something behind for the next.")
-
-
-def _values(graph: Graph, decode: Decode, tensor: int) -> list[int]:
-    values: list[int] = load_parsed(graph).values(decode)[tensor].ravel().tolist()
-    return values
-
-
-def _chain(c: Choices, *names: str) -> Draft:
-    draft = plain_draft(c, names[0], shape=(2, 2, 2))
-    for source, name in enumerate(names):
-        draft.add(small_op(draft, name, source), source)
-    return draft
 
 
 @PAIRS.over(ALL, ALL)
 def ordered_pair(c: Choices, first: str, second: str) -> Iterator[Case]:
     """Plain, with the inner tensor as an output, and with a clamp and a require that bite on it."""
-    draft = _chain(c, first, second)
+    draft = chain(c, first, second)
     graph = draft.builder.finish()
     decode = draft.decode(graph)
-    inner = sorted(_values(graph, decode, 1))
+    inner = sorted(values_at(graph, decode, 1))
     yield case_of(graph, decode, draft.decode(graph))
     yield case_of(replace(graph, outputs=c.pick(((1, 2), (2, 1)))), decode)
     yield case_of(with_check(graph, 1, Clamp(inner[len(inner) // 4], inner[-1 - len(inner) // 4])), decode)
@@ -72,7 +57,7 @@ def unneeded_node(c: Choices, name: str) -> Iterator[Case]:
     spare = 1 if first else 2
     graph = draft.builder.finish(3 - spare)
     decode = draft.decode(graph)
-    (lo, hi), most = hull(_values(graph, decode, spare)), draft.spans[spare][1]
+    (lo, hi), most = hull(values_at(graph, decode, spare)), draft.spans[spare][1]
     for check in None, Require(lo, hi), Require(lo + 1, I64[1]), Require(most + 1, I64[1]), Clamp(1 << 31, 1 << 32):
         yield case_of(with_check(graph, spare, check), decode)
 
@@ -88,7 +73,8 @@ def overflow_in_one_node(c: Choices, name: str, at: int, multiplier: int) -> Ite
     yield case_of(builder.finish(at if at == 2 else 3), noise(c, (1, 1, 2)))
 
 
-@WIRING.over(ALL, (False, True))
+@WIRING.over(ALL, [False])
+@WIRING.over(SCALING, [True])
 def several_inputs(c: Choices, name: str, alike: bool) -> Iterator[Case]:
     draft = plain_draft(c, name, shape=(2, 1, 2))
     second = draft.add_input((2, 1, 2) if alike else (1, 3, 2), Require(-50, 60), (0, 0) if alike else (3, 2))
@@ -111,12 +97,13 @@ def several_inputs(c: Choices, name: str, alike: bool) -> Iterator[Case]:
 def ids_out_of_order(c: Choices, name: str) -> Iterator[Case]:
     draft, graph = plain_graph(c, name)
     yield case_of(renumbered(graph, (1, 0)), draft.decode(graph))
-    draft = _chain(c, name, "conv", name)
+    draft = chain(c, name, "conv", name)
     graph = draft.builder.finish(3, 1, 2)
     yield case_of(renumbered(graph, (3, 2, 1, 0)), draft.decode(graph))
 
 
-@WIRING.over(SCALING, ("chain", "fan", "inputs"), (9, 17, 33, 65))
+@WIRING.over(["conv"], ("chain", "fan", "inputs"), (9, 33))
+@WIRING.over(["rq"], ("chain", "fan", "inputs"), (17, 65))
 @WIRING.over(["rq"], ("chain", "inputs"), [257])
 def many_records(c: Choices, name: str, layout: str, count: int) -> Case:
     builder = GraphBuilder()
@@ -133,57 +120,5 @@ def many_records(c: Choices, name: str, layout: str, count: int) -> Case:
 @WIRING.over(ALL)
 def diamond_of_lifetimes(c: Choices, name: str) -> Case:
     """An early tensor is read again after several others have come and gone."""
-    draft = _chain(c, name, "conv", name, "conv")
+    draft = chain(c, name, "conv", name, "conv")
     return draft.case(4, draft.add(small_op(draft, name, 1), 1), draft.add(small_op(draft, name, 0), 0))
-
-
-@STATE.over(ALL, (1, 2))
-def sequences(c: Choices, name: str, nodes: int) -> Iterator[Case]:
-    draft = _chain(c, *[name] * nodes)
-    graph = draft.builder.finish()
-
-    def of(height: int, width: int) -> Decode:
-        return patterned(c, graph, [(2, height, width)], "uniform")
-
-    first, flat = of(2, 2), of(2, 3)
-    turned = Decode((Tensor((2, 3, 2), flat.inputs[0].data),))
-    almost = with_value(first, 0, 7, ~first.inputs[0].data[7] % 100)
-    yield case_of(graph, first, of(2, 2), first, first, almost)
-    yield case_of(graph, of(3, 4), first, flat, turned, of(4, 4))
-    yield case_of(graph, first, with_value(first, 0, 7, 1 << 20), of(2, 2), noise(c, (1, 2, 2)), first)
-    # A refusal that comes only after the work is done.
-    candidates = sorted((of(2, 2) for _ in range(4)), key=lambda decode: max(_values(graph, decode, 1)))
-    guarded = with_check(graph, 1, Require(I64[0], max(_values(graph, candidates[0], 1))))
-    yield case_of(guarded, candidates[-1], candidates[0], candidates[-1], candidates[0])
-
-
-@STATE.over(["conv"], (0, 1))
-def scratch_under_padding(c: Choices, name: str, axis: int) -> Case:
-    """A padded buffer that is kept between decodes holds old values where the new border lies."""
-    draft = plain_draft(c, name, shape=(1, 4, 4))
-    draft.add(replace(identity(name, 1), weights=tuple(range(1, 10)), kernel=(3, 3), pad=(1, 1)), 0)
-    shapes = ((4, 4), (2, 4) if axis else (4, 2), (1, 1), (4, 4))
-    return case_of(draft.builder.finish(), *[noise(c, (1, *shape), (1, 99)) for shape in shapes])
-
-
-@STATE.over(SCALING, (18, 260))
-def many_decodes(c: Choices, name: str, count: int) -> Case:
-    draft = plain_draft(c, name, shape=(1, 1, 1))
-    draft.add(identity(name, 1, Requant(multiplier=3, pre=(1,))), 0)
-    return draft.case(decodes=count if name == "conv" else min(count, 34))
-
-
-@STATE.over(ALL)
-def lookalike_graphs(c: Choices, name: str) -> Iterator[Case]:
-    """Consecutive graphs of one length that differ in a single parameter, for caches keyed by too little."""
-    draft, graph = plain_graph(c, name)
-    decode, node = draft.decode(graph), graph.nodes[0]
-    changes = {"conv": "weights", "lut16": "table", "sigmoid": "out_frac", "elu": "in_frac", "l2norm": "out_frac"}
-    yield case_of(graph, decode)
-    if name == "rq":
-        for bias in 1, 2:
-            yield case_of(replace(graph, nodes=(replace(node, op=identity(name, 2, Requant(post=(0, bias)))),)), decode)
-        return
-    value = getattr(node.op, changes[name])
-    changed = value[::-1] if isinstance(value, tuple) else abs(value - 1)
-    yield case_of(replace(graph, nodes=(replace(node, op=replace(node.op, **{changes[name]: changed})),)), decode)

@@ -1,0 +1,82 @@
+"""Several decodes on one graph, and graphs that follow one another."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import Clamp, Require
+from whgfuzz_oracle.integers import I64
+from whgfuzz_oracle.ops import Requant
+from whgfuzz_oracle.values import Case, Decode, Tensor
+
+from ..choices import Choices
+from ..equivalences import identity
+from ..inputs import patterned, with_value
+from ..numbers import I16
+from .family import Family
+from .parts import (
+    ALL,
+    SCALING,
+    SENSITIVE_VALUES,
+    case_of,
+    chain,
+    noise,
+    on_values,
+    plain_draft,
+    sensitive,
+    values_at,
+    variants,
+    with_check,
+)
+
+STATE = Family("state", "Catches a decode, refused or not, that leaves something behind for the next.")
+
+
+@STATE.over(ALL, (1, 2))
+def sequences(c: Choices, name: str, nodes: int) -> Iterator[Case]:
+    draft = chain(c, *[name] * nodes)
+    graph = draft.builder.finish()
+
+    def of(height: int, width: int) -> Decode:
+        return patterned(c, graph, [(2, height, width)], "uniform")
+
+    first, flat = of(2, 2), of(2, 3)
+    turned = Decode((Tensor((2, 3, 2), flat.inputs[0].data),))
+    # The same values in another order, for a memo keyed by their sum.
+    reordered = Decode((Tensor((2, 2, 2), first.inputs[0].data[::-1]),))
+    almost = with_value(first, 0, 7, ~first.inputs[0].data[7] % 100)
+    yield case_of(graph, first, of(2, 2), first, first, almost, reordered)
+    yield case_of(graph, of(3, 4), first, flat, turned, of(4, 4))
+    yield case_of(graph, first, with_value(first, 0, 7, 1 << 20), of(2, 2), noise(c, (1, 2, 2)), first)
+    # A refusal that comes only after the work is done.
+    candidates = sorted((of(2, 2) for _ in range(4)), key=lambda decode: max(values_at(graph, decode, 1)))
+    guarded = with_check(graph, 1, Require(I64[0], max(values_at(graph, candidates[0], 1))))
+    yield case_of(guarded, candidates[-1], candidates[0], candidates[-1], candidates[0])
+
+
+@STATE.over(["conv"], (0, 1))
+def scratch_under_padding(c: Choices, name: str, axis: int) -> Case:
+    """A padded buffer that is kept between decodes holds old values where the new border lies."""
+    draft = plain_draft(c, name, shape=(1, 4, 4))
+    draft.add(replace(identity(name, 1), weights=tuple(range(1, 10)), kernel=(3, 3), pad=(1, 1)), 0)
+    shapes = ((4, 4), (2, 4) if axis else (4, 2), (1, 1), (4, 4))
+    return case_of(draft.builder.finish(), *[noise(c, (1, *shape), (1, 99)) for shape in shapes])
+
+
+@STATE.over(SCALING, (18, 260))
+def many_decodes(c: Choices, name: str, count: int) -> Case:
+    draft = plain_draft(c, name, shape=(1, 1, 1))
+    draft.add(identity(name, 1, Requant(multiplier=3, pre=(1,))), 0)
+    return draft.case(decodes=count if name == "conv" else min(count, 34))
+
+
+@STATE.over(ALL)
+def lookalike_graphs(c: Choices, name: str) -> Iterator[Case]:
+    """Consecutive graphs of one length that differ in a single parameter, for caches keyed by too little."""
+    op = sensitive(name)
+    for variant in op, *variants(op):
+        yield on_values(variant, SENSITIVE_VALUES, span=I16)
+    for limit in 3, 4:
+        yield on_values(op, SENSITIVE_VALUES, span=I16, check=Clamp(-limit, limit))
