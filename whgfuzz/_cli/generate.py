@@ -17,7 +17,7 @@ from .._errors import InputError
 from .._executors import open_executor
 from .._files.graphs import read_raw_graph
 from .._files.vectors import read_vectors
-from .._report.terminal import corpus_summary, progress
+from .._report.terminal import corpus_summary, live_status, progress
 from .._scope import Scope
 from . import options
 
@@ -36,6 +36,15 @@ def _given_graph(path: Path, limits: Limits) -> bytes:
     return data
 
 
+def _fill(path: Path, output: Path, recipe: Recipe, count: int, jobs: int, scheduler: str | None) -> None:
+    from .._score.fill import fill
+    from .._score.summary import say_filled
+
+    with open_executor(jobs, scheduler) as executor, live_status() as status:
+        filled = fill(path, output, recipe, count, executor, status)
+    say_filled(path, output, filled)
+
+
 @click.command("generate", epilog=f"Families: {', '.join(FAMILIES)}. All but large are written by default.")
 @options.output_folder_option
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same bytes.")
@@ -46,6 +55,7 @@ def _given_graph(path: Path, limits: Limits) -> bytes:
     help=f"Random vectors, on top of the boundary families.  [default: {DEFAULT_COUNT}]",
 )
 @click.option("--graph", type=options.FILE, help="Write decodes for this graph (raw bytes, hex or a vector).")
+@click.option("--fill", type=options.PATH, help="Write only vectors that add to the score of this corpus.")
 @options.scope_options
 @options.engine_option
 @options.jobs_option
@@ -57,6 +67,7 @@ def command(
     seed: int,
     count: int | None,
     graph: Path | None,
+    fill: Path | None,
     scope: Scope,
     engine: str,
     jobs: int,
@@ -68,6 +79,12 @@ def command(
     recipe = Recipe(seed=seed, scope=scope, engine=engine, limits=limits)
     if count is None:
         count = DEFAULT_COUNT_FOR_A_GRAPH if graph else DEFAULT_COUNT
+    if fill is not None:
+        if graph or shard:
+            why = "--graph: it chooses among all graphs" if graph else "--shard: it chooses from the whole corpus"
+            raise click.UsageError(f"--fill cannot be used with {why}")
+        _fill(fill, output, recipe, count, jobs, scheduler)
+        return
     data = _given_graph(graph, limits) if graph else None
     with open_executor(jobs, scheduler) as executor:
         manifest = generate(

@@ -7,13 +7,19 @@ from functools import cache
 from itertools import takewhile
 
 from whgfuzz_oracle.layout import outline
-from whgfuzz_oracle.values import Answer, Case
+from whgfuzz_oracle.values import OK, Answer, Case
 
 from .._executors import Executor
 from .._faults import CATALOGUE, Crash, Hang, Runtime, plant
+from .._faults.analysis import Analysis
+from .._faults.model import Graph
+from .._faults.parser import Parser
+from .._faults.registry import CLASSES
 from .._files import fields
 from .._vector import Vector, answer_in, case_in
 from .survey import chunks
+
+_LOAD_STEPS = {*vars(Parser), *vars(Analysis), "check_declared_extents", "declared_extents", "carry_extent"}
 
 
 def _answers_wrongly(runtime: Runtime, case: Case, expected: Answer) -> bool:
@@ -34,16 +40,40 @@ def _runtime_with(fault: str) -> Runtime:
     return plant([fault])
 
 
+@cache
+def _acts_only_at_load(fault: str) -> bool:
+    own_classes = [cls for cls in CLASSES[fault].__mro__ if cls not in Runtime.__mro__]
+    steps = {name for cls in own_classes for name in vars(cls) if not name.startswith("__") and hasattr(Runtime, name)}
+    return steps <= _LOAD_STEPS
+
+
+def _loaded(runtime: Runtime, blob: bytes) -> Graph | None:
+    try:
+        return runtime.graph if runtime.answer(Case(blob)).load == OK else None
+    except (Crash, Hang):
+        return None
+
+
+def _faults_exposed(vector: Vector, faults: Iterable[str]) -> Iterator[str]:
+    case, expected, operators = case_in(vector), answer_in(vector), outline(vector.graph).operators
+    correct_graph = cache(lambda: _loaded(Runtime(), case.graph))
+    for name in faults:
+        ops, runtime = CATALOGUE[name].ops, _runtime_with(name)
+        if ops and ops.isdisjoint(operators):
+            continue
+        # Decodes are most of the work, and a load that came out right leaves them nothing to get wrong.
+        if case.decodes and _acts_only_at_load(name) and _loaded(runtime, case.graph) == correct_graph():
+            continue
+        if _exposes(runtime, case, expected):
+            yield name
+
+
 def _try_chunk(lines: list[tuple[int, bytes]], needed: dict[str, int]) -> list[tuple[int, str]]:
     found = []
     for place, line in lines:
-        vector = fields.vector(line)
-        case, expected, operators = case_in(vector), answer_in(vector), outline(vector.graph).operators
-        for name, count in needed.items():
-            ops = CATALOGUE[name].ops
-            if count and (not ops or not ops.isdisjoint(operators)) and _exposes(_runtime_with(name), case, expected):
-                found.append((place, name))
-                needed[name] -= 1
+        for name in _faults_exposed(fields.vector(line), [name for name, count in needed.items() if count]):
+            found.append((place, name))
+            needed[name] -= 1
     return found
 
 

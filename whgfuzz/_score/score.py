@@ -21,10 +21,7 @@ from .exposure import exposures, exposures_in_sequence, split_by_history
 from .obligations import OBLIGATIONS
 from .report import FaultResult, ObligationResult, ScoreReport
 from .spool import open_spool
-from .survey import Rejected, survey
-
-# `verify` lists them all.
-MOST_REJECTIONS = 20
+from .survey import Tally, survey
 
 Status = Callable[[str], None]
 
@@ -47,31 +44,22 @@ def score(
     obligations, faults = obligations_in(scope), faults_in(scope)
     unmet, met_by = set(obligations), dict[str, str]()
     families, rules = Counter[str](), Counter[str]()
-    vectors = filtered = rejected = 0
-    rejections: list[str] = []
+    tally = Tally()
     # Vectors that are first to meet an obligation differ most from each other, so they expose most faults early.
     promising: dict[int, None] = {}
     with open_spool() as spool:
-        for result in survey(paths, scope, limits, executor, unmet):
-            if result is None:
-                filtered += 1
-            elif isinstance(result, Rejected):
-                rejected += 1
-                if rejected <= MOST_REJECTIONS:
-                    rejections.append(result.description)
-            else:
-                place = spool.add(result.line)
-                vectors += 1
-                families[family_in(result.id)] += 1
-                rules.update(result.rules)
-                if new := result.met & unmet:
-                    met_by |= dict.fromkeys(new, result.id)
-                    unmet -= new
-                    promising[place] = None
-                status(f"{plural(vectors, 'vector')} read, {plural(len(met_by), 'obligation')} met")
+        for vector in tally.confirmed(survey(paths, scope, limits, executor, unmet)):
+            place = spool.add(vector.line)
+            families[family_in(vector.id)] += 1
+            rules.update(vector.rules)
+            if new := vector.met & unmet:
+                met_by |= dict.fromkeys(new, vector.id)
+                unmet -= new
+                promising[place] = None
+            status(f"{plural(tally.vectors, 'vector')} read, {plural(len(met_by), 'obligation')} met")
         alone, with_history = split_by_history(faults)
         exposed_at = exposures_in_sequence(spool.vectors(), with_history)
-        lines = chain(spool.at(promising), (keyed for keyed in spool if keyed[0] not in promising))
+        lines = chain(spool.at(promising), (keyed for keyed in spool.interleaved() if keyed[0] not in promising))
         for place, name in exposures(lines, alone, executor):
             exposed_at[name] = place
             status(f"{len(exposed_at)} of {plural(len(faults), 'fault')} exposed")
@@ -80,7 +68,7 @@ def score(
         format_version=FORMAT_VERSION,
         tool_version=__version__,
         paths=[printable(str(path)) for path in paths],
-        vectors=vectors,
+        vectors=tally.vectors,
         obligations=[
             ObligationResult(
                 name=each.name,
@@ -97,7 +85,7 @@ def score(
         ],
         families=dict(sorted(families.items())),
         rules={rule: rules[rule] for rule in RULES if rule in rules},
-        filtered=filtered,
-        rejected=rejected,
-        rejections=rejections,
+        filtered=tally.filtered,
+        rejected=tally.rejected,
+        rejections=tally.rejections,
     )

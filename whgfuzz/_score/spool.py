@@ -5,10 +5,14 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import BinaryIO
 
 from .._files import fields
 from .._vector import Vector
+
+# A prime, so that it does not keep step with a family that cycles through its cases.
+_STRIDE = 13
 
 
 class Spool:
@@ -36,6 +40,11 @@ class Spool:
 
     def vectors(self) -> Iterator[tuple[int, Vector]]:
         return ((place, fields.vector(line)) for place, line in self)
+
+    def interleaved(self) -> Iterator[tuple[int, bytes]]:
+        """Every line once. Neighbours are alike, so a search that takes them far apart ends sooner."""
+        for start in range(_STRIDE):
+            yield from islice(self, start, None, _STRIDE)
 
     def __iter__(self) -> Iterator[tuple[int, bytes]]:
         place = 0

@@ -27,6 +27,8 @@ T = TypeVar("T")
 
 # About a tenth of a second of work: long beside the cost of scheduling it.
 _CHUNK_BYTES = 1 << 17
+# `verify` lists them all.
+_MOST_REJECTIONS = 20
 
 
 class Confirmed(Struct, gc=False):
@@ -42,6 +44,27 @@ class Rejected(Struct, gc=False):
     """A vector whose stored expectations are wrong."""
 
     description: str
+
+
+class Tally(Struct):
+    """How many vectors of each sort a survey has given."""
+
+    vectors: int = 0
+    filtered: int = 0
+    rejected: int = 0
+    rejections: list[str] = []
+
+    def confirmed(self, results: Iterable[Confirmed | Rejected | None]) -> Iterator[Confirmed]:
+        for result in results:
+            if result is None:
+                self.filtered += 1
+            elif isinstance(result, Rejected):
+                self.rejected += 1
+                if self.rejected <= _MOST_REJECTIONS:
+                    self.rejections.append(result.description)
+            else:
+                self.vectors += 1
+                yield result
 
 
 def chunks(lines: Iterable[tuple[T, bytes]]) -> Iterator[list[tuple[T, bytes]]]:

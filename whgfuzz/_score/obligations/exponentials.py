@@ -49,9 +49,8 @@ def _from_decay(op: Sigmoid | Elu, x: int, decayed: int) -> int:
     return upper if x >= 0 else (1 << op.out_frac) - upper
 
 
-def _mistakes(op: Sigmoid | Elu, x: int) -> dict[str, tuple[int, ...]]:
+def _mistakes(op: Sigmoid | Elu, x: int, y: int) -> dict[str, tuple[int, ...]]:
     """Each case that x is, with the results that a mistake there would give."""
-    y = op.at(x)
     cases = {f"boundary/x={x}": abs(x) <= 1}
     if isinstance(op, Sigmoid):
         cases |= {f"parameters/out-frac-{op.out_frac}": op.out_frac in (0, 30), "boundary/tie": x == op.out_frac == 0}
@@ -84,8 +83,8 @@ def _mistakes(op: Sigmoid | Elu, x: int) -> dict[str, tuple[int, ...]]:
 def find(evidence: Evidence) -> None:
     for trace, node, op in evidence.runs(Sigmoid, Elu):
         assert isinstance(op, Sigmoid | Elu)
-        for index, x in enumerate(trace.values[node.source].ravel().tolist()):
-            y = trace.produced[node.result].item(index)
-            for case, wrong in _mistakes(op, x).items():
-                if any(value != y for value in wrong):
-                    evidence.claim(f"{op.name}/{case}", trace.shows, node.result, index, *wrong)
+        results = trace.produced[node.result].ravel().tolist()
+        for index, (x, y) in enumerate(zip(trace.values[node.source].ravel().tolist(), results)):
+            for case, wrong in _mistakes(op, x, y).items():
+                if evidence.wants(name := f"{op.name}/{case}") and any(value != y for value in wrong):
+                    evidence.claim(name, trace.shows, node.result, index, *wrong)

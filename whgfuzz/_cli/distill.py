@@ -1,0 +1,56 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+import msgspec
+
+from whgfuzz_oracle.values import Limits
+
+from .._errors import InputError
+from .._executors import open_executor
+from .._report.terminal import corpus_summary, live_status, say
+from .._scope import Scope
+from .._score.distill import check_apart, distill
+from .._score.score import faults_in, obligations_in
+from .._score.summary import say_rejections, say_shares
+from .._score.survey import Tally
+from .._text import plural
+from . import options
+
+
+@click.command("distill")
+@options.paths_argument
+@options.output_folder_option
+@options.scope_options
+@options.jobs_option
+@options.limit_options
+def command(paths: tuple[Path, ...], output: Path, scope: Scope, jobs: int, limits: Limits) -> None:
+    """Write a small subset of the vectors that meets the same obligations and exposes the same faults."""
+    check_apart(paths, output)
+    tally = Tally()
+    with open_executor(jobs) as executor, live_status() as status:
+        subset = distill(
+            paths,
+            output,
+            scope,
+            limits,
+            executor,
+            obligations=obligations_in(scope),
+            faults=faults_in(scope),
+            seed=None,
+            options={"distill": True, **msgspec.to_builtins(scope)},
+            tally=tally,
+            status=status,
+        )
+    say_rejections(tally.rejections, tally.rejected)
+    if subset is None:
+        counted = tally.vectors or tally.rejected
+        why = "no vector meets an obligation or exposes a fault" if counted else "no vector passes these filters"
+        raise InputError(f"{why}, so nothing was written")
+    corpus_summary(output, subset.manifest)
+    say(f"Kept {subset.report.vectors:,} of {plural(tally.vectors, 'vector')}")
+    say_shares(subset.report)
+    for fault in subset.report.faults:
+        if fault.exposed_by is not None and fault.name not in subset.faults:
+            say(f"The subset also exposes {fault.name}, because its vectors have new neighbours")

@@ -1,0 +1,52 @@
+"""`whgfuzz generate --fill`."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from .._corpus.batches import Recipe
+from .._corpus.generate import generate, plan_batches, recorded_options
+from .._executors import Executor
+from .distill import Subset, check_apart, distill
+from .report import ScoreReport
+from .score import Status, quiet, score
+from .survey import Tally
+
+
+class Filled(Struct):
+    """`before` is the given corpus's score, and `subset` is None when nothing was written."""
+
+    before: ScoreReport
+    subset: Subset | None
+
+
+def fill(path: Path, folder: Path, recipe: Recipe, count: int, executor: Executor, status: Status = quiet) -> Filled:
+    check_apart([path], folder)
+    # Filters that cannot be used are an error even when nothing is lacking.
+    plan_batches(recipe, count)
+    # --family says what to generate. The given corpus has families of its own, and all of them count.
+    before = score([path], replace(recipe.scope, families=()), recipe.limits, executor, status)
+    if not before.unmet and not before.unexposed:
+        return Filled(before, None)
+    with tempfile.TemporaryDirectory(prefix="whgfuzz-") as temporary:
+        full = Path(temporary)
+        status("Generating")
+        generate(full, recipe, count, executor)
+        subset = distill(
+            [full],
+            folder,
+            recipe.scope,
+            recipe.limits,
+            executor,
+            obligations=[each.name for each in before.unmet],
+            faults=[each.name for each in before.unexposed],
+            seed=int(recipe.seed),
+            options=recorded_options(recipe, count) | {"fill": True},
+            tally=Tally(),
+            status=status,
+        )
+    return Filled(before, subset)
