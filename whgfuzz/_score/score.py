@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
-from itertools import chain
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 from whgfuzz_oracle.rules import RULES
@@ -20,8 +20,10 @@ from .._version import __version__
 from .exposure import exposures, exposures_in_sequence, split_by_history
 from .obligations import OBLIGATIONS
 from .report import FaultResult, ObligationResult, ScoreReport
-from .spool import open_spool
+from .spool import Spool, open_spool
 from .survey import Tally, survey
+
+_LENGTH_TIERS = 0, 1 << 11, 1 << 16, float("inf")
 
 Status = Callable[[str], None]
 
@@ -38,6 +40,18 @@ def faults_in(scope: Scope) -> list[str]:
     return [name for name, fault in CATALOGUE.items() if not (scope.ops and fault.ops) or fault.ops & set(scope.ops)]
 
 
+def _search_order(spool: Spool, promising: dict[int, int]) -> Iterator[tuple[int, bytes]]:
+    """Every vector once, so that most faults are exposed before the costly ones come.
+
+    `promising` gives the length of each vector that was first to meet an obligation. Those differ most.
+    """
+    yield from spool.at(sorted(promising, key=promising.__getitem__))
+    for shortest, longest in pairwise(_LENGTH_TIERS):
+        for place, line in spool.interleaved():
+            if shortest <= len(line) < longest and place not in promising:
+                yield place, line
+
+
 def score(
     paths: Sequence[Path], scope: Scope, limits: Limits, executor: Executor, status: Status = quiet
 ) -> ScoreReport:
@@ -45,8 +59,7 @@ def score(
     unmet, met_by = set(obligations), dict[str, str]()
     families, rules = Counter[str](), Counter[str]()
     tally = Tally()
-    # Vectors that are first to meet an obligation differ most from each other, so they expose most faults early.
-    promising: dict[int, None] = {}
+    promising: dict[int, int] = {}
     with open_spool() as spool:
         for vector in tally.confirmed(survey(paths, scope, limits, executor, unmet)):
             place = spool.add(vector.line)
@@ -55,12 +68,11 @@ def score(
             if new := vector.met & unmet:
                 met_by |= dict.fromkeys(new, vector.id)
                 unmet -= new
-                promising[place] = None
+                promising[place] = len(vector.line)
             status(f"{plural(tally.vectors, 'vector')} read, {plural(len(met_by), 'obligation')} met")
         alone, with_history = split_by_history(faults)
         exposed_at = exposures_in_sequence(spool.vectors(), with_history)
-        lines = chain(spool.at(promising), (keyed for keyed in spool.interleaved() if keyed[0] not in promising))
-        for place, name in exposures(lines, alone, executor):
+        for place, name in exposures(_search_order(spool, promising), alone, executor):
             exposed_at[name] = place
             status(f"{len(exposed_at)} of {plural(len(faults), 'fault')} exposed")
         exposed_by = {name: spool.vector(place).id for name, place in exposed_at.items()}
