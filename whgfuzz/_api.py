@@ -29,7 +29,7 @@ TensorLike: TypeAlias = Tensor | ArrayLike
 def exact_tensor(value: Any) -> Tensor:
     """Takes any integers as they are. Raises TypeError for a float, which would otherwise be rounded."""
     if isinstance(value, Tensor):
-        shape, items = tuple(map(operator.index, value.shape)), value.data
+        shape, items = tuple(map(operator.index, value.shape)), list(value.data)
     else:
         array = value if isinstance(value, np.ndarray) else np.array(value, dtype=object)
         shape, items = array.shape, array.ravel().tolist()

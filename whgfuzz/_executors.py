@@ -37,6 +37,9 @@ class Executor(AbstractContextManager["Executor"]):
         while started:
             yield started.popleft()()
 
+    def abort(self) -> None:
+        """Ends the tasks that are still running."""
+
     def __exit__(self, *details: object) -> None:
         pass
 
@@ -91,14 +94,17 @@ class ProcessExecutor(Executor):
         except BrokenExecutor:
             raise _WORKER_DIED from None
 
-    def __exit__(self, *details: object) -> None:
-        if details[0] is None:
-            self._pool.shutdown(cancel_futures=True)
-            return
-        for worker in self._workers:
+    def abort(self) -> None:
+        workers, self._workers = self._workers, set()
+        for worker in workers:
             worker.kill()
-        # With this end closed too, the pool's own thread stops waiting for the rest of a reply.
-        self._pool._result_queue._writer.close()  # type: ignore[attr-defined]
+        if workers:
+            # With this end closed too, the pool's own thread stops waiting for the rest of a reply.
+            self._pool._result_queue._writer.close()  # type: ignore[attr-defined]
+
+    def __exit__(self, *details: object) -> None:
+        if details[0] is not None:
+            self.abort()
         self._pool.shutdown(cancel_futures=True)
 
 

@@ -113,7 +113,7 @@ def _line_blamed(text: str, message: str) -> int:
 
 
 def config_text(scope: Scope) -> bytes:
-    settings = {"ops": scope.ops or None, "profile": scope.profile, "skip_rules": scope.skip_rules}
+    settings: dict[str, object] = {"ops": scope.ops or None, "profile": scope.profile, "skip_rules": scope.skip_rules}
     if scope.grade != PROVISIONAL:
         settings["grade"] = scope.grade
     lines = [b"# Pass this file to any whgfuzz command with --config.", b"format_version = %d" % FORMAT_VERSION]

@@ -30,7 +30,7 @@ def _affordable(model: LoadedGraph, shapes: Sequence[Shape], decodes: int, limit
 
 
 def _usable_shapes(model: LoadedGraph, wanted: list[Shape], limits: Limits) -> list[Shape]:
-    """Falls back on the smallest shapes, and raises LimitExceeded before any data is drawn if even they are too large."""
+    """Falls back on the smallest shapes. If even they are too large, raises LimitExceeded before drawing data."""
     if _affordable(model, wanted, 1, limits):
         return wanted
     smallest = smallest_shapes(model.graph)

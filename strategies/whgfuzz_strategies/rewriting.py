@@ -83,7 +83,7 @@ class Editor:
         self.outputs = list(dict.fromkeys(new if tensor == old else tensor for tensor in self.outputs))
 
     def finish(self) -> Program:
-        """Drops what is no longer needed, puts each node after its source, and numbers tensors in that order."""
+        """Drops what is no longer needed, puts each node after its source, and closes the gaps in the ids."""
         needed: set[int] = set()
         for tensor in (*self.outputs, *self.spare):
             while tensor not in needed:
@@ -107,7 +107,7 @@ class Editor:
             Decode((*[feed[t] for t in inputs if t in feed], *decode.inputs[len(self.graph.inputs) :]), decode.scalars)
             for decode, feed in zip(self.decodes, self.feeds)
         ]
-        return Program(renumbered(graph, inputs + results), tuple(decodes))
+        return Program(renumbered(graph, sorted(needed)), tuple(decodes))
 
 
 # Called with the program and the matched nodes; yields one editor for each replacement that it offers.

@@ -35,9 +35,13 @@ def _add_to_junit(junit: JUnit, run: Run, updating: bool, entry: Entry, verdict:
         result = ("failure", "known-failure", "a known failure now passes") if known and not updating else ()
         junit.add(entry.family, entry.id, *result)
     elif verdict.outcome == SKIP or known:
-        junit.add(entry.family, entry.id, "skipped", verdict.outcome, "known failure: " * verdict.failed + verdict.detail)
+        junit.add(
+            entry.family, entry.id, "skipped", verdict.outcome, "known failure: " * verdict.failed + verdict.detail
+        )
     else:
-        text = f"grade: {grade_of(entry.rules)}\nopen rules: {', '.join(entry.rules) or 'none'}\n{log_text(verdict.log)}"
+        text = (
+            f"grade: {grade_of(entry.rules)}\nopen rules: {', '.join(entry.rules) or 'none'}\n{log_text(verdict.log)}"
+        )
         junit.add(entry.family, entry.id, "failure", verdict.outcome, verdict.detail, text)
 
 

@@ -7,7 +7,14 @@ import click
 from whgfuzz_oracle.values import Limits
 
 from .._scope import Scope
-from .._targets.serve import Answering, ImplementationFailed, faulty_answering, oracle_answering, python_answering, serve
+from .._targets.serve import (
+    Answering,
+    ImplementationFailed,
+    faulty_answering,
+    oracle_answering,
+    python_answering,
+    serve,
+)
 from . import options
 
 
@@ -17,7 +24,9 @@ from . import options
 @click.option("--list-faults", is_flag=True, help="List the catalogue and exit.")
 @options.config_option
 @options.limit_options
-def command(implementation: str | None, faults: tuple[str, ...], list_faults: bool, scope: Scope, limits: Limits) -> None:
+def command(
+    implementation: str | None, faults: tuple[str, ...], list_faults: bool, scope: Scope, limits: Limits
+) -> None:
     """Answer requests on standard input: as the oracle, with planted faults, or with a Python implementation."""
     if list_faults:
         from .._faults import CATALOGUE
@@ -26,7 +35,9 @@ def command(implementation: str | None, faults: tuple[str, ...], list_faults: bo
         table(["fault", "kind", "mistake"], [(fault.name, fault.kind, fault.sentence) for fault in CATALOGUE.values()])
         return
     if implementation and faults:
-        raise click.UsageError("--fault plants a bug in the built-in implementation, so it cannot go with MODULE:FUNCTION")
+        raise click.UsageError(
+            "--fault plants a bug in the built-in implementation, so it cannot go with MODULE:FUNCTION"
+        )
 
     def answering() -> Answering:
         if implementation:

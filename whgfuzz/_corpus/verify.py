@@ -55,7 +55,8 @@ def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: 
         return
     difference = first_difference(solution.answer, answer_in(vector))
     detail = difference.detail if difference else "profiles: expected both for a refused graph, got one"
-    text = f"{path}:{number}: {printable(vector.id)}: {detail.replace('expected', 'computed').replace(', got', ', stored')}"
+    detail = detail.replace("expected", "computed").replace(", got", ", stored")
+    text = f"{path}:{number}: {printable(vector.id)}: {detail}"
     if solution.load_refusal:
         text += f" ({solution.load_refusal})"
     if rules := open_rules(solution):

@@ -32,7 +32,9 @@ class JUnit(AbstractContextManager["JUnit"]):
         attributes = f'name="{self._suite}" {counts} skipped="{self._counts["skipped"]}" time="{seconds:.3f}"'
         self._cases.seek(0)
         with atomic_writer(self._path) as stream:
-            stream.write(f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {counts}><testsuite {attributes}>\n'.encode())
+            stream.write(
+                f'<?xml version="1.0" encoding="utf-8"?>\n<testsuites {counts}><testsuite {attributes}>\n'.encode()
+            )
             shutil.copyfileobj(self._cases, stream)
             stream.write(b"</testsuite></testsuites>\n")
 

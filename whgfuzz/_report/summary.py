@@ -71,7 +71,9 @@ def open_rules_note(report: Report, failing: Sequence[Failure | Finding]) -> str
     rows = {rule: report.by_rule.get(rule, {}) for rule in rules}
     ranked = sorted(rules, key=lambda rule: -failed_in(rows[rule]) / max(sum(rows[rule].values()), 1))
     noun = "failure" if report.kind == "run" else "finding"
-    share = f"Every {noun} leans" if len(leaning) == len(failing) else f"{len(leaning):,} of {len(failing):,} {noun}s lean"
+    share = (
+        f"Every {noun} leans" if len(leaning) == len(failing) else f"{len(leaning):,} of {len(failing):,} {noun}s lean"
+    )
     return (
         f"{share} on open rules ({', '.join(ranked[:6])}{', ...' * (len(ranked) > 6)}), so the target may follow "
         f"another reading of them.\nTo see which it shares: whgfuzz probe -- {report.command}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Iterator
 from functools import cache
+from itertools import product
 
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.layout import FIXED_BYTES, HEADER, INPUT, NODE, OUTPUT, TENSOR, outline
@@ -56,6 +57,16 @@ def crop_extents(trial: Trial, difference: Difference | None) -> Iterator[Case]:
         for axis in range(first_axis, min(len(shape), 5)):
             for run in subranges(shape[axis]):
                 yield _replacing(case, {key: cropped(inputs[key], axis, run) for key in keys})
+    if len(case.decodes) > 1:
+        # Shapes that differ keep differing the same way when each extent is replaced by its rank among them.
+        ranks = {
+            extent: rank for rank, extent in enumerate(sorted({e for t in inputs.values() for e in t.shape[1:]}), 1)
+        }
+        ranked = dict(inputs)
+        for key, axis in product(inputs, (1, 2)):
+            if len(inputs[key].shape) == 3 and 0 not in ranks:
+                ranked[key] = cropped(ranked[key], axis, range(ranks[inputs[key].shape[axis]]))
+        yield _replacing(case, ranked)
     for index, decode in enumerate(case.decodes):
         for scalars in ((), (0,)) if decode.scalars else ():
             yield Case(case.graph, (*case.decodes[:index], Decode(decode.inputs, scalars), *case.decodes[index + 1 :]))
@@ -66,9 +77,14 @@ def lower_inputs(trial: Trial, difference: Difference | None) -> Iterator[Case]:
         data = tensor.data
         options = [(0,) * len(data), *[tuple([value >> bits for value in data]) for bits in (32, 8, 1)]]
         for piece in descent(len(data))[:5]:
-            options += [(*data[:at], *[0] * len(data[at : at + piece]), *data[at + piece :]) for at in range(0, len(data), piece)]
+            options += [
+                (*data[:at], *[0] * len(data[at : at + piece]), *data[at + piece :])
+                for at in range(0, len(data), piece)
+            ]
         if len(data) <= 8:
-            options += [(*data[:at], less, *data[at + 1 :]) for at in range(len(data)) for less in nearer_zero(data[at])]
+            options += [
+                (*data[:at], less, *data[at + 1 :]) for at in range(len(data)) for less in nearer_zero(data[at])
+            ]
         yield from (_replacing(trial.case, {key: Tensor(tensor.shape, option)}) for option in options)
 
 
@@ -82,7 +98,9 @@ def _small_malformed_graphs() -> dict[str, list[bytes]]:
                     load(case.graph)
                 except Refusal as refusal:
                     found.setdefault(refusal.condition, []).append(case.graph)
-    return {condition: sorted(set(graphs), key=lambda graph: (len(graph), graph)) for condition, graphs in found.items()}
+    return {
+        condition: sorted(set(graphs), key=lambda graph: (len(graph), graph)) for condition, graphs in found.items()
+    }
 
 
 def use_a_small_graph_with_the_same_fault(trial: Trial, difference: Difference | None) -> Iterator[Case]:
@@ -119,6 +137,8 @@ def _without_records(data: bytes) -> Iterator[bytes]:
 def remove_bytes(trial: Trial, difference: Difference | None) -> Iterator[Case]:
     data = trial.case.graph
     yield from map(Case, _without_records(data))
+    if (nodes := outline(data).nodes) and len(data) > nodes[-1] + NODE.size:
+        yield Case(data[: nodes[-1] + NODE.size - 4] + bytes(4))
     yield from (Case(data[: len(data) - cut]) for cut in descent(2 * len(data)))
     for size in descent(len(data))[:4]:
         yield from (Case(data[:start] + data[start + size :]) for start in range(HEADER.size, len(data), size))

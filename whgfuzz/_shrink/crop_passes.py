@@ -18,7 +18,9 @@ from .subject import Subject, cropped, descent, required, subranges
 
 def _select_requant(requant: Requant, keep: Sequence[int]) -> Requant:
     lists = {name: getattr(requant, name) for name in ("multiplier", "shift", "pre", "post")}
-    return replace(requant, **{name: tuple([v[at] for at in keep]) for name, v in lists.items() if isinstance(v, tuple)})
+    return replace(
+        requant, **{name: tuple([v[at] for at in keep]) for name, v in lists.items() if isinstance(v, tuple)}
+    )
 
 
 def _by_group(keep: Sequence[int], size: int) -> tuple[list[int], list[int]] | None:
@@ -98,7 +100,9 @@ def crop_channels(subject: Subject) -> Iterator[Editor]:
             for run in subranges(groups):
                 yield from select_channels(subject, tensor, range(run.start * size, run.stop * size))
             for run in subranges(size):
-                yield from select_channels(subject, tensor, [group * size + at for group in range(groups) for at in run])
+                yield from select_channels(
+                    subject, tensor, [group * size + at for group in range(groups) for at in run]
+                )
         if not groupings:
             for run in subranges(channels):
                 yield from select_channels(subject, tensor, run)
@@ -169,7 +173,9 @@ def reduce_stride_and_padding(subject: Subject, node: Node) -> Iterator[Editor]:
     options = [replace(conv, stride=(1, 1), pad=(0, 0)), replace(conv, stride=(1, 1)), replace(conv, pad=(0, 0))]
     for axis in 0, 1:
         stride, pad = conv.stride[axis], conv.pad[axis]
-        options += [replace(conv, stride=_with(conv.stride, axis, less)) for less in (1, 2, *_lower(stride)) if less < stride]
+        options += [
+            replace(conv, stride=_with(conv.stride, axis, less)) for less in (1, 2, *_lower(stride)) if less < stride
+        ]
         options += [replace(conv, pad=_with(conv.pad, axis, less)) for less in (0, 1, *_lower(pad)) if less < pad]
     for option in options:
         editor = Editor(subject)

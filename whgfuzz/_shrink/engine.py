@@ -40,12 +40,15 @@ STRUCTURE: tuple[AnyPass, ...] = (
     graph_passes.drop_unneeded,
     graph_passes.replace_a_prefix_by_its_tensor,
     graph_passes.splice_out_a_node,
-    graph_passes.read_the_first_input,
+    graph_passes.merge_inputs,
+    graph_passes.put_ids_in_order,
+    graph_passes.lower_max_elements,
     graph_passes.drop_checks_and_declarations,
     crop_passes.keep_the_wrong_position,
     crop_passes.keep_the_wrong_channel,
     fold_passes.fold_the_dot_product,
     fold_passes.drop_parameters,
+    fold_passes.merge_terms,
     case_passes.crop_extents,
     crop_passes.crop_channels,
     crop_passes.reduce_stride_and_padding,
@@ -96,7 +99,9 @@ def _could_fail_alike(candidate: Trial, best: Trial, verdict: Verdict) -> bool:
     if verdict.outcome in (WRONG_VALUE, WRONG_SHAPE):
         return any(not isinstance(result, str) for result in candidate.expected.results)
     if verdict.outcome == WRONG_LOAD:
-        return candidate.expected.load == best.expected.load and refusal_kind(candidate, verdict) == refusal_kind(best, verdict)
+        return candidate.expected.load == best.expected.load and refusal_kind(candidate, verdict) == refusal_kind(
+            best, verdict
+        )
     if verdict.outcome == WRONG_PROFILE:
         return candidate.expected.load == OK and candidate.expected.profiles == best.expected.profiles
     return verdict.outcome != WRONG_REFUSAL or bool(candidate.expected.results)
@@ -120,8 +125,8 @@ class Shrinker:
         seconds: float,
     ) -> None:
         self.best, self.verdict = start, verdict
-        self._start = start, verdict
-        self._test, self._truth, self._limits = test, truth, limits
+        self._start, self._given_scope = (start, verdict), scope
+        self.test, self._truth, self._limits = test, truth, limits
         weakest = GRADES[min(GRADES.index(scope.grade), GRADES.index(grade_of(start.rules)))]
         # A target that must decline or compute a graph outside its profile can fail on one, and shrinks within them.
         profile = scope.profile if scope.has_profile(start.expected.profiles) else None
@@ -136,6 +141,10 @@ class Shrinker:
         self.on_progress: Callable[[], None] = lambda: None
         # Every verdict on the way, for whoever wants to learn from them.
         self.on_verdict: Callable[[Trial, Verdict], None] = lambda trial, verdict: None
+
+    def starting_from(self, trial: Trial) -> Shrinker:
+        seconds = self._deadline - time.monotonic()
+        return Shrinker(trial, self.verdict, self.test, self._truth, self._given_scope, self._limits, seconds)
 
     def run(self, *, values: bool = True) -> None:
         try:
@@ -155,7 +164,9 @@ class Shrinker:
 
     def _is_opaque(self) -> bool:
         """A reference may read bytes that we cannot, so they stay as they are."""
-        return self._truth.is_reference and (self.best.is_malformed or self.best.expected.load != self.best.solution.answer.load)
+        return self._truth.is_reference and (
+            self.best.is_malformed or self.best.expected.load != self.best.solution.answer.load
+        )
 
     def _structure_passes(self) -> Sequence[AnyPass]:
         return _ON_CASES[:2] if self._is_opaque() else _ON_BYTES[:2] if self.best.is_malformed else STRUCTURE
@@ -187,7 +198,7 @@ class Shrinker:
             else:
                 return progressed
 
-    def _expect(self, candidate: Candidate, growth: int) -> Trial | None:
+    def expect(self, candidate: Candidate, growth: int = 0) -> Trial | None:
         if isinstance(candidate, Case):
             case = candidate
         else:
@@ -220,20 +231,22 @@ class Shrinker:
             return None
         tensors = list(graph.tensors)
         tensors[result] = replace(tensors[result], check=Require(*I64))
-        return self._truth.expect(Case(encode(replace(graph, tensors=tuple(tensors))), case.decodes), self._scope, limits)
+        return self._truth.expect(
+            Case(encode(replace(graph, tensors=tuple(tensors))), case.decodes), self._scope, limits
+        )
 
     def attempt(self, candidate: Candidate, name: str, *, growth: int = 0) -> bool:
         """With `growth`, the candidate need not be simpler, and may be that much larger."""
         if time.monotonic() > self._deadline:
             raise OutOfTime
-        trial = self._expect(candidate, growth)
+        trial = self.expect(candidate, growth)
         if trial is None or not _could_fail_alike(trial, self.best, self.verdict):
             return False
         key = sort_key(trial)
         if key >= self._key and not growth:
             return False
         self.calls += 1
-        verdict = self._test(trial)
+        verdict = self.test(trial)
         self.on_verdict(trial, verdict)
         if not verdict.failed or not _same_kind(self._start, (trial, verdict)):
             return False

@@ -60,6 +60,46 @@ def fold_the_dot_product(subject: Subject, node: Node) -> Iterator[Editor]:
     yield editor
 
 
+def _fewer_terms(weights: tuple[int, ...], data: tuple[int, ...]) -> Iterator[tuple[list[int], list[int]]]:
+    """Shorter weights and values with about the same bounds or the same sum."""
+    pairs = list(zip(weights, data))
+    by_sign = [[pair for pair in pairs if pair[0] * sign > 0] for sign in (1, -1)]
+    merged = [(sum(w for w, _ in side), max((x for _, x in side), key=abs)) for side in by_sign if side]
+    for chosen in merged[:1], merged[1:], merged:
+        if chosen:
+            yield [weight for weight, _ in chosen], [value for _, value in chosen]
+    # A long sum needs fewer terms when each is the largest.
+    weight, value = max(weights, key=abs), max(data, key=abs)
+    for count in [len(weights) - cut for cut in descent(len(weights))] if len(weights) > 8 else ():
+        yield [weight] * count, [value] * count
+
+
+@rewrite("conv[channels=1]")
+def merge_terms(subject: Subject, node: Node) -> Iterator[Editor]:
+    conv, span = node.op, subject.interval(node.source)
+    assert isinstance(conv, Conv)
+    if span is None or len(subject.decodes) > 1 or not subject.is_input(node.source):
+        return
+    values = subject.computed()
+    data = tuple(values[0][node.source].ravel().tolist()) if values else (span[1],) * conv.terms()
+    if len(data) != conv.terms() or len(data) < 2:
+        return
+    flat = replace(conv, kernel=(1, 1), stride=(1, 1), pad=(0, 0))
+    options = [
+        (replace(flat, weights=tuple(weights)), (len(fewer), 1, 1), fewer)
+        for weights, fewer in _fewer_terms(conv.weights, data)
+    ]
+    # Where only the number of terms matters, padding can stand in for all but one or two of the values.
+    row = replace(flat, kernel=(1, len(data)), pad=(0, (len(data) - 1) // 2), weights=(1,) * len(data))
+    options.append((row, (1, 1, 2 - len(data) % 2), [max(span, key=abs)] * (2 - len(data) % 2)))
+    for op, shape, fed in options:
+        editor = _with_op(subject, node, op)
+        editor.make_input(
+            node.source, TensorSpec(shape[0], required(conv.seen_span(span))), [Tensor(shape, tuple(fed))]
+        )
+        yield editor
+
+
 def _simpler_blocks(requant: Requant) -> Iterator[Requant]:
     yield Requant()
     yield replace(requant, pre=None, post=None, bias_bytes=None)

@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import permutations
+from math import prod
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Input, Node, TensorSpec
 from whgfuzz_oracle.model import from_array
-from whgfuzz_strategies.rewriting import Editor, rewrite
+from whgfuzz_oracle.shapes import carry_extents
+from whgfuzz_oracle.values import Decode, Tensor
+from whgfuzz_strategies.inputs import smallest_shapes
+from whgfuzz_strategies.rewriting import Editor, Program, renumbered, rewrite
 
 from .subject import Subject, required, subranges
 
@@ -95,18 +100,41 @@ def splice_out_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
         yield editor
 
 
-@rewrite("*")
-def read_the_first_input(subject: Subject, node: Node) -> Iterator[Editor]:
-    first, tensors = subject.graph.inputs[0].tensor, subject.graph.tensors
-    if node.source != first and tensors[node.source].channels == tensors[first].channels:
-        editor = Editor(subject)
-        editor.set_source(node.result, first)
-        yield editor
+def merge_inputs(subject: Subject) -> Iterator[Editor]:
+    inputs, tensors = [entry.tensor for entry in subject.graph.inputs[:6]], subject.graph.tensors
+    for kept, dropped in permutations(inputs, 2):
+        if tensors[kept].channels == tensors[dropped].channels:
+            editor = Editor(subject)
+            editor.redirect(dropped, kept)
+            editor.spare.discard(dropped)
+            yield editor
+
+
+def put_ids_in_order(subject: Subject) -> Iterator[Editor]:
+    graph = subject.graph
+    order = [entry.tensor for entry in graph.inputs] + [node.result for node in graph.nodes]
+    yield Editor(Program(renumbered(graph, order), subject.decodes))
+
+
+def lower_max_elements(subject: Subject) -> Iterator[Editor]:
+    """The limit and the inputs move together, since a failure at the limit needs them to stay as far apart."""
+    graph = subject.graph
+    if graph.max_elements == MAX_ELEMENTS or len(subject.decodes) != 1:
+        return
+    shapes = smallest_shapes(graph)
+    for extra in 0, 1:
+        grown = [(channels, height, width + extra) for channels, height, width in shapes]
+        if sum(map(prod, grown)) > sum(len(tensor.data) for tensor in subject.decodes[0].inputs):
+            return
+        decode = Decode(tuple([Tensor(shape, (0,) * prod(shape)) for shape in grown]))
+        extents = carry_extents(graph, [shape[1:] for shape in grown])[0]
+        largest = max(spec.channels * prod(pair) for spec, pair in zip(graph.tensors, extents))
+        for most in largest, largest - 1:
+            yield Editor(Program(replace(graph, max_elements=most), (decode,)))
 
 
 def drop_checks_and_declarations(subject: Subject) -> Iterator[Editor]:
     graph = subject.graph
-    yield Editor(subject)
     for tensor, spec in enumerate(graph.tensors):
         if spec.check:
             editor = Editor(subject)

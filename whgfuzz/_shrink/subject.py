@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import field
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Check, Clamp, Require
@@ -24,7 +25,7 @@ class Subject(Program, frozen=True):
 
     solution: Solution
     difference: Difference | None
-    _cache: list[list[dict[int, Array]] | None] = []
+    _cache: list[list[dict[int, Array]] | None] = field(default_factory=list)
 
     def computed(self) -> list[dict[int, Array]] | None:
         """Every tensor of every decode, with requires acting as clamps. None if a decode has the wrong geometry."""
@@ -84,6 +85,7 @@ def subranges(count: int) -> list[range]:
     if count < 2:
         return []
     singles = [range(at, at + 1) for at in (range(count) if count <= 6 else (0, count - 1))]
+    singles += [range(at, at + 2) for at in range(count - 1)] if 2 < count <= 8 else []
     short = [length for bits in range(1, count.bit_length()) for length in (1 << bits, (1 << bits) + 1)]
     halves = [range(count // 2), range(count // 2, count)]
     ends = [run for length in short if length < count for run in (range(length), range(count - length, count))]

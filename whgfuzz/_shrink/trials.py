@@ -49,7 +49,9 @@ class Trial(Struct):
     def vector(self, name: str) -> Vector:
         """A stored vector must name profiles, so ours stand in when a reference gives none."""
         ours = self.solution.answer.profiles if self.solution.model else ACC64_ONLY
-        return vector_of(name, self.case, Answer(self.expected.load, self.expected.profiles or ours, self.expected.results))
+        return vector_of(
+            name, self.case, Answer(self.expected.load, self.expected.profiles or ours, self.expected.results)
+        )
 
 
 class Truth(AbstractContextManager["Truth"]):
@@ -91,7 +93,9 @@ class Reference(Truth):
     def complete(self, solution: Solution, rules: tuple[str, ...]) -> Trial | None:
         case, name = solution.case, "reference"
         asked = Entry(name, "", (), "", OK, None, request_line(name, case), b"", b"")
-        verdict = self._target.ask(asked, lambda _, line: Verdict(PASS, actual=read_reply(line, name, len(case.decodes))))
+        verdict = self._target.ask(
+            asked, lambda _, line: Verdict(PASS, actual=read_reply(line, name, len(case.decodes)))
+        )
         if self._target.is_hopeless:
             raise InputError(f"the reference has not given one valid reply: {verdict.detail}")
         if verdict.actual is None or verdict.actual.load == UNSUPPORTED:

@@ -52,7 +52,9 @@ def _changes(values: Sequence[int]) -> Iterator[Sequence[int]]:
 
 def tighten_ranges(subject: Subject) -> Iterator[Editor]:
     for index, entry in enumerate(subject.graph.inputs):
-        values = [value for decode in subject.decodes for tensor in decode.inputs[index : index + 1] for value in tensor.data]
+        values = [
+            value for decode in subject.decodes for tensor in decode.inputs[index : index + 1] for value in tensor.data
+        ]
         for span in hull([*values, 0]), hull(values or [0]):
             editor = Editor(subject)
             editor.set_check(entry.tensor, Require(*span))

@@ -67,7 +67,14 @@ class Process:
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
         try:
             self._child = subprocess.Popen(
-                command, 0, None, pipe, pipe, pipe, start_new_session=True, env={**users_environment(), _MARK: self._mark}
+                command,
+                0,
+                None,
+                pipe,
+                pipe,
+                pipe,
+                start_new_session=True,
+                env={**users_environment(), _MARK: self._mark},
             )
         except OSError as error:
             raise _cannot_start(command, error) from None

@@ -1,9 +1,9 @@
 """An implementation written as Python functions.
 
-    def load(graph: bytes):                  # may raise Refuse("model_mismatch") or NotImplementedError
-        def decode(inputs, scalars):         # may raise Refuse("geometry_mismatch") or Refuse("field_range")
-            return [array, ...]
-        return decode                        # with an optional attribute `profiles`
+def load(graph: bytes):                  # may raise Refuse("model_mismatch") or NotImplementedError
+    def decode(inputs, scalars):         # may raise Refuse("geometry_mismatch") or Refuse("field_range")
+        return [array, ...]
+    return decode                        # with an optional attribute `profiles`
 """
 
 from __future__ import annotations
@@ -51,7 +51,9 @@ def _array(tensor: Tensor) -> Any:
         return to_array(tensor)
     except ValueError:
         # NumPy cannot hold every shape that a vector can ask to have refused.
-        return np.zeros([min(extent, 1 << 15) for extent in tensor.shape[:4]] if not prod(tensor.shape) else 1, np.int64)
+        return np.zeros(
+            [min(extent, 1 << 15) for extent in tensor.shape[:4]] if not prod(tensor.shape) else 1, np.int64
+        )
 
 
 def answer_of(implementation: Implementation, case: Case) -> Answer:
@@ -62,7 +64,9 @@ def answer_of(implementation: Implementation, case: Case) -> Answer:
     except NotImplementedError:
         return Answer(UNSUPPORTED)
     if not callable(decode):
-        raise TypeError(f"the implementation must return a function decode(inputs, scalars), not {type(decode).__name__}")
+        raise TypeError(
+            f"the implementation must return a function decode(inputs, scalars), not {type(decode).__name__}"
+        )
     results: list[Result] = []
     for arguments in case.decodes:
         try:
@@ -73,7 +77,9 @@ def answer_of(implementation: Implementation, case: Case) -> Answer:
             return Answer(UNSUPPORTED)
         else:
             if not isinstance(outputs, list | tuple):
-                raise TypeError(f"decode must return a list with an array for each output, not {type(outputs).__name__}")
+                raise TypeError(
+                    f"decode must return a list with an array for each output, not {type(outputs).__name__}"
+                )
             results.append(tuple(map(exact_tensor, outputs)))
     profiles = getattr(decode, "profiles", None)
     return Answer(OK, None if profiles is None else tuple(sorted(profiles)), tuple(results))

@@ -54,7 +54,11 @@ class Run:
             id=entry.id, hash=entry.hash, position=entry.position, outcome=verdict.outcome, detail=verdict.detail,
             grade=grade, rules=entry.rules, known=known,
         )  # fmt: skip
-        if not known and self._exhibits[grade, verdict.outcome] < _EXHIBITS_EACH and len(entry.request) < _EXHIBIT_BYTES:
+        if (
+            not known
+            and self._exhibits[grade, verdict.outcome] < _EXHIBITS_EACH
+            and len(entry.request) < _EXHIBIT_BYTES
+        ):
             self._exhibits[grade, verdict.outcome] += 1
             failure.exhibit = exhibit_of(entry, verdict)
         self.report.failures.append(failure)

@@ -109,7 +109,9 @@ def serve(make_answering: Callable[[], Answering], scope: Scope, limits: Limits)
                 continue
             try:
                 if len(line) > limits.line_bytes + 1:
-                    raise LimitExceeded(f"the line is past {limits.line_bytes} bytes (--max-line-bytes raises the limit)")
+                    raise LimitExceeded(
+                        f"the line is past {limits.line_bytes} bytes (--max-line-bytes raises the limit)"
+                    )
                 request = fields.parse_object(line.removeprefix(b"\xef\xbb\xbf"))
                 name, case = fields.field(request, "id", str), fields.case(request)
                 replies.write(reply_line(name, _within(answering, scope, case)))

@@ -47,7 +47,11 @@ def read_reply(line: bytes, name: str, decodes: int) -> Answer:
     if not line.lstrip().startswith(b"{"):
         shown = printable(line.strip(), most=120)
         raise fields.FieldError(
-            (f'standard output has "{shown}", which is not a JSON object' if shown else "standard output has an empty line")
+            (
+                f'standard output has "{shown}", which is not a JSON object'
+                if shown
+                else "standard output has an empty line"
+            )
             + "; write logs to standard error"
         )
     if line.strip() == b"{":
@@ -106,7 +110,9 @@ class Judge(Struct, frozen=True):
         if actual.load == UNSUPPORTED:
             if not self.scope.declares_support or UNKNOWN_OPERATOR in entry.operators():
                 return Verdict(SKIP, UNSUPPORTED, actual)
-            detail = f"load: expected {entry.load}, got unsupported for a graph within the declared operators and profile"
+            detail = (
+                f"load: expected {entry.load}, got unsupported for a graph within the declared operators and profile"
+            )
             return Verdict(WRONG_LOAD, detail, actual, Difference(WRONG_LOAD, detail))
         expected = Answer(entry.load, entry.profiles, entry.vector().expected)
         difference = first_difference(expected, actual, any_refusal=self.any_refusal)

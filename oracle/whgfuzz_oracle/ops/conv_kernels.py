@@ -75,9 +75,8 @@ def _multiply_patches(
     positions = max(_TILE // (groups * terms), 1)
     if height * width <= positions:
         whole = patches(slice(0, height), slice(0, width)).reshape(groups, terms, -1)
-        product: _Matrix = weights @ whole
-        return product.reshape(-1, height, width)
-    result = np.empty((groups * filters, height, width), source.dtype)
+        return np.reshape(weights @ whole, (-1, height, width))
+    result: _Matrix = np.empty((groups * filters, height, width), source.dtype)
     tile_height = max(positions // width, 1)
     for top in range(0, height, tile_height):
         for left in range(0, width, positions):

@@ -1,0 +1,44 @@
+from __future__ import annotations
+
+from pathlib import Path
+
+import click
+
+from whgfuzz_oracle.values import Limits
+
+from .._corpus.manifest import is_corpus
+from .._corpus.merge import merge_corpora
+from .._errors import InputError
+from .._report.terminal import corpus_summary, say
+from .._scope import Scope
+from .._text import plural
+from . import options
+
+
+@click.command("merge")
+@options.paths_argument
+@options.output_folder_option
+@options.config_option
+@options.limit_options
+def command(paths: tuple[Path, ...], output: Path, scope: Scope, limits: Limits) -> None:
+    """Join the shards of a corpus into the bytes of an unsharded run, or fuzz folders into one without duplicates.
+
+    Everything is kept, whatever --config says.
+    """
+    if all(map(is_corpus, paths)):
+        corpus_summary(output, merge_corpora(paths, output))
+        return
+    from .._fuzz.merge import merge_findings
+    from .._fuzz.store import is_campaign
+
+    for path in paths:
+        if not is_campaign(path):
+            kind = (
+                "a corpus, which cannot be joined with findings"
+                if is_corpus(path)
+                else "neither a corpus nor a fuzz folder"
+            )
+            if not is_corpus(path) or all(is_corpus(other) or is_campaign(other) for other in paths):
+                raise InputError(f"{path}: {kind if path.exists() else 'no such folder'}")
+    merged = merge_findings(paths, output, limits)
+    say("\n".join([*merged.findings, f"{plural(len(merged.findings), 'finding')} in {output}"]))

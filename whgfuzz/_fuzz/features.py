@@ -1,0 +1,160 @@
+"""What a case has, in words. What a shrunk case still has is what its failure needs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph, Node
+from whgfuzz_oracle.integers import ROUNDING_NAMES, Span, hull, magnitude, signed, within
+from whgfuzz_oracle.leaning import operators_of
+from whgfuzz_oracle.model import from_array
+from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Rq
+from whgfuzz_oracle.solve import Solution
+from whgfuzz_oracle.values import Case
+from whgfuzz_strategies.equivalences import identity
+from whgfuzz_strategies.rewriting import Editor
+
+from .._shrink.engine import OutOfTime, Shrinker
+from .._shrink.subject import Subject, required
+
+_LONG = 8
+
+
+def _widths(name: str, span: Span, *limits: int) -> Iterator[str]:
+    return (f"{name} past {bits} bits" for bits in limits if not within(span, signed(bits)))
+
+
+def _of_block(block: Requant) -> Iterator[str]:
+    if block.multipliers:
+        yield "a multiplier"
+    if block.biases:
+        yield "a bias"
+    if block.rounding or max(block.shifts):
+        yield f"rounding {ROUNDING_NAMES[block.rounding]}"
+    if max(block.shifts):
+        yield "a shift"
+    yield from (f"a shift of {least} or more" for least in (32, 64) if max(block.shifts) >= least)
+
+
+def _of_conv(conv: Conv) -> Iterator[str]:
+    facts = {
+        "groups": conv.groups > 1,
+        "a stride": max(conv.stride) > 1,
+        "padding": any(conv.pad),
+        "a dot product": conv.terms() > 1,
+        "a long dot product": conv.terms() > _LONG,
+        "weights stored wide": conv.weight_bytes is not None,
+    }
+    present = [fact for fact, holds in facts.items() if holds]
+    # A conv that only passes its source on is there for its requantisation, as an rq would be.
+    if present or set(conv.weights) - {0, 1}:
+        yield from ("conv", *present)
+
+
+def _of_node(op: Operator) -> Iterator[str]:
+    if isinstance(op, Conv | Rq):
+        yield from _of_block(op.requant)
+        if isinstance(op, Conv):
+            yield from _of_conv(op)
+        return
+    yield op.name
+    if isinstance(op, Lut16) and op.rounding:
+        yield f"rounding {ROUNDING_NAMES[op.rounding]}"
+    if isinstance(op, Elu):
+        yield from _widths("alpha", (0, op.alpha), 32)
+    if isinstance(op, L2Norm):
+        yield from _widths("eps", (0, op.eps), 32)
+
+
+def _of_graph(graph: Graph) -> Iterator[str]:
+    for name, records in ("nodes", graph.nodes), ("inputs", graph.inputs), ("outputs", graph.outputs):
+        if len(records) > 1:
+            yield f"several {name}"
+    channels = max(spec.channels for spec in graph.tensors)
+    if channels > 1:
+        yield "several channels"
+    if channels > _LONG:
+        yield "many channels"
+    if graph.max_elements != MAX_ELEMENTS:
+        yield "max_elements"
+    for entry in graph.inputs:
+        if entry.max_h or entry.max_w:
+            yield "a declared extent"
+        if (check := graph.tensors[entry.tensor].check) and check.name == "clamp":
+            yield "a clamp"
+    for node in graph.nodes:
+        yield from _of_node(node.op)
+        check = graph.tensors[node.result].check
+        if check and (check.name == "clamp" or magnitude(check.span) < 1 << 62):
+            yield f"a {check.name}"
+
+
+def _of_decodes(case: Case) -> Iterator[str]:
+    if len(case.decodes) > 1:
+        yield "several decodes"
+    for decode in case.decodes:
+        for tensor in decode.inputs:
+            if max(tensor.shape[1:], default=0) > _LONG:
+                yield "a long axis"
+            if tensor.data:
+                yield from _widths("a value", hull(tensor.data), 32)
+
+
+def features_of(solution: Solution) -> frozenset[str]:
+    refusal = solution.load_refusal
+    if refusal and refusal.step is not None and refusal.step <= 6:
+        # One missing test of length shows at whichever record the bytes end in.
+        short = refusal.condition.endswith("-short") and refusal.condition != "payload-short"
+        return frozenset({"a graph cut short" if short else f"a graph refused for {refusal.condition}"})
+    assert solution.graph is not None
+    found = {*_of_graph(solution.graph), *_of_decodes(solution.case)}
+    for refused in refusal, *solution.decode_refusals:
+        if refused:
+            found.add(
+                f"a refusal for {'bounds' if refused.step == 8 else refused.condition.replace('result-', 'input-')}"
+            )
+    for stages in solution.bounds.stages if solution.bounds else ():
+        if "product" in stages:
+            found.update(_widths("a value", stages["acc+pre"], 32), _widths("a value", stages["y"], 32))
+            found.update(_widths("a product", stages["product"], 64))
+    return frozenset(found)
+
+
+def _as_identity(subject: Subject, node: Node, name: str) -> Iterator[Editor]:
+    """The node passes its source on: as it is, or fed with what the node computed."""
+    graph = subject.graph
+    channels = graph.tensors[node.result].channels
+    if channels > 1024:
+        return
+    if graph.tensors[node.source].channels == channels:
+        editor = Editor(subject)
+        editor.set_op(node.result, identity(name, channels))
+        yield editor
+    values, span = subject.computed(), subject.interval(node.source)
+    if values is not None and span is not None and subject.solution.bounds:
+        stages = node.op.bounds(span, graph.tensors[node.source].channels)
+        results = [from_array(node.op.evaluate(one[node.source], span, stages)) for one in values]
+        editor = Editor(subject)
+        editor.set_op(node.result, identity(name, channels))
+        editor.make_input(node.source, replace(graph.tensors[node.result], check=required(stages["y"])), results)
+        yield editor
+
+
+def needs_of(shrinker: Shrinker) -> frozenset[str]:
+    """Tries each node as an identity, so that a bug in checks or shapes is one group whichever operator met it.
+
+    This leaves the shrinker at a case that may be larger than its best.
+    """
+    with suppress(OutOfTime):
+        changed = False
+        for index in range(min(len(operators_of(shrinker.best.solution)), 3)):
+            subject = shrinker.subject()
+            if subject and any(_of_node((node := subject.graph.nodes[index]).op)):
+                options = (one for name in ("conv", "rq") for one in _as_identity(subject, node, name))
+                changed |= any(shrinker.attempt(option, "identity", growth=64) for option in options)
+        if changed:
+            shrinker.run()
+    return features_of(shrinker.best.solution)

@@ -1,0 +1,73 @@
+"""When two failures are taken for the same bug, and what such a group is called."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from hashlib import sha256
+
+from msgspec import Struct
+
+from whgfuzz_oracle.rules import GRADES
+from whgfuzz_oracle.values import OPERATOR_NAMES
+
+from .._report.results import Finding
+from .._shrink.crashes import names_a_place, same_crash
+
+EARLIER_REQUESTS, CHANCE = "earlier requests", "chance"
+# Ways to reach a value rather than causes: one bug keeps one of these here and another there.
+_INCIDENTAL = frozenset({"a multiplier", "a bias", "a shift", "several channels", "rounding floor"})
+_WIRING = frozenset({"several nodes", "several inputs", "several outputs"})
+
+
+class Traits(Struct, frozen=True):
+    outcome: str
+    needs: frozenset[str]
+    crash_signature: str = ""
+    faults: frozenset[str] = frozenset()
+
+
+def traits_of(finding: Finding) -> list[Traits]:
+    """One for each distinct shrunk member of the group."""
+    faults = frozenset(finding.behaves_like)
+    return [
+        Traits(finding.outcome, frozenset(needs), finding.crash_signature, faults)
+        for needs in (finding.needs, *finding.other_needs)
+    ]
+
+
+def _same_needs(one: frozenset[str], other: frozenset[str]) -> bool:
+    # A mistake in the wiring shows through whichever operators stand there.
+    return one ^ other <= _INCIDENTAL or bool(one & _WIRING and one & _WIRING == other & _WIRING)
+
+
+def same_bug(one: Traits, other: Traits) -> bool:
+    if names_a_place(one.crash_signature) and names_a_place(other.crash_signature):
+        return same_crash(one.crash_signature, other.crash_signature)
+    if one.faults and other.faults:
+        return bool(one.faults & other.faults)
+    return one.outcome == other.outcome and _same_needs(one.needs, other.needs)
+
+
+def group_for(traits: Traits, findings: Iterable[Finding]) -> Finding | None:
+    return next((found for found in findings if any(same_bug(traits, known) for known in traits_of(found))), None)
+
+
+def name_for(traits: Traits, taken: Iterable[str]) -> str:
+    """Made only of our own words and a hash, so that nothing a target wrote reaches a file name."""
+    located = names_a_place(traits.crash_signature)
+    basis = traits.crash_signature if located else " ".join(sorted(traits.needs - _INCIDENTAL))
+    words = [name for name in OPERATOR_NAMES if name in traits.needs][:2]
+    words = words or [
+        re.sub(r"^an? |[^a-z0-9]+", "-", need).strip("-") for need in sorted(traits.needs - _INCIDENTAL)[-1:]
+    ]
+    stem = "-".join([traits.outcome, *([] if located else words), sha256(basis.encode()).hexdigest()[:6]])
+    names = set(taken)
+    return next(
+        name for number in range(1, len(names) + 2) if (name := f"{stem}-{number}".removesuffix("-1")) not in names
+    )
+
+
+def repro_rank(grade: str, size: int) -> tuple[int, int]:
+    """A stronger grade comes before a smaller size: an attested repro cannot be put down to another reading."""
+    return GRADES.index(grade), size

@@ -1,0 +1,66 @@
+"""Failures that need earlier requests to the same process."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from .._files import fields
+from .._shrink.engine import STRUCTURE, OutOfTime, Shrinker
+from .._shrink.trials import Trial
+from .._targets.verdicts import Verdict
+from .._vector import request_line
+from .bench import Bench
+
+
+def fewest_earlier(
+    bench: Bench, trial: Trial, outcome: str, earlier: Sequence[bytes], deadline: float
+) -> list[bytes] | None:
+    """A short run of the earlier requests after which the trial fails, or None if even all of them do not do it."""
+
+    def reproduces(requests: Sequence[bytes]) -> bool:
+        return bench.ask_fresh(trial, requests).outcome == outcome
+
+    lengths = [*[4**power for power in range(6) if 4**power < len(earlier)], len(earlier)]
+    kept = next((list(earlier[-length:]) for length in lengths if length and reproduces(earlier[-length:])), None)
+    if kept is None:
+        return None
+    size = len(kept) // 2
+    while size and time.monotonic() < deadline:
+        start = 0
+        while start < len(kept) and len(kept) > size and time.monotonic() < deadline:
+            if reproduces(shorter := kept[:start] + kept[start + size :]):
+                kept = shorter
+            else:
+                start += size
+        size = min(size, len(kept)) // 2
+    return kept
+
+
+def trials_from(bench: Bench, requests: Sequence[bytes]) -> list[Trial]:
+    trials = [bench.expect(fields.case(fields.parse_object(request))) for request in requests]
+    return [trial for trial in trials if trial]
+
+
+def requests_of(trials: Sequence[Trial]) -> list[bytes]:
+    return [request_line(f"fuzz/earlier/{index}", trial.case) for index, trial in enumerate(trials)]
+
+
+def shrink_sequence(bench: Bench, earlier: list[Trial], last: Shrinker) -> None:
+    """Shrinks `last`. A cache keyed by too little needs two graphs to stay alike, so one earlier request follows it."""
+
+    def test_after(trials: Sequence[Trial]) -> Callable[[Trial], Verdict]:
+        return lambda trial: bench.ask_fresh(trial, requests_of(trials))
+
+    with suppress(OutOfTime):
+        for one in STRUCTURE * 2 if len(earlier) == 1 else ():
+            first = last.starting_from(earlier[0])
+            for mine, its in zip(last.candidates(one), first.candidates(one)):
+                if partner := first.expect(its):
+                    last.test = test_after([partner])
+                    if last.attempt(mine, "in step with the earlier request"):
+                        earlier[0] = partner
+                        break
+    last.test = test_after(earlier)
+    last.run(values=False)
