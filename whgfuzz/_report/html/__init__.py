@@ -1,0 +1,16 @@
+"""The HTML report: one file, with no script and nothing to fetch."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..._files.atomic import write_atomically
+from ..._score.report import ScoreReport
+from ..results import Report
+from .results_page import results_page
+from .score_page import score_page
+
+
+def write_html(path: Path, report: Report | ScoreReport) -> None:
+    page = score_page(report) if isinstance(report, ScoreReport) else results_page(report)
+    write_atomically(path, page.encode())
