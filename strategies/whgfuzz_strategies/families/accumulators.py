@@ -20,7 +20,7 @@ ACCUMULATE = Family(
 
 def _extreme_dot(c: Choices, span: Span, weight_span: Span, terms: int, layout: str, bias: str | None) -> Case:
     """Two filters of extreme weights against an extreme input; a short one also gets the other end and a mix."""
-    kernel = {"channels": (1, 1), "row": (1, terms), "square": (3, 3)}[layout]
+    kernel = {"channels": (1, 1), "row": (1, terms), "square": (3, 3), "window": (5, 5)}[layout]
     channels = -(-terms // (kernel[0] * kernel[1]))
     terms = channels * kernel[0] * kernel[1]
     far = max(span, key=abs)
@@ -54,6 +54,8 @@ def short_dot(c: Choices, name: str, pairing: tuple[Span, Span], dot: tuple[int,
 @ACCUMULATE.over(["conv"], ((U16, I8), (I8, I16), (U8, I16)), [(530, "square")], [None])
 @ACCUMULATE.over(["conv"], ((I8, I8), (U8, I8)), [(1080, "square"), (300, "channels")], [None])
 @ACCUMULATE.over(["conv"], (((0, 15), signed(4)), ((0, 1), I8), (I8, (-1, 1))), [(300, "channels")], [None])
+# The longest dot product within upstream's sizes.
+@ACCUMULATE.over(["conv"], ((U8, I8), (U16, I8)), [(300, "window")], [None])
 @ACCUMULATE.over(["conv"], [(I8, I8)], [(2051, "channels")], ["pre"])
 def long_dot(c: Choices, name: str, pairing: tuple[Span, Span], dot: tuple[int, str], bias: str | None) -> Case:
     return _extreme_dot(c, *pairing, *dot, bias)

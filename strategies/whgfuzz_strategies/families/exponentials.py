@@ -115,3 +115,10 @@ def usual_formats(c: Choices, name: str, formats: tuple[Span, int, int]) -> Case
     op = Sigmoid(in_frac=in_frac, out_frac=out_frac) if name == "sigmoid" else Elu(in_frac=in_frac, alpha=1 << in_frac)
     wholes = [whole << in_frac for whole in (-16, -11, -8, -6, -4, -2, -1, 1, 4, 8, 16)]
     return on_values(op, inside([*span, -1, 0, 1, *wholes, *c.integers(8, -1 << in_frac, 0)], span), span=span)
+
+
+@EXPONENTIAL.over(["sigmoid"], (0, 1, 2, 29))
+@EXPONENTIAL.over(["elu"], (0, 1, 2, ONE // 2, I32[1]))
+def extreme_scales_within_acc32(c: Choices, name: str, scale: int) -> Case:
+    op = Sigmoid(in_frac=12, out_frac=scale) if name == "sigmoid" else Elu(in_frac=12, alpha=scale)
+    return on_values(op, [*I16, -1, 0, 1, *c.integers(7, -9000, 2000)])

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import Require
 from whgfuzz_oracle.integers import I32, I64, U32_MAX, U64_MAX, Span, hull
 from whgfuzz_oracle.ops import Conv, Requant
 from whgfuzz_oracle.values import Case
@@ -21,7 +24,7 @@ from .parts import (
     on_values,
     one_node,
 )
-from .reach import FIELDS, PLACES, STAGES, Channel, both_sides, reach, realise
+from .reach import FIELDS, PLACES, STAGES, Channel, both_sides, reach, realise, solve_for
 
 EDGE32 = Family("edge32", "Catches an i32 limit that is off by one, or taken as symmetric.")
 EDGE64 = Family("edge64", "Catches a stage that may leave i64 and is not refused, or just fits and is.", load_file=True)
@@ -44,6 +47,12 @@ WIDTHS.over(["conv"], ("acc+pre", "product"), _NARROWED)(reach)
 WIDTHS.over(SCALING, ("q", "clamp"), _NARROWED[::2])(reach)
 # A scan over channels in blocks may miss the one in its tail.
 EDGE64.over(["conv"], ("acc", "y"), [I64[0] - 1], [(8, 9)])(reach)
+
+
+@EDGE32.over(["conv"], ("acc+pre", "q", "y", "multiplier", "pre", "post"), (I32[0] - 1, I32[1] + 1))
+def past_i32_and_attested(c: Choices, name: str, quantity: str, target: int) -> Case:
+    """A require settles the profile, so the arithmetic is tested without leaning on a reading of acc32."""
+    return realise(c, name, replace(solve_for(c, name, quantity, target), check=Require(*I64)), (0, 1))
 
 
 @EDGE32.over(ACTIVATIONS, _AROUND_I32)

@@ -81,7 +81,8 @@ def _factors_near_power(exponent: int, above: bool) -> tuple[int, int]:
 @TIES.over(["conv"], [2], range(9, 125, 6))
 @TIES.over(["rq"], [1], range(9, 125, 6))
 @TIES.over(["rq"], [2], range(6, 125, 6))
-@TIES.over(SCALING, [0], (30, 63, 96))
+@TIES.over(SCALING, [0], (30, 62, 96))
+@TIES.over(["conv"], (1, 2), [62])
 def lowest_bits_break_the_tie(c: Choices, name: str, rounding: int, first: int) -> Case:
     """Floor turns at a whole number, where the other modes turn at a half."""
     shifts = [shift for shift in range(first, min(first + 3, 127)) for _ in "ab"]

@@ -8,13 +8,13 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Clamp, Require
 from whgfuzz_oracle.integers import I64
-from whgfuzz_oracle.ops import Requant
+from whgfuzz_oracle.ops import Conv, Requant
 from whgfuzz_oracle.values import Case, Decode, Tensor
 
 from ..choices import Choices
 from ..equivalences import identity
 from ..inputs import patterned, with_value
-from ..numbers import I16
+from ..numbers import I8, I16
 from .family import Family
 from .parts import (
     ALL,
@@ -24,6 +24,7 @@ from .parts import (
     chain,
     noise,
     on_values,
+    one_node,
     plain_draft,
     sensitive,
     values_at,
@@ -54,6 +55,15 @@ def sequences(c: Choices, name: str, nodes: int) -> Iterator[Case]:
     candidates = sorted((of(2, 2) for _ in range(4)), key=lambda decode: max(values_at(graph, decode, 1)))
     guarded = with_check(graph, 1, Require(I64[0], max(values_at(graph, candidates[0], 1))))
     yield case_of(guarded, candidates[-1], candidates[0], candidates[-1], candidates[0])
+
+
+@STATE.over(["conv"], (False, True))
+def attested_refusals(c: Choices, name: str, guarded: bool) -> Case:
+    """Only a misfit and a require on the result are refusals that upstream's vectors pin."""
+    conv = Conv(weights=tuple(c.integers(4, 1, 9)), kernel=(2, 2), requant=Requant(pre=(1,)))
+    first, second, high = (noise(c, (1, 2, 3), span) for span in ((1, 4), (5, 9), (100, 127)))
+    graph = one_node(conv, 1, I8, Require(0, 399) if guarded else None)
+    return case_of(graph, first, first, noise(c, (1, 1, 3)), second, high, first)
 
 
 @STATE.over(["conv"], (0, 1))

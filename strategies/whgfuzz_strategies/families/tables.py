@@ -65,3 +65,9 @@ def interpolation_ties(c: Choices, name: str, step: int, rounding: int) -> Case:
     table = [_ODD_RISES[(index + offset) % 10] for index in range(table_length(step))]
     middles = _middles(step, min(len(table) - 1, 10))
     return on_values(Lut16(table=tuple(table), step=step, rounding=rounding), around(*middles))
+
+
+@LUT.over(["lut16"], ROUNDINGS)
+def whole_between_entries(c: Choices, name: str, rounding: int) -> Case:
+    """A rise of 4 and a fall of 8 leave nothing to round at the quarters of their segments."""
+    return on_values(Lut16(table=(1, 5, -3), step=15, rounding=rounding), around(-24576, -8192, 8192, 24576))

@@ -14,10 +14,25 @@ from whgfuzz_oracle.values import Case, Decode, Tensor
 from ..choices import Choices, shuffled
 from ..equivalences import identity
 from ..inputs import with_value
-from ..numbers import I8
+from ..numbers import I8, I16
 from ..rewriting import renumbered
 from .family import Family
-from .parts import ALL, SCALING, case_of, chain, noise, plain_draft, plain_graph, small_op, values_at, with_check
+from .parts import (
+    ALL,
+    SCALING,
+    SENSITIVE_VALUES,
+    activation,
+    case_of,
+    chain,
+    noise,
+    plain_draft,
+    plain_graph,
+    planes,
+    sensitive,
+    small_op,
+    values_at,
+    with_check,
+)
 
 PAIRS = Family("pair", "Catches a fusion of two operators that skips a rounding or a check, or loses the inner tensor.")
 WIRING = Family("wiring", "Catches a runtime that overwrites a live tensor, drops an unneeded node or muddles ids.")
@@ -30,11 +45,21 @@ def ordered_pair(c: Choices, first: str, second: str) -> Iterator[Case]:
     graph = draft.builder.finish()
     decode = draft.decode(graph)
     inner = sorted(values_at(graph, decode, 1))
-    yield case_of(graph, decode, draft.decode(graph))
+    yield case_of(graph, decode)
     yield case_of(replace(graph, outputs=c.pick(((1, 2), (2, 1)))), decode)
     yield case_of(with_check(graph, 1, Clamp(inner[len(inner) // 4], inner[-1 - len(inner) // 4])), decode)
     tight = Require(inner[0] + 1, I64[1]) if c.chance(0.5) else Require(I64[0], inner[-1] - 1)
     yield case_of(with_check(graph, 1, tight), decode)
+
+
+@PAIRS.over(ALL, ALL)
+def each_unit_shows(c: Choices, first: str, second: str) -> Case:
+    """The second node magnifies, so an inner value that is off by one changes the output."""
+    draft = plain_draft(c, first, span=I16, shape=(1, 1, 1))
+    inner = draft.add(sensitive(first), 0)
+    magnify = identity(second, 1, Requant(multiplier=-5, pre=(2,))) if second in SCALING else None
+    draft.add(magnify or activation(c, second, draft.spans[inner]), inner)
+    return case_of(draft.builder.finish(), planes(SENSITIVE_VALUES))
 
 
 @WIRING.over(ALL, ("input", "inner"), ("reader", "output"))
