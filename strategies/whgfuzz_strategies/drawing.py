@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 # Hypothesis has 8 KiB of entropy for an example, so longer lists come from one drawn seed.
 _MOST_DRAWN_ONE_BY_ONE = 8
+_MOST_SEED = (1 << 32) - 1
 _CHANCE_STEPS = 100
 
 
@@ -32,11 +33,13 @@ class DrawnChoices:
         return self.integer(0, _CHANCE_STEPS - 1) >= _CHANCE_STEPS * (1 - probability)
 
     def integers(self, count: int, lo: int, hi: int) -> list[int]:
-        source = self.recipe(count)
-        return [self.integer(lo, hi) for _ in range(count)] if source is self else source.integers(count, lo, hi)
+        """A few explicit values, then a seed's. The draws do not depend on `count`, so a shape can shrink alone."""
+        explicit = self._draw(st.lists(st.integers(lo, hi), max_size=_MOST_DRAWN_ONE_BY_ONE))[:count]
+        rest, key = count - len(explicit), self.integer(0, _MOST_SEED)
+        return explicit + (SeededChoices(key).integers(rest, lo, hi) if key else [min(max(0, lo), hi)] * rest)
 
     def recipe(self, count: int) -> Choices:
-        return self if count <= _MOST_DRAWN_ONE_BY_ONE else SeededChoices(self.integer(0, (1 << 32) - 1))
+        return self if count <= _MOST_DRAWN_ONE_BY_ONE else SeededChoices(self.integer(0, _MOST_SEED))
 
 
 def strategy_of(build: Callable[[Choices], T]) -> st.SearchStrategy[T]:

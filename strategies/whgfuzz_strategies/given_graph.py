@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.integers import Shape
 from whgfuzz_oracle.model import LoadedGraph, load
+from whgfuzz_oracle.ops import Conv
 from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.values import Case, Decode, Limits, Tensor
 
 from .choices import Choices
-from .inputs import ALIGNED, fits, patterned, random_shapes, smallest_shapes, varied_decode, with_stray
+from .inputs import align, fits, patterned, random_shapes, smallest_shapes, varied_decode, with_stray
 
 GIVEN = "given"
 GIVEN_SENTENCE = (
@@ -38,14 +39,27 @@ def _usable_shapes(model: LoadedGraph, wanted: list[Shape], limits: Limits) -> l
     return smallest
 
 
+def _attaining(c: Choices, model: LoadedGraph, shapes: Sequence[Shape], upward: bool) -> Decode:
+    """Takes the accumulator of each input's first conv to one end of its interval."""
+    graph, tensors = model.graph, []
+    for entry, shape, tensor in zip(graph.inputs, shapes, patterned(c, graph, shapes, "ends").inputs):
+        data, span = list(tensor.data), model.bounds.intervals[entry.tensor]
+        for conv in [node.op for node in graph.nodes if node.source == entry.tensor and isinstance(node.op, Conv)][:1]:
+            ends = [pair[upward] for pair in conv.accumulator_spans(span)]
+            align(data, shape, span, conv, ends.index(max(ends) if upward else min(ends)), upward)
+        tensors.append(Tensor(shape, tuple(data)))
+    return Decode(tuple(tensors))
+
+
 def boundary_cases(c: Choices, data: bytes, limits: Limits) -> list[Case]:
     model = load(data)
     graph = model.graph
     smallest = _usable_shapes(model, smallest_shapes(graph), limits)
     usual = _usable_shapes(model, random_shapes(c, graph), limits)
     declared = [(shape[0], e.max_h or shape[1], e.max_w or shape[2]) for e, shape in zip(graph.inputs, usual)]
-    patterns = ("minimum", "maximum", ALIGNED, ALIGNED, "ends", "near-ends", "one-hot", "sparse")
+    patterns = ("minimum", "maximum", "ends", "near-ends", "one-hot", "sparse")
     decodes = [patterned(c, graph, usual, pattern) for pattern in patterns]
+    decodes += [_attaining(c, model, usual, upward) for upward in (False, True)]
     least = patterned(c, graph, smallest, "uniform")
     cases = [Case(data, (decode,)) for decode in (*decodes, least, with_stray(c, graph, least))]
     # The declared size is the one that the user will run, so it is reached whenever the limits allow.

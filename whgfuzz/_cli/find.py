@@ -14,7 +14,7 @@ from whgfuzz_strategies.patterns import pattern
 
 from .._corpus.entries import entries_in_scope
 from .._errors import InputError
-from .._files.vectors import write_vectors
+from .._files.vectors import protect_inputs, write_vectors
 from .._report.terminal import say
 from .._scope import Scope
 from .._text import printable
@@ -42,8 +42,7 @@ def command(text: str, paths: tuple[Path, ...], output: Path | None, scope: Scop
         wanted = pattern(text)
     except ValueError as error:
         raise InputError(f"in the pattern: {error}") from None
-    if output and any(output.resolve() == path.resolve() for path in paths):
-        raise InputError(f"{output}: this is also an input, and its other vectors would be lost")
+    protect_inputs(paths, [output])
 
     def selected() -> Iterator[Vector]:
         for entry in entries_in_scope(paths, scope, limits):

@@ -17,7 +17,7 @@ from .._fuzz.bench import DEFAULT_SHRINK_SECONDS, Setup
 from .._fuzz.campaign import Budget, Campaign
 from .._fuzz.seeds import read_seeds
 from .._fuzz.store import Store
-from .._report.campaign import Narrator, campaign_report, closing_line, list_findings, write_junit
+from .._report.campaign import Narrator, campaign_report, closing_line, list_findings, open_findings, write_junit
 from .._report.results import FAILING, FIXED, FLAKY
 from .._report.summary import summarise
 from .._report.terminal import live_status, say
@@ -96,6 +96,7 @@ def command(
         shrink_seconds=shrink_time,
         lasting=scheduler is None,
     )
+    reporting.prepare(corpus)
     known = read_known_failures(reporting.known_failures, updating=reporting.update_known_failures)
     seeds, left_out = read_seeds(corpus, limits, with_reference=reference is not None)
     budget = Budget(
@@ -132,14 +133,16 @@ def command(
         write_known_failures(reporting.known_failures, known, earlier)
     report = campaign_report(campaign, setup, store, seed, known)
     if count == 0:
-        report.ok = not (report.now_passing or any(found.status in (FAILING, FLAKY) for found in report.findings))
+        report.ok = not (report.now_passing or open_findings(report))
+    if interrupted:
+        report.notes.append("Interrupted; a rerun on this folder goes on from here.")
     reporting.write(report)
     if reporting.junit_file:
         write_junit(reporting.junit_file, report)
     list_findings(report, store)
     summarise(report, tables=False)
-    say(("Interrupted. " if interrupted else "") + closing_line(report, output))
-    if interrupted:
+    say(closing_line(report, output))
+    if interrupted and not open_findings(report):
         sys.exit(INTERRUPTED)
     if not report.ok:
         sys.exit(DIFFERENCES)

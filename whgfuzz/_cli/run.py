@@ -64,6 +64,7 @@ def command(
     limits: Limits,
 ) -> None:
     """Compare the target with the expectations stored in vector files or folders."""
+    reporting.prepare(paths)
     updating = reporting.update_known_failures
     known = read_known_failures(reporting.known_failures, updating=updating)
     run = Run(running.launch(target, limits), Judge(scope, running.any_refusal), known)

@@ -10,7 +10,7 @@ from whgfuzz_oracle.values import Limits
 from .._errors import InputError
 from .._executors import open_executor
 from .._files.documents import write_document
-from .._files.vectors import vector_files
+from .._files.vectors import protect_inputs
 from .._report.terminal import live_status, say
 from .._scope import Scope
 from .._score.score import score
@@ -45,10 +45,7 @@ def command(
     limits: Limits,
 ) -> None:
     """Rate vector files or folders by the obligations that they meet and the faults that they expose."""
-    inputs = {file.resolve() for file in vector_files(paths)}
-    for file in json_file, html_file:
-        if file and file.resolve() in inputs:
-            raise InputError(f"{file}: this is also an input, and its vectors would be lost")
+    protect_inputs(paths, (json_file, html_file))
     with open_executor(jobs) as executor, live_status() as status:
         report = score(paths, scope, limits, executor, status)
     if not report.vectors and not report.rejected:

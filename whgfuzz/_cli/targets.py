@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -11,7 +12,9 @@ from msgspec import Struct
 from whgfuzz_oracle.values import Limits
 
 from .._errors import InputError
+from .._files.atomic import writing_errors
 from .._files.documents import write_document
+from .._files.vectors import protect_inputs
 from .._report.results import Report
 from .._targets.target import DEFAULT_TIMEOUT, Launch
 from . import options
@@ -77,6 +80,19 @@ class Reporting(Struct, frozen=True):
     html_file: Path | None
     known_failures: Path | None
     update_known_failures: bool
+
+    def prepare(self, inputs: Iterable[Path]) -> None:
+        """Finds a path that cannot be written now, and not after a long run."""
+        files = [
+            self.junit_file,
+            self.json_file,
+            self.html_file,
+            self.known_failures if self.update_known_failures else None,
+        ]
+        protect_inputs(inputs, files)
+        for file in filter(None, files):
+            with writing_errors(file):
+                file.parent.mkdir(parents=True, exist_ok=True)
 
     def write(self, report: Report) -> None:
         if self.json_file:

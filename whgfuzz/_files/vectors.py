@@ -46,6 +46,13 @@ def vector_files(paths: Iterable[Path]) -> list[Path]:
     return list(dict.fromkeys(files))
 
 
+def protect_inputs(paths: Iterable[Path], outputs: Iterable[Path | None]) -> None:
+    inputs = {file.resolve() for file in vector_files(paths)}
+    for output in outputs:
+        if output and output.resolve() in inputs:
+            raise InputError(f"{output}: this is also an input, and its vectors would be lost")
+
+
 def vector_lines(path: Path, limits: Limits = DEFAULT_LIMITS) -> Iterator[tuple[int, bytes]]:
     empty = True
     for numbered in read_lines(path, limits.line_bytes):

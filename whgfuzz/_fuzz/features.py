@@ -32,10 +32,10 @@ def _of_block(block: Requant) -> Iterator[str]:
         yield "a multiplier"
     if block.biases:
         yield "a bias"
-    if block.rounding or max(block.shifts):
-        yield f"rounding {ROUNDING_NAMES[block.rounding]}"
     if max(block.shifts):
-        yield "a shift"
+        yield from ("a shift", f"rounding {ROUNDING_NAMES[block.rounding]}")
+    if block.rounding and not min(block.shifts):
+        yield "a rounding mode with shift 0"
     yield from (f"a shift of {least} or more" for least in (32, 64) if max(block.shifts) >= least)
 
 
@@ -48,10 +48,14 @@ def _of_conv(conv: Conv) -> Iterator[str]:
         "a long dot product": conv.terms() > _LONG,
         "weights stored wide": conv.weight_bytes is not None,
     }
+    # A conv that only passes each channel on is there for its requantisation, as an rq would be.
+    if conv.terms() == 1 and conv.groups == conv.out_channels:
+        del facts["groups"]
     present = [fact for fact, holds in facts.items() if holds]
-    # A conv that only passes its source on is there for its requantisation, as an rq would be.
-    if present or set(conv.weights) - {0, 1}:
+    if present or not within(hull(conv.weights), signed(8)):
         yield from ("conv", *present)
+    elif set(conv.weights) - {0, 1}:
+        yield "a multiplier"
 
 
 def _of_node(op: Operator) -> Iterator[str]:
@@ -143,18 +147,17 @@ def _as_identity(subject: Subject, node: Node, name: str) -> Iterator[Editor]:
         yield editor
 
 
-def needs_of(shrinker: Shrinker) -> frozenset[str]:
-    """Tries each node as an identity, so that a bug in checks or shapes is one group whichever operator met it.
+def needs_of(done: Shrinker) -> frozenset[str]:
+    """What the shrunk case still has once it may take any grade, and any node that can be an identity is one.
 
-    This leaves the shrinker at a case that may be larger than its best.
+    So a bug in checks, shapes or rounding is one group, whichever operator met it.
     """
+    shrinker = done.starting_from(done.best, any_grade=True)
     with suppress(OutOfTime):
-        changed = False
         for index in range(min(len(operators_of(shrinker.best.solution)), 3)):
             subject = shrinker.subject()
             if subject and any(_of_node((node := subject.graph.nodes[index]).op)):
                 options = (one for name in ("conv", "rq") for one in _as_identity(subject, node, name))
-                changed |= any(shrinker.attempt(option, "identity", growth=64) for option in options)
-        if changed:
-            shrinker.run()
+                any(shrinker.attempt(option, "identity", growth=64) for option in options)
+        shrinker.run()
     return features_of(shrinker.best.solution)

@@ -11,13 +11,30 @@ from msgspec import Struct
 from whgfuzz_oracle.rules import GRADES
 from whgfuzz_oracle.values import OPERATOR_NAMES
 
+from .._differences import WRONG_LOAD, WRONG_PROFILE
 from .._report.results import Finding
 from .._shrink.crashes import names_a_place, same_crash
 
 EARLIER_REQUESTS, CHANCE = "earlier requests", "chance"
 # Ways to reach a value rather than causes: one bug keeps one of these here and another there.
 _INCIDENTAL = frozenset({"a multiplier", "a bias", "a shift", "several channels", "rounding floor"})
-_WIRING = frozenset({"several nodes", "several inputs", "several outputs"})
+_INCIDENTAL_AT_LOAD = frozenset({"rounding ties up", "rounding ties to even", "a product past 64 bits", "a require"})
+_WIRING = frozenset({"several nodes", "several inputs", "several outputs", "several decodes"})
+# So many bugs need these that sharing them says little.
+_COMMON = frozenset({"conv", "a dot product", "a value past 32 bits", "a refusal for bounds", *OPERATOR_NAMES})
+# What one shrink of a bug often ends with and another does not.
+_STICKY = frozenset(
+    {
+        "conv",
+        "a dot product",
+        "padding",
+        "many channels",
+        "a long axis",
+        "a value past 32 bits",
+        "a shift of 32 or more",
+        "a require",
+    }
+)
 
 
 class Traits(Struct, frozen=True):
@@ -36,9 +53,14 @@ def traits_of(finding: Finding) -> list[Traits]:
     ]
 
 
-def _same_needs(one: frozenset[str], other: frozenset[str]) -> bool:
-    # A mistake in the wiring shows through whichever operators stand there.
-    return one ^ other <= _INCIDENTAL or bool(one & _WIRING and one & _WIRING == other & _WIRING)
+def _same_needs(outcome: str, one: frozenset[str], other: frozenset[str]) -> bool:
+    ignored = _INCIDENTAL | _INCIDENTAL_AT_LOAD if outcome in (WRONG_LOAD, WRONG_PROFILE) else _INCIDENTAL
+    one, other = one - ignored, other - ignored
+    if one & other & _WIRING:
+        # A mistake in the wiring shows through whichever operators stand there.
+        one, other = one - set(OPERATOR_NAMES), other - set(OPERATOR_NAMES)
+    is_nested = (one < other or other < one) and one ^ other <= _STICKY
+    return one == other or (is_nested and bool(one & other - _COMMON))
 
 
 def same_bug(one: Traits, other: Traits) -> bool:
@@ -46,7 +68,7 @@ def same_bug(one: Traits, other: Traits) -> bool:
         return same_crash(one.crash_signature, other.crash_signature)
     if one.faults and other.faults:
         return bool(one.faults & other.faults)
-    return one.outcome == other.outcome and _same_needs(one.needs, other.needs)
+    return one.outcome == other.outcome and _same_needs(one.outcome, one.needs, other.needs)
 
 
 def group_for(traits: Traits, findings: Iterable[Finding]) -> Finding | None:

@@ -110,7 +110,6 @@ class _Investigation:
         shrinker.run()
         self.calls, self.shrunk = shrinker.calls, shrinker.finished
         self.faults = witnesses.diagnose(self.best, self.verdict)
-        shrinker.on_progress = lambda: None
         self.needs = needs_of(shrinker)
 
     def fails_when_fresh(self, trial: Trial, outcome: str, name: str = "fuzz/shrink/0") -> bool:

@@ -48,7 +48,8 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
     if finding.status == FLAKY:
         yield "  flaky: it did not fail every time in a fresh process"
     elif finding.shrunk:
-        yield f"  shrunk from size {finding.unshrunk_size:,} to {finding.size:,} in {plural(finding.target_calls, 'call')}"
+        calls = plural(finding.target_calls, "call")
+        yield f"  shrunk from size {finding.unshrunk_size:,} to {finding.size:,} in {calls}"
     else:
         yield "  not fully shrunk; a rerun on this folder goes on with it"
     yield f"  repro: {path}"
@@ -71,9 +72,8 @@ def open_rules_note(report: Report, failing: Sequence[Failure | Finding]) -> str
     rows = {rule: report.by_rule.get(rule, {}) for rule in rules}
     ranked = sorted(rules, key=lambda rule: -failed_in(rows[rule]) / max(sum(rows[rule].values()), 1))
     noun = "failure" if report.kind == "run" else "finding"
-    share = (
-        f"Every {noun} leans" if len(leaning) == len(failing) else f"{len(leaning):,} of {len(failing):,} {noun}s lean"
-    )
+    some = f"{len(leaning):,} of {len(failing):,} {noun}s lean{'s' * (len(leaning) == 1)}"
+    share = f"Every {noun} leans" if len(leaning) == len(failing) else some
     return (
         f"{share} on open rules ({', '.join(ranked[:6])}{', ...' * (len(ranked) > 6)}), so the target may follow "
         f"another reading of them.\nTo see which it shares: whgfuzz probe -- {report.command}"

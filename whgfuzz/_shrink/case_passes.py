@@ -50,7 +50,7 @@ def crop_extents(trial: Trial, difference: Difference | None) -> Iterator[Case]:
     """Inputs of one shape are cropped together first, since a failure may need them to stay alike."""
     case, inputs = trial.case, _inputs(trial.case)
     alike = [[key for key in inputs if inputs[key].shape == shape] for shape in {t.shape: 0 for t in inputs.values()}]
-    # While a graph that we understand accepts the decodes, its channels are not for this pass to change.
+    # While a graph that we understand accepts the decodes, its channels stay.
     first_axis = int(trial.solution.model is not None and not any(trial.solution.decode_refusals))
     for keys in [keys for keys in alike if len(keys) > 1] + [[key] for key in list(inputs)[:8]]:
         shape = inputs[keys[0]].shape
@@ -122,9 +122,11 @@ def _without_records(data: bytes) -> Iterator[bytes]:
     at = outline(data)
     sizes = [NODE.size + NODE.unpack_from(data, start)[-1] for start in at.nodes]
     kinds = (
-        (12, "<I", list(zip(at.nodes, sizes))), (18, "<H", [(start, OUTPUT.size) for start in at.outputs]),
-        (8, "<I", [(start, TENSOR.size) for start in at.tensors]), (16, "<H", [(start, INPUT.size) for start in at.inputs]),
-    )  # fmt: skip
+        (12, "<I", list(zip(at.nodes, sizes))),
+        (18, "<H", [(start, OUTPUT.size) for start in at.outputs]),
+        (8, "<I", [(start, TENSOR.size) for start in at.tensors]),
+        (16, "<H", [(start, INPUT.size) for start in at.inputs]),
+    )
     for offset, code, records in kinds:
         for start, size in records[::-1][:16] if len(records) > 1 else ():
             yield _adjusted(data[:start] + data[start + size :], offset, code, -1)

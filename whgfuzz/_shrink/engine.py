@@ -135,6 +135,7 @@ class Shrinker:
         self._key = sort_key(start)
         self._subject: Subject | None = None
         self._tried: set[int] = set()
+        self._barred: set[int] = set()
         self.calls = 0
         self.finished = False
         self.trace: list[str] = []
@@ -142,9 +143,16 @@ class Shrinker:
         # Every verdict on the way, for whoever wants to learn from them.
         self.on_verdict: Callable[[Trial, Verdict], None] = lambda trial, verdict: None
 
-    def starting_from(self, trial: Trial) -> Shrinker:
+    def starting_from(self, trial: Trial, *, any_grade: bool = False) -> Shrinker:
+        """Another shrinker for the same failure, with what is left of the time."""
         seconds = self._deadline - time.monotonic()
-        return Shrinker(trial, self.verdict, self.test, self._truth, self._given_scope, self._limits, seconds)
+        other = Shrinker(trial, self.verdict, self.test, self._truth, self._given_scope, self._limits, seconds)
+        if any_grade:
+            other._scope, other._tried = (
+                replace(other._scope, grade=self._given_scope.grade),
+                self._tried - self._barred,
+            )
+        return other
 
     def run(self, *, values: bool = True) -> None:
         try:
@@ -187,7 +195,7 @@ class Shrinker:
         return one(subject) if subject else iter(())
 
     def _exhaust(self, one: AnyPass) -> bool:
-        """After a success the pass goes on from about the same place, since what failed before will mostly fail again."""
+        """Lowering values resumes near its last success, since what failed before it will mostly fail again."""
         name = one.name if isinstance(one, Rewrite) else one.__name__.replace("_", " ")
         progressed, skip = False, 0
         while True:
@@ -217,6 +225,8 @@ class Shrinker:
         work = _WORK_FACTOR * self._start[0].solution.multiply_adds + _FREE_WORK
         limits = replace(self._limits, multiply_adds=min(work, self._limits.multiply_adds))
         trial = self._truth.expect(case, self._scope, limits)
+        if trial is None:
+            self._barred.add(mark)
         if trial is None and "acc32-keys" in self._scope.banned_rules and self._scope.profile != "acc32":
             trial = self._kept_out_of_acc32(case, limits)
         if trial is None or not self._scope.has_profile(trial.expected.profiles):

@@ -19,7 +19,7 @@ from .pool import GaveUp, judged_entries
 from .target import Launch
 from .verdicts import PASS, Judge, Verdict
 
-_EXHIBITS_EACH, _EXHIBIT_BYTES = 8, 1 << 20
+_EXHIBITS_EACH, _EXHIBIT_BYTES = 8, 4 << 20
 GAVE_UP = "Stopped early: the target has not given one valid reply."
 
 

@@ -1,0 +1,94 @@
+"""Fuzzes `whgfuzz serve --fault NAME` for each catalogued fault, and prints how soon and how small it was found.
+
+A repro is compared with the smallest case known with the same operators: the witness in tests/fault_witnesses.py.
+"""
+
+from __future__ import annotations
+
+import json
+import runpy
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from random import Random
+
+import click
+
+from whgfuzz._faults import CATALOGUE
+from whgfuzz._shrink.trials import size_of
+from whgfuzz_oracle.layout import outline
+
+WITNESSES = runpy.run_path(str(Path(__file__).resolve().parent.parent / "tests/fault_witnesses.py"))["WITNESSES"]
+WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
+_WITHOUT_DIAGNOSIS = (
+    "from whgfuzz._fuzz.diagnosis import Witnesses; Witnesses.diagnose = lambda *_: {}; "
+    "from whgfuzz._cli import main; main()"
+)
+
+
+def fuzz(folder: Path, faults: list[str], *options: object, diagnosis: bool = True) -> list[dict]:
+    program = WHGFUZZ if diagnosis else [sys.executable, "-c", _WITHOUT_DIAGNOSIS]
+    words = ["fuzz", "-o", folder, "--json", folder / "report.json", *options]
+    subprocess.run(
+        [*program, *map(str, words), "--", *WHGFUZZ, "serve", "--fault", ",".join(faults)], stdout=subprocess.DEVNULL
+    )
+    return json.loads((folder / "report.json").read_text())["findings"]
+
+
+def one_by_one(names: list[str], seed: int, work: Path) -> None:
+    click.echo("| fault | seconds | size | smallest known | target calls |\n|---|---|---|---|---|")
+    seconds, calls, within, compared = [], [], 0, 0
+    for name in names:
+        findings = fuzz(work / name, [name], "--seed", seed, "--time", 20, "--max-findings", 1)
+        if not findings:
+            click.echo(f"| {name} | not found | | | |")
+            continue
+        (found,), witness = findings, WITNESSES[name][-1]
+        graphs = bytes.fromhex(found["exhibit"]["vector"]["graph"]), witness.graph
+        operators = [set(outline(graph).operators) for graph in graphs]
+        comparable = operators[0] == operators[1] or found["size"] <= size_of(witness)
+        seconds.append(found["found_after_seconds"])
+        calls.append(found["target_calls"])
+        compared += comparable
+        within += comparable and found["size"] <= 1.5 * size_of(witness)
+        known = size_of(witness) if comparable else "other operators"
+        click.echo(f"| {name} | {seconds[-1]:.1f} | {found['size']} | {known} | {calls[-1]} |")
+    click.echo(
+        f"\nfound and shrunk within 20 s: {sum(value <= 20 for value in seconds)} of {len(names)} "
+        f"(median {statistics.median(seconds):.1f} s, most {max(seconds):.1f} s); within 1.5 times the smallest known: "
+        f"{within} of {compared}; median target calls: {statistics.median(calls):.0f}"
+    )
+
+
+def five_at_once(rounds: int, seed: int, work: Path, diagnosis: bool) -> None:
+    random = Random(seed)
+    kinds = sorted({fault.kind for fault in CATALOGUE.values()})
+    for number in range(rounds):
+        usable = [fault for fault in CATALOGUE.values() if not fault.needs_history]
+        faults = [random.choice([f.name for f in usable if f.kind == kind]) for kind in random.sample(kinds, 5)]
+        folder = work / str(number)
+        findings = fuzz(folder, faults, "--seed", seed, "--time", 20, diagnosis=diagnosis)
+        replay = [*WHGFUZZ, "run", str(folder / "findings"), "--", *WHGFUZZ, "serve", "--fault"]
+        missed = [name for name in faults if subprocess.run([*replay, name], capture_output=True).returncode != 1]
+        click.echo(
+            f"{len(findings)} findings cover {5 - len(missed)} of {', '.join(faults)}; missed: {missed or 'none'}"
+        )
+
+
+@click.command(help=__doc__)
+@click.argument("names", nargs=-1, type=click.Choice(list(CATALOGUE)), metavar="[FAULT]...")
+@click.option("--seed", default=0)
+@click.option("--five", default=0, metavar="N", help="Instead, plant five faults of different kinds at once, N times.")
+@click.option("--diagnosis/--no-diagnosis", default=True, help="Without it, grouping gets no help from the catalogue.")
+def main(names: tuple[str, ...], seed: int, five: int, diagnosis: bool) -> None:
+    with tempfile.TemporaryDirectory() as work:
+        if five:
+            five_at_once(five, seed, Path(work), diagnosis)
+        else:
+            one_by_one(list(names or CATALOGUE), seed, Path(work))
+
+
+if __name__ == "__main__":
+    main()
