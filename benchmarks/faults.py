@@ -1,6 +1,7 @@
 """Fuzzes `whgfuzz serve --fault NAME` for each catalogued fault, and prints how soon and how small it was found.
 
 A repro is compared with the smallest case known with the same operators: the witness in tests/fault_witnesses.py.
+Where the witness has other operators, it is compared with a lower bound, which a failing case may not be able to reach.
 """
 
 from __future__ import annotations
@@ -37,9 +38,16 @@ def fuzz(folder: Path, faults: list[str], *options: object, diagnosis: bool = Tr
     return json.loads((folder / "report.json").read_text())["findings"]
 
 
+def _least_possible(vector: dict) -> int:
+    """The size of a chain of these operators with the smallest payloads and one input value."""
+    payloads = {"conv": 46, "rq": 9, "lut16": 8, "sigmoid": 4, "elu": 8, "l2norm": 16}
+    names = set(outline(bytes.fromhex(vector["graph"])).operators) & payloads.keys()
+    return sum(payloads[name] for name in names) + 40 * max(len(names) - 1, 0) + bool(vector["decodes"])
+
+
 def one_by_one(names: list[str], seed: int, work: Path) -> None:
     click.echo("| fault | seconds | size | smallest known | target calls |\n|---|---|---|---|---|")
-    seconds, calls, within, compared = [], [], 0, 0
+    seconds, calls, within = [], [], 0
     for name in names:
         findings = fuzz(work / name, [name], "--seed", seed, "--time", 20, "--max-findings", 1)
         if not findings:
@@ -48,17 +56,16 @@ def one_by_one(names: list[str], seed: int, work: Path) -> None:
         (found,), witness = findings, WITNESSES[name][-1]
         graphs = bytes.fromhex(found["exhibit"]["vector"]["graph"]), witness.graph
         operators = [set(outline(graph).operators) for graph in graphs]
-        comparable = operators[0] == operators[1] or found["size"] <= size_of(witness)
+        known = size_of(witness) if operators[0] == operators[1] else _least_possible(found["exhibit"]["vector"])
         seconds.append(found["found_after_seconds"])
         calls.append(found["target_calls"])
-        compared += comparable
-        within += comparable and found["size"] <= 1.5 * size_of(witness)
-        known = size_of(witness) if comparable else "other operators"
+        within += found["size"] <= 1.5 * known
+        known = known if operators[0] == operators[1] else f"at least {known}"
         click.echo(f"| {name} | {seconds[-1]:.1f} | {found['size']} | {known} | {calls[-1]} |")
     click.echo(
         f"\nfound and shrunk within 20 s: {sum(value <= 20 for value in seconds)} of {len(names)} "
         f"(median {statistics.median(seconds):.1f} s, most {max(seconds):.1f} s); within 1.5 times the smallest known: "
-        f"{within} of {compared}; median target calls: {statistics.median(calls):.0f}"
+        f"{within}; median target calls: {statistics.median(calls):.0f}"
     )
 
 

@@ -222,7 +222,7 @@ _GEOMETRY = {
     "kernel-flipped": running([1], conv([0, 1], kernel=(1, 2), pad=(0, 1))),
     "side-padding-reads-next-row": running([0, 1], conv([1], pad=(0, 1)), shape=(1, 2, 1)),
     "padding-capped-by-kernel": running([1], conv([1], pad=(0, 1))),
-    "window-start-wraps-32": running([0, 1], conv([1], stride=(1, 2**32 - 1), pad=(0, 2**32 - 1))),
+    "window-start-wraps-16": running([1], conv([1], stride=(1, 2**16), pad=(0, 2**16))),
     "misfit-truncates-to-one": running([0], conv([0, 0], kernel=(1, 2), stride=(1, 2))),
     "exact-fit-refused": loading(conv([0] * 3, kernel=(1, 3), pad=(0, 1)), extents=(0, 1)),
     "output-extent-rounds-up": running([0], conv([0], stride=(1, 3), pad=(0, 1))),

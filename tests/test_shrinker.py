@@ -62,13 +62,13 @@ def test_the_catalogues_correct_runtime_agrees_with_the_oracle(trials):
     [
         "ties-away-from-zero", "product-wraps-64", "byte-pairs-saturate", "pointwise-group-offset", "pads-swapped",
         "misfit-truncates-to-one", "lut-rounds-weighted-sum", "root-through-double", "elu-negates-minimum",
-        "conv-rq-rounds-once", "dead-nodes-removed", "range-error-sticks", "acc32-ignores-bias", "scaled-stage-untested",
-        "zero-groups-divides", "payload-slack-ignored", "max-elements-exclusive",
+        "conv-rq-rounds-once", "dead-nodes-removed", "range-error-sticks", "acc32-ignores-bias",
+        "scaled-stage-untested", "zero-groups-divides", "payload-slack-ignored", "max-elements-exclusive",
     ],
 )  # fmt: skip
 def test_repros_are_near_the_smallest_known_and_keep_their_kind_and_grade(trials, fault):
     results = shrunk(trials, fault)
-    # A conv has 37 more bytes than an rq, and an attested case may not become an rq.
+    # A conv has 37 more bytes than an rq, which most witnesses use.
     assert min(size_of(shrinker.best.case) for *_, shrinker in results) <= 1.5 * (size_of(WITNESSES[fault][-1]) + 37)
     assert statistics.median(shrinker.calls for *_, shrinker in results) <= 300
     for start, verdict, shrinker in results:

@@ -129,7 +129,7 @@ def boundary_vectors(
     grade: str = "provisional",
     skip_rules: _Names = None,
 ) -> st.SearchStrategy[Vector]:
-    """Vectors of one boundary family, of several, or by default of all but `large`."""
+    """Vectors of one boundary family, of several, or by default of those of the default corpus."""
     if RANDOM.name in _names(family):
         raise InputError(f"`vectors` gives the random family; the boundary families are {', '.join(BOUNDARY_FAMILIES)}")
     scope = Scope(families=_names(family), ops=_names(ops), profile=profile, grade=grade, skip_rules=_names(skip_rules))

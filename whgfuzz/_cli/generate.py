@@ -45,7 +45,9 @@ def _fill(path: Path, output: Path, recipe: Recipe, count: int, jobs: int, sched
     say_filled(path, output, filled)
 
 
-@click.command("generate", epilog=f"Families: {', '.join(FAMILIES)}. All but large are written by default.")
+@click.command(
+    "generate", epilog=f"Families: {', '.join(FAMILIES)}. All but large and huge_pad are written by default."
+)
 @options.output_folder_option
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same bytes.")
 @click.option(

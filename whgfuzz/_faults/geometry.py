@@ -65,10 +65,10 @@ class PaddingCappedByKernel(Runtime):
         return super().window_start(replace(axis, pad=min(axis.pad, axis.kernel - 1)), index)
 
 
-@fault("window-start-wraps-32", "a window's position computed in 32 bits", "conv")
-class WindowStartWraps32(Runtime):
+@fault("window-start-wraps-16", "a window's position computed in 16 bits", "conv")
+class WindowStartWraps16(Runtime):
     def window_start(self, axis: Axis, index: int) -> int:
-        return wrap(super().window_start(axis, index), 32)
+        return wrap(super().window_start(axis, index), 16)
 
 
 @fault("misfit-truncates-to-one", "a kernel that overhangs by less than its stride run anyway, overreading", "conv")

@@ -18,7 +18,7 @@ from .._executors import Executor
 from .._files.vectors import read_vectors
 from .._report.results import FAILING, FIXED, FLAKY, LEFT_OUT, Finding, Tally
 from .._targets.verdicts import NO_REPLY, SKIP, Verdict
-from .._vector import Vector, case_in, content_hash
+from .._vector import Vector, answer_in, case_in, content_hash
 from .bench import Bench, Setup, close_lasting_bench
 from .history import requests_of
 from .jobs import Job, Seed, schedule
@@ -57,6 +57,9 @@ def replay(setup: Setup, vectors: Sequence[Vector], tries: int) -> Caught | Verd
         *earlier, last = trials
         scope = setup.judge.scope
         if not (scope.has_rules(last.rules) and scope.has_operators(operators_of(last.solution))):
+            return None
+        # Its expectation came from a reference that this run lacks.
+        if not bench.truth.is_reference and last.expected != answer_in(vectors[-1]):
             return None
         bench.truth.confirm(last)
         requests = requests_of(earlier)

@@ -23,7 +23,10 @@ from .results import FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT, Finding, Report
 from .summary import finding_lines, open_rules_note
 from .terminal import say
 
-_REPLAYED = {FAILING: "still failing", LEFT_OUT: "not replayed: left out by the filters, or skipped"}
+_REPLAYED = {
+    FAILING: "still failing",
+    LEFT_OUT: "not replayed: left out by the filters, skipped by the target, or in need of --reference",
+}
 
 
 def repeat_command(setup: Setup, path: Path) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -48,9 +47,8 @@ def faulty_answering(names: Sequence[str]) -> Answering:
             return runtime.answer(case)
         except Crash as crash:
             print(crash.log, file=sys.stderr, flush=True)
-            # Unlike an abort, this signal leaves no core file in the user's folder.
-            os.kill(os.getpid(), signal.SIGKILL)
-            raise
+            # A sanitizer exits in this way too, and leaves no core file in the user's folder.
+            sys.exit(1)
         except Hang:
             while True:
                 time.sleep(60)

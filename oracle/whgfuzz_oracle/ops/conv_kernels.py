@@ -107,6 +107,7 @@ def _patch_reader(
     def indices(axis: int, outputs: slice) -> _Matrix:
         extent = source.shape[1 + axis]
         at = np.arange(kernel[axis])[:, None] + np.arange(outputs.start, outputs.stop) * stride[axis] - pad[axis]
-        return np.where((at < 0) | (at >= extent), extent, at)
+        found: _Matrix = np.where((at < 0) | (at >= extent), extent, at)
+        return found
 
     return lambda rows, columns: bordered[:, indices(0, rows)[:, None, :, None], indices(1, columns)[None, :, None, :]]

@@ -16,8 +16,11 @@ from .family import Family
 from .parts import ALL, along, case_of, noise, one_node, plain_draft, plain_graph, small_op, window, with_declared
 
 GEOMETRY = Family("geometry", "Catches swapped axes, a wrong output extent, and a bad shape that is not refused.")
+# Not in the default corpus: an implementation that builds the padded input may stop here with a resource error.
 HUGE_PAD = Family(
-    "huge_pad", "Catches a window's position computed in 32 bits, with padding far too large to hold in memory."
+    "huge_pad",
+    "Catches a window's position computed in 32 bits, with padding far too large to hold in memory.",
+    default=False,
 )
 
 _SMALL = (-9, 9)

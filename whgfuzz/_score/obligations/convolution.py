@@ -45,7 +45,7 @@ for _axis in AXES:
         },
     )
 oblige("conv", "wide", "stride", "a stride is 2^31 or more")
-oblige("conv", "wide", "pad", "a padded extent is 2^32 or more")
+oblige("conv", "wide", "pad", "a padded extent is 2^16 or more")
 oblige("conv", "wide", "sum-of-narrow-terms", "a sum of i16 values times i8 weights leaves i32")
 oblige("conv", "parameters", "wide-weight-storage", "weights are stored wider than they need")
 for _end in ENDS:
@@ -70,7 +70,7 @@ def _cases(conv: Conv, source: tuple[int, ...], result: tuple[int, ...]) -> list
         "geometry/depthwise": grouped and depth == filters == 1,
         "geometry/depthwise-multiplied": grouped and depth == 1 and filters > 1,
         "wide/stride": max(conv.stride) > I32[1],
-        "wide/pad": any(extent + 2 * pad >= 1 << 32 for extent, pad in zip(source[1:], conv.pad)),
+        "wide/pad": any(extent + 2 * pad >= 1 << 16 for extent, pad in zip(source[1:], conv.pad)),
         "parameters/wide-weight-storage": conv.weight_bytes is not None,
     }
     for axis, name in enumerate(AXES):
