@@ -171,3 +171,11 @@ def test_a_predicate_decides_what_is_interesting(cli, tmp_path):
     (small,) = whgfuzz.read_vectors(tmp_path / "small.jsonl")
     assert [node.op for node in whgfuzz.parse(small.graph).nodes] == [whgfuzz.Elu(in_frac=0, alpha=0)]
     assert small.decodes == ()
+
+
+def test_two_bugs_that_need_earlier_requests_stay_apart(cli, tmp_path):
+    faults = "table-cache-keyed-by-ends", "parse-error-outlives-load"
+    options = "--seed", 1, "--ops", "lut16", "--family", "state,malformed", "--count", 400, "--shrink-time", 2
+    cli("fuzz", "-o", "out", *options, "--max-findings", 2, *planted(*faults), code=1)
+    findings = findings_in(tmp_path / "out")
+    assert len(findings) == 2 and all("Earlier request 1 of 1" in finding["graph"] for finding in findings)

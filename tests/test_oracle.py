@@ -196,3 +196,14 @@ def test_the_api_neither_rounds_nor_wraps():
     ):
         with pytest.raises(ValueError):
             whgfuzz.encode(one_node(op, 1, None))
+
+
+def test_records_may_hold_lists_and_numpy_values():
+    builder = whgfuzz.GraphBuilder()
+    conv = Conv(weights=np.array([[3], [-1]], np.int8), kernel=[1, 1], requant=Requant(multiplier=np.int32(2)))
+    builder.node(conv, builder.input(np.int64(2), check=Require(np.int8(-9), 9)))
+    graph = builder.finish()
+    assert whgfuzz.parse(whgfuzz.encode(graph)) == graph
+    assert whgfuzz.load(graph).evaluate([[[1]], [[2]]])[0].tolist() == [[[2]]]
+    with pytest.raises(ValueError, match="kernel must be a pair"):
+        builder.node(Conv(weights=[1], kernel=1), 0)

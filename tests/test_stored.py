@@ -3,6 +3,7 @@
 import shutil
 
 import pytest
+
 from conftest import GENERATED, ROOT, WHGFUZZ
 
 FAULTY = ["--", *WHGFUZZ, "serve", "--fault", "ties-away-from-zero"]

@@ -189,3 +189,10 @@ def test_the_pytest_plugin_makes_one_test_for_each_vector(tmp_path):
     command = [sys.executable, "-m", "pytest", "--whg-corpus=vectors.jsonl", "-q", "-p", "no:cacheprovider"]
     output = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "1 failed, 3 passed" in output and "test_it[conv/own/2]" in output
+
+
+def test_a_report_never_replaces_another_named_file(against, cli, tmp_path):
+    (tmp_path / "known.json").write_text('{"format_version": 1, "failures": {}}')
+    for options in ("--known-failures", "known.json", "--json", "known.json"), ("--junit", "vectors.jsonl"):
+        cli("run", "vectors.jsonl", *options, "--", "cat", code=2)
+    against("none", "--known-failures", "known.json", code=0)

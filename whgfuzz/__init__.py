@@ -8,15 +8,16 @@ from ._version import __version__
 # Not imported from `typing`, and every name is loaded on first use, so that `whgfuzz --help` starts at once.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from whgfuzz_oracle.codec import encode, parse
+    from whgfuzz_oracle.codec import parse
     from whgfuzz_oracle.errors import LimitExceeded, Refusal
-    from whgfuzz_oracle.graph import Clamp, Graph, GraphBuilder, Input, Node, Require, TensorSpec
+    from whgfuzz_oracle.graph import Clamp, Graph, Input, Node, Require, TensorSpec
     from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Requant, Rq, Sigmoid
     from whgfuzz_oracle.values import Decode, Limits, Tensor
 
     from ._api import Model, explain, load, make_vector, open_rules
     from ._errors import Disagreement, InputError
     from ._files.vectors import read_vectors, write_vectors
+    from ._records import GraphBuilder, encode
     from ._targets.python import Refuse, assert_conforms
     from ._vector import Vector
 
@@ -28,14 +29,15 @@ __all__ = [
 ]  # fmt: skip
 
 _HOMES = {
-    "whgfuzz_oracle.codec": "encode parse",
+    "whgfuzz_oracle.codec": "parse",
     "whgfuzz_oracle.errors": "LimitExceeded Refusal",
-    "whgfuzz_oracle.graph": "Clamp Graph GraphBuilder Input Node Require TensorSpec",
+    "whgfuzz_oracle.graph": "Clamp Graph Input Node Require TensorSpec",
     "whgfuzz_oracle.ops": "Conv Elu L2Norm Lut16 Requant Rq Sigmoid",
     "whgfuzz_oracle.values": "Decode Limits Tensor",
     "whgfuzz._api": "Model explain load make_vector open_rules",
     "whgfuzz._errors": "Disagreement InputError",
     "whgfuzz._files.vectors": "read_vectors write_vectors",
+    "whgfuzz._records": "GraphBuilder encode",
     "whgfuzz._targets.python": "Refuse assert_conforms",
     "whgfuzz._vector": "Vector",
 }

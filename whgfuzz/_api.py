@@ -10,7 +10,6 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Graph
 from whgfuzz_oracle.integers import I64, Shape, hull, within
 from whgfuzz_oracle.leaning import open_rules as rules_of_solution
@@ -21,6 +20,7 @@ from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode, Limits, Tensor
 
 from ._agreement import agree
 from ._explain import describe
+from ._records import encode
 from ._vector import Vector, case_in, vector_of
 
 TensorLike: TypeAlias = Tensor | ArrayLike
@@ -40,6 +40,8 @@ def exact_tensor(value: Any) -> Tensor:
 
 
 def _decode(inputs: Iterable[TensorLike], scalars: Iterable[int] = ()) -> Decode:
+    if isinstance(inputs, np.ndarray | Tensor):
+        raise TypeError("a decode is a list with one array for each input, so write [array]")
     tensors = tuple(map(exact_tensor, inputs))
     for tensor in tensors:
         if min(tensor.shape, default=0) < 0 or prod(tensor.shape) != len(tensor.data):

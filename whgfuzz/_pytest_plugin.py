@@ -26,13 +26,11 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if _ARGUMENT not in metafunc.fixturenames:
         return
-    from msgspec.structs import asdict
-
     from whgfuzz_oracle.values import DEFAULT_LIMITS
 
     from ._corpus.entries import entries_in_scope
     from ._errors import InputError
-    from ._scope import EVERYTHING, Scope, read_config
+    from ._scope import EVERYTHING, read_config
     from ._text import printable
 
     config, marker = metafunc.config, metafunc.definition.get_closest_marker("whg_corpus")
@@ -42,10 +40,10 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         if not paths:
             raise InputError(f"{_ARGUMENT} needs a corpus: pass --whg-corpus PATH, or use the whg_corpus mark")
         file = config.getoption("whg_config")
-        filters = asdict(read_config(Path(file)) if file else EVERYTHING) | dict(marker.kwargs if marker else {})
-        vectors = [entry.vector() for entry in entries_in_scope(paths, Scope(**filters), DEFAULT_LIMITS)]
+        scope = (read_config(Path(file)) if file else EVERYTHING).refined(**marker.kwargs if marker else {})
+        vectors = [entry.vector() for entry in entries_in_scope(paths, scope, DEFAULT_LIMITS)]
         if not vectors:
             raise InputError("no vector passes the filters")
-    except InputError as error:
+    except (InputError, TypeError) as error:
         raise pytest.Collector.CollectError(str(error)) from None
     metafunc.parametrize(_ARGUMENT, vectors, ids=[printable(vector.id) for vector in vectors])

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 import msgspec
 from msgspec import Struct
@@ -19,6 +20,20 @@ from ._text import printable
 
 if TYPE_CHECKING:
     from whgfuzz_strategies.space import Space
+
+
+Names: TypeAlias = Iterable[str] | None
+
+
+def listed(values: Names) -> tuple[str, ...]:
+    """One name or several, in which commas also separate names."""
+    values = [values] if isinstance(values, str) else values or ()
+    return tuple(dict.fromkeys(name.strip() for value in values for name in value.split(",")))
+
+
+def _in_order(names: Iterable[str], order: Iterable[str]) -> tuple[str, ...]:
+    places = {name: place for place, name in enumerate(order)}
+    return tuple(sorted(set(names), key=lambda name: (places.get(name, -1), name)))
 
 
 def check_names(kind: str, names: Iterable[str], known: Collection[str]) -> None:
@@ -41,6 +56,24 @@ class Scope(Struct, frozen=True, kw_only=True):
         check_names("rule", self.skip_rules, RULES)
         check_names("grade", [self.grade], GRADES)
         check_names("profile", [self.profile or "acc64"], ("acc32", "acc64"))
+
+    def refined(
+        self,
+        *,
+        ops: Names = None,
+        families: Names = None,
+        profile: Literal["acc32", "acc64"] | None = None,
+        grade: str | None = None,
+        skip_rules: Names = None,
+    ) -> Scope:
+        """Each given filter replaces this scope's, except `skip_rules`, which adds to it."""
+        return Scope(
+            ops=_in_order(listed(ops) or self.ops, OPERATOR_NAMES),
+            families=_in_order(listed(families) or self.families, ()),
+            profile=profile or self.profile,
+            grade=grade or self.grade,
+            skip_rules=_in_order((*self.skip_rules, *listed(skip_rules)), RULES),
+        )
 
     @property
     def banned_rules(self) -> frozenset[str]:
@@ -105,8 +138,6 @@ def read_config(path: Path) -> Scope:
 
 def _line_blamed(text: str, message: str) -> int:
     """The first line that holds the key or the name that the message quotes."""
-    import re
-
     quoted = re.findall(r"[`'](?:\$\.)?([\w-]+)", message)[::-1]
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if not line.startswith("#")]
     return next((number for word in quoted for number, line in lines if word in line), 1)

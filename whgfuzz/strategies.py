@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from typing import Literal
 
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Graph
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.shapes import decode_shapes
@@ -24,21 +22,18 @@ from ._corpus.batches import Recipe, admitted, chosen_families, planned_vectors
 from ._corpus.generate import row_in_family
 from ._corpus.rows import Graded
 from ._errors import InputError
-from ._scope import Scope
+from ._records import encode
+from ._scope import EVERYTHING, Names, Scope, listed
 from ._vector import Vector, vector_of
 
 __all__ = ["boundary_vectors", "families", "graphs", "inputs", "malformed_graphs", "vectors"]
 
 _Profile = Literal["acc32", "acc64"] | None
-_Names = Iterable[str] | None
 _ANY = Space()
 
 
-def _names(names: _Names) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names or ())
-
-
-def _space(scope: Scope, min_nodes: int, max_nodes: int, max_channels: int, max_extent: int) -> Space:
+def _space(scope: Scope, min_nodes: int, max_nodes: int | None, max_channels: int, max_extent: int) -> Space:
+    max_nodes = max(_ANY.max_nodes, min_nodes) if max_nodes is None else max_nodes
     if min(min_nodes, max_channels, max_extent) < 1 or max_nodes < min_nodes:
         raise InputError("every size must be at least 1, and max_nodes at least min_nodes")
     if min_nodes > 1 and "container" in scope.banned_rules:
@@ -62,14 +57,14 @@ def families() -> dict[str, str]:
 
 def graphs(
     *,
-    ops: _Names = None,
+    ops: Names = None,
     profile: _Profile = None,
     min_nodes: int = 1,
-    max_nodes: int = _ANY.max_nodes,
+    max_nodes: int | None = None,
     max_channels: int = _ANY.max_channels,
 ) -> st.SearchStrategy[Graph]:
     """Graphs that load."""
-    space = _space(Scope(ops=_names(ops), profile=profile), min_nodes, max_nodes, max_channels, _ANY.max_extent)
+    space = _space(EVERYTHING.refined(ops=ops, profile=profile), min_nodes, max_nodes, max_channels, _ANY.max_extent)
     return strategy_of(lambda c: random_graph(c, space, random_operators(c, space))[0])
 
 
@@ -82,17 +77,17 @@ def inputs(graph: Graph | bytes) -> st.SearchStrategy[Decode]:
 
 def vectors(
     *,
-    ops: _Names = None,
+    ops: Names = None,
     profile: _Profile = None,
     grade: str = "provisional",
-    skip_rules: _Names = None,
+    skip_rules: Names = None,
     min_nodes: int = 1,
-    max_nodes: int = _ANY.max_nodes,
+    max_nodes: int | None = None,
     max_channels: int = _ANY.max_channels,
     max_extent: int = _ANY.max_extent,
 ) -> st.SearchStrategy[Vector]:
     """Random vectors with their expectations. `grade` is the weakest grade allowed."""
-    scope = Scope(ops=_names(ops), profile=profile, grade=grade, skip_rules=_names(skip_rules))
+    scope = EVERYTHING.refined(ops=ops, profile=profile, grade=grade, skip_rules=skip_rules)
     space = _space(scope, min_nodes, max_nodes, max_channels, max_extent)
     return _vectors(strategy_of(lambda c: admitted(random_case(c, space), RANDOM.name, scope, DEFAULT_LIMITS)))
 
@@ -122,20 +117,20 @@ def _planned_cases(scope: Scope) -> st.SearchStrategy[tuple[str, Case]]:
 
 
 def boundary_vectors(
-    family: _Names = None,
+    family: Names = None,
     *,
-    ops: _Names = None,
+    ops: Names = None,
     profile: _Profile = None,
     grade: str = "provisional",
-    skip_rules: _Names = None,
+    skip_rules: Names = None,
 ) -> st.SearchStrategy[Vector]:
     """Vectors of one boundary family, of several, or by default of those of the default corpus."""
-    if RANDOM.name in _names(family):
+    if RANDOM.name in listed(family):
         raise InputError(f"`vectors` gives the random family; the boundary families are {', '.join(BOUNDARY_FAMILIES)}")
-    scope = Scope(families=_names(family), ops=_names(ops), profile=profile, grade=grade, skip_rules=_names(skip_rules))
+    scope = EVERYTHING.refined(families=family, ops=ops, profile=profile, grade=grade, skip_rules=skip_rules)
     return _vectors(_planned_cases(scope).map(lambda found: admitted(found[1], found[0], scope, DEFAULT_LIMITS)))
 
 
-def malformed_graphs(*, ops: _Names = None) -> st.SearchStrategy[bytes]:
+def malformed_graphs(*, ops: Names = None) -> st.SearchStrategy[bytes]:
     """Bytes that one of load steps 1 to 6 refuses."""
     return boundary_vectors(("malformed", "truncated"), ops=ops).map(lambda vector: vector.graph)

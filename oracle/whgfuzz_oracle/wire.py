@@ -40,6 +40,13 @@ class Payload:
         start = self._advance(count * width)
         return struct.unpack_from(f"<{count}{_SIGNED_CODES[width]}", self._data, start)
 
+    def rest(self, count: int, width: int, name: str) -> tuple[int, ...]:
+        """The signed values that must fill the rest of the payload."""
+        if (left := len(self._data) - self._offset) != count * width:
+            condition = "payload-short" if left < count * width else "payload-long"
+            raise self.refusal(condition, f"{count} {name} need {count * width} bytes, and the payload has {left} left")
+        return self.signed(count, width)
+
     def octets(self, count: int) -> tuple[int, ...]:
         start = self._advance(count)
         return tuple(self._data[start : self._offset])

@@ -34,7 +34,7 @@ def _known_after(known: dict[str, KnownFailure], store: Store) -> dict[str, Know
     fixed = {name for found in store.findings.values() if found.status == FIXED for name in (found.name, found.hash)}
     kept = {digest: entry for digest, entry in known.items() if fixed.isdisjoint((digest, entry.id))}
     failing = [found for found in store.findings.values() if found.status in (FAILING, FLAKY)]
-    return kept | {found.hash: KnownFailure(found.name, found.outcome) for found in failing}
+    return kept | {found.hash: KnownFailure(found.name, found.outcome, finding=True) for found in failing}
 
 
 @click.command("fuzz", cls=targets.TargetCommand)

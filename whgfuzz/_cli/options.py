@@ -6,12 +6,11 @@ import functools
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import click
-from msgspec.structs import replace
 
-from whgfuzz_oracle.rules import GRADES, RULES
+from whgfuzz_oracle.rules import GRADES
 from whgfuzz_oracle.values import DEFAULT_LIMITS, OPERATOR_NAMES, Limits
 
 from .._scope import EVERYTHING, Scope, read_config
@@ -50,33 +49,16 @@ def grouped(name: str, build: Callable[..., object], fields: Iterable[str], *opt
     return decorate
 
 
-def listed(values: Iterable[str]) -> tuple[str, ...]:
-    """Names may be separated by commas, or the option repeated."""
-    return tuple(dict.fromkeys(name.strip() for value in values for name in value.split(",")))
-
-
-def _in_order(names: Iterable[str], order: Iterable[str]) -> tuple[str, ...]:
-    places = {name: place for place, name in enumerate(order)}
-    return tuple(sorted(set(names), key=lambda name: (places.get(name, -1), name)))
-
-
 def _scope(
     config: Path | None,
     ops: tuple[str, ...] = (),
     family: tuple[str, ...] = (),
-    profile: str | None = None,
+    profile: Literal["acc32", "acc64"] | None = None,
     grade: str | None = None,
     skip_rule: tuple[str, ...] = (),
 ) -> Scope:
     base = read_config(config) if config else EVERYTHING
-    scope = replace(base, profile=profile or base.profile, grade=grade or base.grade)
-    return Scope(
-        ops=_in_order(listed(ops) or base.ops, OPERATOR_NAMES),
-        families=_in_order(listed(family), ()),
-        profile=scope.profile,
-        grade=scope.grade,
-        skip_rules=_in_order((*base.skip_rules, *listed(skip_rule)), RULES),
-    )
+    return base.refined(ops=ops, families=family, profile=profile, grade=grade, skip_rules=skip_rule)
 
 
 _config = click.option("--config", type=FILE, help="Read the filters from a file that `probe` wrote.")

@@ -8,6 +8,7 @@ import click
 from whgfuzz_oracle.rules import RULES
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
+from .._differences import WRONG_PROFILE
 from .._files.atomic import write_atomically
 from .._report.results import log_text
 from .._report.terminal import say, table
@@ -38,6 +39,8 @@ def command(target: tuple[str, ...], output: Path | None, running: targets.Runni
         say(f"The target fails a plain attested conv: {failure.outcome}: {failure.detail}")
         for line in log_text(failure.log).splitlines()[-8:]:
             say(f"    | {line}")
+        if failure.outcome == WRONG_PROFILE:
+            say("A reply's profiles are those that the graph fits, not those that the target supports.")
         say("Mend that first; until then, a rule may seem to differ only because of it.")
     if output and result.readings:
         write_atomically(output, config_text(result.scope(scope)))

@@ -13,6 +13,7 @@ from whgfuzz_oracle.rules import grade_of
 from whgfuzz_oracle.values import Limits
 
 from .._corpus.entries import Entry
+from .._corpus.manifest import missing_files
 from .._errors import InputError
 from .._files.known_failures import read_known_failures, write_known_failures
 from .._report.results import log_text
@@ -89,10 +90,12 @@ def command(
     if updating and reporting.known_failures and run.complete:
         write_known_failures(reporting.known_failures, run.known_after(), known)
         report.notes.append(f"Wrote {plural(len(run.known_after()), 'known failure')} to {reporting.known_failures}")
+        report.notes += [f"Dropped {plural(len(report.stale), 'stale one')}."] * bool(report.stale)
         report.ok = True
     elif report.now_passing or report.stale:
         report.notes.append("To bring the list of known failures up to date, add --update-known-failures.")
-    if PASS not in report.outcomes:
+    report.notes += [f"{file}: listed in the manifest, but missing" for file in missing_files(paths)]
+    if PASS not in report.outcomes and report.vectors:
         report.ok = False
         report.notes.append("Nothing passed.")
     elif note := open_rules_note(report, unexpected):

@@ -6,7 +6,7 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
-from .._scope import Scope
+from .._scope import Scope, listed
 from .._targets.serve import (
     Answering,
     ImplementationFailed,
@@ -42,7 +42,7 @@ def command(
     def answering() -> Answering:
         if implementation:
             return python_answering(implementation)
-        return faulty_answering(options.listed(faults)) if faults else oracle_answering(limits)
+        return faulty_answering(listed(faults)) if faults else oracle_answering(limits)
 
     try:
         serve(answering, scope, limits)

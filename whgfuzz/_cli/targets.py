@@ -90,6 +90,11 @@ class Reporting(Struct, frozen=True):
             self.known_failures if self.update_known_failures else None,
         ]
         protect_inputs(inputs, files)
+        config = click.get_current_context().params.get("config")
+        named = [file for file in (*files[:3], self.known_failures, config) if file]
+        for file in named:
+            if sum(other.resolve() == file.resolve() for other in named) > 1:
+                raise InputError(f"{file}: named for two purposes, so one would overwrite the other")
         for file in filter(None, files):
             with writing_errors(file):
                 file.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -73,3 +74,14 @@ def file_hash(path: Path) -> str:
 def is_intact(folder: Path, manifest: Manifest, name: str) -> bool:
     path = folder / name
     return name in manifest.files and path.is_file() and file_hash(path) == manifest.files[name].sha256
+
+
+def missing_files(paths: Iterable[Path]) -> list[Path]:
+    """The files that the manifests of these folders list, and that are not there even in compressed form."""
+    listed = [
+        folder / name
+        for folder in filter(is_corpus, paths)
+        for name in OWN_FILES
+        if name in read_manifest(folder).files
+    ]
+    return [file for file in listed if not (file.is_file() or Path(f"{file}.gz").is_file())]

@@ -16,6 +16,8 @@ from .._errors import InputError
 def writing_errors(path: Path) -> Iterator[None]:
     try:
         yield
+    except FileExistsError as error:
+        raise InputError(f"{path}: cannot write: {error.filename} is not a folder") from None
     except OSError as error:
         raise InputError(f"{path}: cannot write: {error.strerror or error}") from None
 

@@ -30,6 +30,8 @@ def check_version(path: Path, version: int) -> None:
 
 def read_document(path: Path, kind: type[T]) -> T:
     text = read_text(path)
+    if not text:
+        raise InputError(f"{path}:1: the file is empty")
     try:
         check_version(path, msgspec.json.decode(text, type=_Versioned).format_version)
         return msgspec.json.decode(text, type=kind)
@@ -40,7 +42,14 @@ def read_document(path: Path, kind: type[T]) -> T:
 
 
 def document_bytes(document: object) -> bytes:
-    return msgspec.json.format(msgspec.json.encode(document), indent=2) + b"\n"
+    try:
+        compact = msgspec.json.encode(document)
+    except UnicodeEncodeError:
+        # A path need not be UTF-8.
+        import json
+
+        compact = json.dumps(msgspec.to_builtins(document), ensure_ascii=False).encode(errors="replace")
+    return msgspec.json.format(compact, indent=2) + b"\n"
 
 
 def write_document(path: Path, document: object) -> None:

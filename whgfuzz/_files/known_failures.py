@@ -5,17 +5,19 @@ from __future__ import annotations
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from .._errors import InputError
 from .documents import FORMAT_VERSION, read_document, write_document
 
 
 class KnownFailure(Struct, omit_defaults=True):
-    """`id` is a vector's id or a finding's name. `note` is the user's own, and survives an update."""
+    """`id` is a vector's id, or with `finding` a finding's name. `note` is the user's own, and survives an update."""
 
     id: str = ""
     outcome: str = ""
     note: str = ""
+    finding: bool = False
 
 
 class _KnownFailures(Struct):
@@ -37,7 +39,6 @@ def read_known_failures(path: Path | None, *, updating: bool) -> dict[str, Known
 
 def write_known_failures(path: Path, failures: dict[str, KnownFailure], earlier: dict[str, KnownFailure]) -> None:
     noted = {
-        digest: KnownFailure(failure.id, failure.outcome, earlier.get(digest, failure).note)
-        for digest, failure in sorted(failures.items())
+        digest: replace(failure, note=earlier.get(digest, failure).note) for digest, failure in sorted(failures.items())
     }
     write_document(path, _KnownFailures(FORMAT_VERSION, noted))

@@ -66,7 +66,9 @@ def parse_line(path: Path, number: int, line: bytes) -> Vector:
     try:
         return fields.vector(line)
     except fields.FieldError as error:
-        raise InputError(f"{path}:{number}: {error}") from None
+        spread = "not valid JSON" in str(error) and (line in (b"{", b"[") or b"\r" in line)
+        hint = "; each vector must be one whole line, ended by LF or CRLF" * spread
+        raise InputError(f"{path}:{number}: {error}{hint}") from None
 
 
 def read_vectors(path: str | os.PathLike[str], *, limits: Limits = DEFAULT_LIMITS) -> Iterator[Vector]:
@@ -83,6 +85,7 @@ def write_vectors(path: str | os.PathLike[str], vectors: Iterable[Vector]) -> No
         atomic_writer(file) as raw,
         gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if file.suffix == ".gz" else nullcontext(raw) as stream,
     ):
+        number = 0
         for number, vector in enumerate(vectors, 1):
             if len(vector.decodes) != len(vector.expected):
                 raise InputError(f"{file}:{number}: the vector needs one expected result for each decode")
@@ -90,3 +93,5 @@ def write_vectors(path: str | os.PathLike[str], vectors: Iterable[Vector]) -> No
             # What could not be read back is not written.
             parse_line(file, number, line)
             stream.write(line)
+        if not number:
+            raise InputError(f"{file}: a vector file needs at least one vector")

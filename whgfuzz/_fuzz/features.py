@@ -152,7 +152,7 @@ def needs_of(done: Shrinker) -> frozenset[str]:
 
     So a bug in checks, shapes or rounding is one group, whichever operator met it.
     """
-    shrinker = done.starting_from(done.best, any_grade=True)
+    shrinker = done.starting_from(done.best, done.verdict, any_grade=True, spare=1)
     with suppress(OutOfTime):
         for index in range(min(len(operators_of(shrinker.best.solution)), 3)):
             subject = shrinker.subject()

@@ -15,7 +15,7 @@ from .._differences import WRONG_LOAD, WRONG_PROFILE
 from .._report.results import Finding
 from .._shrink.crashes import names_a_place, same_crash
 
-EARLIER_REQUESTS, CHANCE = "earlier requests", "chance"
+EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any request"
 # Ways to reach a value rather than causes: one bug keeps one of these here and another there.
 _INCIDENTAL = frozenset({"a multiplier", "a bias", "a shift", "several channels", "rounding floor"})
 _INCIDENTAL_AT_LOAD = frozenset({"rounding ties up", "rounding ties to even", "a product past 64 bits", "a require"})

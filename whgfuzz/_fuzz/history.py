@@ -5,13 +5,19 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from .._files import fields
 from .._shrink.engine import STRUCTURE, OutOfTime, Shrinker
 from .._shrink.trials import Trial
-from .._targets.verdicts import Verdict
+from .._targets.verdicts import PASSED, Verdict
 from .._vector import request_line
 from .bench import Bench
+
+# Each call starts a process, so a sequence gets less time than a single vector.
+SEQUENCE_SECONDS = 10.0
+_MOST_SHRUNK = 3
+_SETS_IT_UP = Verdict("sets the failure up")
 
 
 def fewest_earlier(
@@ -48,14 +54,19 @@ def requests_of(trials: Sequence[Trial]) -> list[bytes]:
 
 
 def shrink_sequence(bench: Bench, earlier: list[Trial], last: Shrinker) -> None:
-    """Shrinks `last`. A cache keyed by too little needs two graphs to stay alike, so one earlier request follows it."""
+    """Shrinks `last`, and a few earlier requests in place."""
 
     def test_after(trials: Sequence[Trial]) -> Callable[[Trial], Verdict]:
         return lambda trial: bench.ask_fresh(trial, requests_of(trials))
 
+    def test_in_place_of(index: int, trial: Trial) -> Verdict:
+        verdict = test_after([*earlier[:index], trial, *earlier[index + 1 :]])(last.best)
+        return _SETS_IT_UP if verdict.outcome == last.verdict.outcome else PASSED
+
+    # A cache keyed by too little needs two graphs to stay alike, so they first take the same steps.
     with suppress(OutOfTime):
         for one in STRUCTURE * 2 if len(earlier) == 1 else ():
-            first = last.starting_from(earlier[0])
+            first = last.starting_from(earlier[0], _SETS_IT_UP)
             for mine, its in zip(last.candidates(one), first.candidates(one)):
                 if partner := first.expect(its):
                     last.test = test_after([partner])
@@ -63,4 +74,10 @@ def shrink_sequence(bench: Bench, earlier: list[Trial], last: Shrinker) -> None:
                         earlier[0] = partner
                         break
     last.test = test_after(earlier)
-    last.run(values=False)
+    for values in False, True:
+        last.run(values=values)
+        for index in range(len(earlier)) if len(earlier) <= _MOST_SHRUNK else ():
+            shrinker = last.starting_from(earlier[index], _SETS_IT_UP)
+            shrinker.test = partial(test_in_place_of, index)
+            shrinker.run(values=values)
+            earlier[index] = shrinker.best

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,9 +13,9 @@ from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Require, TensorSpec
 from whgfuzz_oracle.rules import grade_of
 from whgfuzz_oracle.solve import solve
-from whgfuzz_oracle.values import Case
+from whgfuzz_oracle.values import OPERATOR_NAMES, Case
 
-from .._differences import WRONG_REFUSAL, WRONG_VALUE
+from .._differences import WRONG_REFUSAL, WRONG_VALUE, first_difference
 from .._explain import describe
 from .._files.documents import FORMAT_VERSION
 from .._report.results import FAILING, FLAKY, Finding, exhibit_of
@@ -26,11 +27,12 @@ from .._vector import Vector, content_hash
 from .bench import Bench, Setup
 from .diagnosis import Witnesses
 from .features import needs_of
-from .groups import CHANCE, EARLIER_REQUESTS, Traits, group_for, repro_rank
-from .history import fewest_earlier, requests_of, shrink_sequence, trials_from
+from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, Traits, group_for, repro_rank
+from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from
 from .search import Caught, caught_from
 
 _FRESH_TRIES = 3
+_MOST_DESCRIBED = 3
 
 
 class Investigated(Struct):
@@ -55,11 +57,10 @@ class _Investigation:
         self.calls = 0
         self.aside: dict[str, Caught] = {}
 
-    def _shrinker(self, trial: Trial, verdict: Verdict) -> Shrinker:
+    def _shrinker(self, trial: Trial, verdict: Verdict, most_seconds: float = inf) -> Shrinker:
         bench, setup = self.bench, self.bench.setup
-        shrinker = Shrinker(
-            trial, verdict, bench.ask, bench.truth, setup.judge.scope, setup.limits, setup.shrink_seconds
-        )
+        seconds = min(setup.shrink_seconds, most_seconds)
+        shrinker = Shrinker(trial, verdict, bench.ask, bench.truth, setup.judge.scope, setup.limits, seconds)
 
         def keep() -> None:
             self.best, self.verdict, self.calls = shrinker.best, shrinker.verdict, shrinker.calls
@@ -136,7 +137,10 @@ class _Investigation:
             self.flaky = not (self.earlier and self.fails_when_fresh(self.start, outcome))
             if not self.flaky:
                 self.needs = frozenset({EARLIER_REQUESTS})
-                shrink_sequence(bench, self.earlier, self._shrinker(self.start, self.verdict))
+                last = self._shrinker(self.start, self.verdict, SEQUENCE_SECONDS)
+                shrink_sequence(bench, self.earlier, last)
+                # What else the last request has depends on the earlier ones, so only its operators tell bugs apart.
+                self.needs |= needs_of(last).intersection(OPERATOR_NAMES[1:])
                 self.shrunk = True
                 self.flaky = not self.fails_when_fresh(self.best, outcome)
         if self.flaky:
@@ -146,6 +150,19 @@ class _Investigation:
     def traits(self) -> Traits:
         signature = crash_signature(self.verdict) if self.verdict.outcome == CRASH else ""
         return Traits(self.verdict.outcome, self.needs, signature, frozenset(self.faults))
+
+    def _in_words(self) -> str:
+        lines = []
+        for number, trial in enumerate(self.earlier[:_MOST_DESCRIBED], 1):
+            lines += [f"Earlier request {number} of {len(self.earlier)}:", *describe(trial.solution), ""]
+        return "\n".join([*lines, *["The request that fails:"] * bool(lines), *describe(self.best.solution)])
+
+    def _reference_note(self) -> str:
+        reference, actual = self.bench.setup.reference, self.verdict.actual
+        if reference is None:
+            return ""
+        sides_with_target = actual is not None and first_difference(self.best.solution.answer, actual) is None
+        return reference.text + "; the oracle agrees with the target" * sides_with_target
 
     def result(self, *, keep: bool, interrupted: bool = False) -> Investigated:
         traits, aside = self.traits(), list(self.aside.values())
@@ -163,7 +180,7 @@ class _Investigation:
             needs=tuple(sorted(self.needs)), crash_signature=traits.crash_signature, behaves_like=self.faults,
             earlier_requests=len(self.earlier), shrunk=self.shrunk, size=size_of(best.case),
             unshrunk_size=size_of(self.start.case), target_calls=self.calls, command="",
-            graph="\n".join(describe(best.solution)), exhibit=exhibit_of(entry, self.verdict),
+            graph=self._in_words(), reference=self._reference_note(), exhibit=exhibit_of(entry, self.verdict),
         )  # fmt: skip
         vectors = [trial.vector(name) for trial in trials]
         return Investigated(traits, finding, vectors, [self.start.vector(self.caught.id)], aside, interrupted)
@@ -180,6 +197,7 @@ def investigate(
         work = _Investigation(bench, caught, start)
         try:
             if not shrink:
+                work.needs = frozenset({ANY_REQUEST})
                 return work.result(keep=True)
             recurred = work.shrink_in_one_process()
             if recurred:

@@ -11,6 +11,7 @@ findings/NAME/unshrunk.ndjson    the case as it was met; the suffix keeps it out
 from __future__ import annotations
 
 import re
+import shutil
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -99,6 +100,11 @@ class Store:
             write_vectors(self.folder / "findings" / name / "unshrunk.ndjson", unshrunk)
         self.update(finding)
         write_vectors(self.repro_path(name), named)
+
+    def remove(self, name: str) -> None:
+        del self.findings[name]
+        self.repro_path(name).unlink()
+        shutil.rmtree(self.folder / "findings" / name)
 
     def keep_earlier_repro(self, name: str) -> None:
         """A repro that has been fixed is still a regression test."""

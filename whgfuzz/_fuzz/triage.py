@@ -180,7 +180,11 @@ class Triage:
     def resume(self, finding: Finding, caught: Caught) -> None:
         """Goes on shrinking a finding that an earlier run left unfinished."""
         result = self._executor.start(investigate, self._setup, caught, [])()
-        if result and result.finding:
+        others = [found for found in self._live() if found is not finding and found.shrunk]
+        if result and not result.interrupted and (group := group_for(result.traits, others)):
+            group.failures += finding.failures
+            self._store.remove(finding.name)
+        elif result and result.finding:
             kept = {name: getattr(finding, name) for name in ("name", "unshrunk_size", "failures", "command")}
             self._store.save(replace(result.finding, **kept), result.vectors, [])
         if result and result.interrupted:

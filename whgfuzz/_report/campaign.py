@@ -17,7 +17,7 @@ from .._fuzz.store import Store
 from .._targets.run import GAVE_UP
 from .._targets.target import DEFAULT_TIMEOUT
 from .._targets.verdicts import PASS
-from .._text import plural
+from .._text import plural, printable
 from .junit import JUnit
 from .results import FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT, Finding, Report
 from .summary import finding_lines, open_rules_note
@@ -35,7 +35,7 @@ def repeat_command(setup: Setup, path: Path) -> str:
     flags += ["--one-shot"] * launch.one_shot + ["--any-refusal"] * judge.any_refusal
     flags += ["--profile", judge.scope.profile] if judge.scope.profile else []
     flags += ["--ops", ",".join(judge.scope.ops)] if judge.scope.ops else []
-    return shlex.join(["whgfuzz", "run", str(path), *flags, "--", *launch.command])
+    return printable(shlex.join(["whgfuzz", "run", str(path), *flags, "--", *launch.command]))
 
 
 class Narrator:
@@ -67,7 +67,7 @@ def open_findings(report: Report) -> list[Finding]:
 def campaign_report(
     campaign: Campaign, setup: Setup, store: Store, seed: int, known: dict[str, KnownFailure]
 ) -> Report:
-    report = Report(kind="fuzz", command=shlex.join(setup.launch.command), seed=seed, seconds=campaign.seconds)
+    report = Report(kind="fuzz", command=setup.launch.text, seed=seed, seconds=campaign.seconds)
     report.take_counts(campaign.tally)
     known_names = {entry.id for entry in known.values()}
     for finding in sorted(store.findings.values(), key=lambda found: (GRADES.index(found.grade), found.name)):
@@ -93,7 +93,7 @@ def campaign_report(
         report.notes.append(GAVE_UP)
     elif campaign.vectors and PASS not in report.outcomes:
         report.notes.append("Nothing passed.")
-    elif note := open_rules_note(report, open_findings(report)):
+    elif note := open_rules_note(report, [found for found in report.findings if found.status == FAILING]):
         report.notes.append(note)
     return report
 

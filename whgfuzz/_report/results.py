@@ -69,6 +69,7 @@ class Finding(Struct, kw_only=True):
     crash_signature: str = ""
     behaves_like: dict[str, str] = {}
     earlier_requests: int = 0
+    reference: str = ""
     shrunk: bool = True
     size: int
     unshrunk_size: int

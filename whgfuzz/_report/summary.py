@@ -43,6 +43,10 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
         yield from _log_lines(finding.exhibit.stderr)
     if finding.needs:
         yield f"  needs: {', '.join(finding.needs)}"
+    if finding.earlier_requests:
+        yield f"  it fails after {plural(finding.earlier_requests, 'earlier request')}, kept in the repro"
+    if finding.reference:
+        yield f"  expected by the reference: {finding.reference}"
     if finding.behaves_like:
         yield f"  behaves like: {'; or: '.join(finding.behaves_like.values())}"
     if finding.status == FLAKY:

@@ -130,6 +130,9 @@ def keep_the_wrong_position(subject: Subject, node: Node) -> Iterator[Editor]:
     if isinstance(op, Conv):
         editor.set_op(node.result, replace(op, stride=(1, 1), pad=(0, 0)))
     yield editor
+    if isinstance(op, Conv):
+        editor.set_op(node.result, replace(op, pad=(0, 0)))
+        yield editor
 
 
 def _with(pair: Span, axis: int, value: int) -> Span:
@@ -164,6 +167,11 @@ def crop_the_kernel(subject: Subject, node: Node) -> Iterator[Editor]:
                 editor.set_op(node.result, smaller)
                 if not with_input or _shorten_input(editor, node.source, axis, run.start, length - run.stop):
                     yield editor
+            # A window that reaches into the padding keeps its place only if the padding goes with it.
+            for pad in {0, max(conv.pad[axis] - max(run.start, length - run.stop), 0)} - {conv.pad[axis]}:
+                editor = Editor(subject)
+                editor.set_op(node.result, replace(smaller, pad=_with(conv.pad, axis, pad)))
+                yield editor
 
 
 @rewrite("conv")

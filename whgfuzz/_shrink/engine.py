@@ -143,10 +143,10 @@ class Shrinker:
         # Every verdict on the way, for whoever wants to learn from them.
         self.on_verdict: Callable[[Trial, Verdict], None] = lambda trial, verdict: None
 
-    def starting_from(self, trial: Trial, *, any_grade: bool = False) -> Shrinker:
-        """Another shrinker for the same failure, with what is left of the time."""
-        seconds = self._deadline - time.monotonic()
-        other = Shrinker(trial, self.verdict, self.test, self._truth, self._given_scope, self._limits, seconds)
+    def starting_from(self, trial: Trial, verdict: Verdict, *, any_grade: bool = False, spare: float = 0) -> Shrinker:
+        """Another shrinker with the same test, and what is left of the time or else `spare` seconds."""
+        seconds = max(self._deadline - time.monotonic(), spare)
+        other = Shrinker(trial, verdict, self.test, self._truth, self._given_scope, self._limits, seconds)
         if any_grade:
             other._scope, other._tried = (
                 replace(other._scope, grade=self._given_scope.grade),

@@ -55,8 +55,6 @@ def first_failing(
         try:
             trial = trial_for(bench, path, vector)
         except InputError as error:
-            if bench.target.calls == tried == 0 and "cannot start" in str(error):
-                raise
             unusable = unusable or error
             continue
         if scope.has_rules(trial.rules) and scope.has_operators(operators_of(trial.solution)):
@@ -66,6 +64,7 @@ def first_failing(
     if unusable:
         raise unusable
     cause = "it does not fail" if tried == 1 else "no vector fails" if tried else "no vector passes these filters"
+    cause += "; with --predicate, a failing vector is one on which the test exits 0" * (tried > bench.target.calls)
     raise InputError(f"{path}: nothing to shrink: {cause}")
 
 

@@ -52,7 +52,10 @@ class Subject(Program, frozen=True):
         if found is None or found.decode is None or found.output is None or found.element is None:
             return None
         result = self.solution.answer.results[found.decode : found.decode + 1]
-        if not result or isinstance(result[0], str) or found.element >= len(result[0][found.output].data):
+        # Under a reference, our own result may have other outputs.
+        if not result or isinstance(result[0], str) or found.output >= len(result[0]):
+            return None
+        if found.element >= len(result[0][found.output].data):
             return None
         return self.graph.outputs[found.output], position_of(found.element, result[0][found.output].shape)
 

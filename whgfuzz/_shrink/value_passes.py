@@ -23,6 +23,8 @@ def nearer_zero(value: int) -> list[int]:
         sizes = [size - cut for cut in descent(size)]
     else:
         sizes = [size >> cut for cut in descent(bits)] + [size >> bits - top << bits - top for top in (1, 4)]
+        # The low bits may be what matters.
+        sizes += [size >> cut & ~15 | size & 15 for cut in descent(bits)] + [size & (1 << low) - 1 for low in (16, 31)]
     options = [0, 1, sign, *[sign * smaller for smaller in sizes], size]
     return [option for option in dict.fromkeys(options) if (abs(option), option < 0) < (size, value < 0)]
 

@@ -74,7 +74,7 @@ def probe(target: Target, given: Scope, any_refusal: bool) -> Probe:
         if verdict.failed and target.is_hopeless:
             break
     failure = next((verdict for verdict in baseline if verdict.failed), None)
-    if failure and all(verdict.outcome != PASS and verdict.actual is None for verdict in baseline):
+    if failure and all(verdict.outcome != PASS for verdict in baseline):
         return Probe([], baseline_failure=failure)
     declines_wide = all(_declined(entry, target.ask(entry, plain)) for entry in wide[:_BASELINE_VECTORS])
     acc32_only = given.profile == "acc32" or (declines_wide and any(verdict.outcome == PASS for verdict in baseline))

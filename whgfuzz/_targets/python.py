@@ -82,6 +82,7 @@ def answer_of(implementation: Implementation, case: Case) -> Answer:
                 )
             results.append(tuple(map(exact_tensor, outputs)))
     profiles = getattr(decode, "profiles", None)
+    profiles = [profiles] if isinstance(profiles, str) else profiles
     return Answer(OK, None if profiles is None else tuple(sorted(profiles)), tuple(results))
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -28,7 +27,7 @@ class Run:
 
     def __init__(self, launch: Launch, judge: Judge, known: dict[str, KnownFailure]) -> None:
         self.launch, self.judge, self.known = launch, judge, known
-        self.report = Report(kind="run", command=shlex.join(launch.command))
+        self.report = Report(kind="run", command=launch.text)
         self.tally = Tally()
         self.complete = False
         self.stored = 0
@@ -61,6 +60,8 @@ class Run:
         ):
             self._exhibits[grade, verdict.outcome] += 1
             failure.exhibit = exhibit_of(entry, verdict)
+        if known and (listed := self.known[entry.hash].outcome) not in ("", verdict.outcome):
+            self.report.notes.append(f"known failure has changed from {listed} to {verdict.outcome}: {entry.id}")
         self.report.failures.append(failure)
 
     def execute(
@@ -84,7 +85,9 @@ class Run:
                     for listener in listeners:
                         listener(entry, verdict)
             self.complete = True
-            report.stale = {digest: known.id for digest, known in self.known.items() if digest not in self._present}
+            absent = {digest: known for digest, known in self.known.items() if digest not in self._present}
+            # A finding lives in the folder of a campaign, so it is not expected in these files.
+            report.stale = {digest: known.id for digest, known in absent.items() if not known.finding}
         except GaveUp:
             report.notes.append(GAVE_UP)
         report.seconds = time.monotonic() - began
@@ -94,6 +97,9 @@ class Run:
 
     def known_after(self) -> dict[str, KnownFailure]:
         """Today's failures, and the earlier entries that this run had no word on."""
+        failing = {failure.hash for failure in self.report.failures}
         settled = self.report.now_passing.keys() | self.report.stale.keys()
         kept = {digest: known for digest, known in self.known.items() if digest not in settled}
-        return kept | {failure.hash: KnownFailure(failure.id, failure.outcome) for failure in self.report.failures}
+        return {failure.hash: KnownFailure(failure.id, failure.outcome) for failure in self.report.failures} | {
+            digest: known for digest, known in kept.items() if known.finding or digest not in failing
+        }

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from pathlib import Path
+from types import ModuleType
 from typing import TypeAlias
 
 from whgfuzz_oracle.errors import LimitExceeded
@@ -56,6 +57,17 @@ def faulty_answering(names: Sequence[str]) -> Answering:
     return answer
 
 
+def _import_file(file: Path) -> ModuleType:
+    from importlib import util
+
+    spec = util.spec_from_file_location(file.stem, file)
+    assert spec and spec.loader
+    module = util.module_from_spec(spec)
+    sys.modules.setdefault(file.stem, module)
+    spec.loader.exec_module(module)
+    return module
+
+
 def python_answering(name: str) -> Answering:
     """`name` is module:function or path/to/file.py:function."""
     from importlib import import_module
@@ -65,12 +77,12 @@ def python_answering(name: str) -> Answering:
     module_name, _, function_name = name.rpartition(":")
     if not module_name or not function_name:
         raise InputError(f"{printable(name)}: write the implementation as module:function")
-    folder = Path.cwd()
-    if module_name.endswith(".py"):
-        folder, module_name = Path(module_name).absolute().parent, Path(module_name).stem
-    sys.path.insert(0, str(folder))
+    file = Path(module_name) if module_name.endswith(".py") else None
+    if file and not file.is_file():
+        raise InputError(f"{file}: no such file")
+    sys.path.insert(0, str(file.absolute().parent if file else Path.cwd()))
     try:
-        module = import_module(module_name)
+        module = _import_file(file) if file else import_module(module_name)
     except Exception as error:
         raise InputError(f"cannot import {module_name}: {type(error).__name__}: {error}") from None
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import signal
 import time
 from collections import deque
@@ -15,6 +16,7 @@ from whgfuzz_oracle.values import DEFAULT_LIMITS
 
 from .._corpus.entries import Entry
 from .._files.fields import FieldError
+from .._text import printable
 from .process import Process, Silence
 from .verdicts import CRASH, HANG, PROTOCOL, Verdict, WrongId
 
@@ -38,6 +40,10 @@ class Launch(Struct, frozen=True):
     timeout: float = DEFAULT_TIMEOUT
     one_shot: bool = False
     line_bytes: int = DEFAULT_LIMITS.line_bytes
+
+    @property
+    def text(self) -> str:
+        return printable(shlex.join(self.command))
 
 
 def _exit_in_words(status: int) -> str:

@@ -56,13 +56,18 @@ def read_reply(line: bytes, name: str, decodes: int) -> Answer:
         )
     if line.strip() == b"{":
         raise fields.FieldError("a reply must be on one line, so do not indent the JSON")
-    members = fields.parse_object(line)
+    try:
+        members = fields.parse_object(line)
+    except fields.FieldError as error:
+        raise fields.FieldError(f"{error}: {printable(line, most=80)}") from None
     if (found := fields.field(members, "id", str)) != name:
         raise WrongId(found, name)
     load = fields.field(members, "load", str)
     if load != OK:
         if members.get("decodes"):
-            raise fields.FieldError('decodes must be empty or absent when load is not "ok"')
+            raise fields.FieldError(
+                f'load is "{printable(load, most=40)}" and not "ok", so decodes must be empty or absent'
+            )
         return Answer(load)
     replies = fields.field(members, "decodes", list) if decodes or members.get("decodes") is not None else []
     if len(replies) != decodes:

@@ -43,7 +43,7 @@ class Conv(Operator, frozen=True, kw_only=True):
             raise payload.refusal("conv-zero", "conv's channels, kernel, stride and groups must be at least 1")
         payload.expect("weight-bytes", width, WEIGHT_WIDTHS)
         requant = Requant.parse(payload, out_channels)
-        weights = payload.signed(out_channels * (source_channels // groups) * kernel_h * kernel_w, width)
+        weights = payload.rest(out_channels * (source_channels // groups) * kernel_h * kernel_w, width, "weights")
         return cls(
             weights=weights,
             out_channels=out_channels,

@@ -35,7 +35,7 @@ class Lut16(Operator, frozen=True, kw_only=True):
         payload.expect("rounding", rounding, (0, 1, 2))
         payload.expect("entry-bytes", width, (2, 4))
         payload.expect_zero(zero)
-        table = payload.signed(table_length(step), width)
+        table = payload.rest(table_length(step), width, "entries")
         padded = width == 4 and signed_bits(table) <= 16
         return cls(table=table, step=step, rounding=rounding, entry_bytes=4 if padded else None)
 
