@@ -12,6 +12,7 @@ from .intervals import BOUND, INTERVAL
 from .kernels import KERNELS
 from .lanes import LANES
 from .large import LARGE
+from .layers import LAYERS
 from .limits import EDGE32, EDGE64, STEP8_Q, WIDTHS
 from .malformed import MALFORMED, TRUNCATED
 from .norms import NORM
@@ -19,6 +20,7 @@ from .open_rules import OPEN_RULES
 from .rounding import PRODUCTS, SHIFTS, TIES
 from .sizes import SIZES
 from .state import STATE
+from .surroundings import SURROUNDED
 from .tables import LUT
 from .twins import TWINS
 from .volumes import VOLUMES
@@ -32,9 +34,9 @@ RANDOM = Family("random", "Catches mistakes that need several features at once, 
 BOUNDARY_FAMILIES = {
     family.name: family
     for family in (
-        OPEN_RULES, BOUND, GEOMETRY, EDGE32, CHECK, STEP8_Q, ACC32, EDGE64, WIDTHS, INTERVAL, TIES, SHIFTS, PRODUCTS,
-        KERNELS, ACCUMULATE, COMBINATIONS, SIZES, LANES, VOLUMES, LUT, EXPONENTIAL, NORM, PAIRS, WIRING, STATE, TWINS,
-        DECLARED, MALFORMED, TRUNCATED, HUGE_PAD, LARGE,
+        OPEN_RULES, BOUND, GEOMETRY, EDGE32, CHECK, STEP8_Q, ACC32, EDGE64, SURROUNDED, WIDTHS, INTERVAL, TIES, SHIFTS,
+        PRODUCTS, KERNELS, LAYERS, ACCUMULATE, COMBINATIONS, SIZES, LANES, VOLUMES, LUT, EXPONENTIAL, NORM,
+        PAIRS, WIRING, STATE, TWINS, DECLARED, MALFORMED, TRUNCATED, HUGE_PAD, LARGE,
     )
 }  # fmt: skip
 FAMILIES = {**BOUNDARY_FAMILIES, RANDOM.name: RANDOM}

@@ -13,7 +13,7 @@ from whgfuzz_oracle.values import Case, one_input
 from ..choices import Choices
 from ..equivalences import identity
 from ..inputs import with_value
-from ..numbers import I8, I16, around, inside
+from ..numbers import I8, I16, MACHINE_RANGES, around, inside
 from .family import Family
 from .parts import ALL, SCALING, activation, case_of, noise, on_values, one_node, plain_graph, planes, with_check
 
@@ -70,6 +70,15 @@ def saturation(c: Choices, name: str, span: Span) -> Case:
     """The clamp comes after the post bias, and nothing narrows the value before it."""
     values = inside([*around(span[0] - 5, span[1] - 5), 70000, -70000, -5], (-(1 << 20), 1 << 20))
     return on_values(identity(name, 1, Requant(post=(5,))), values, check=Clamp(*span))
+
+
+@CHECK.over(SCALING, MACHINE_RANGES)
+def saturation_from_afar(c: Choices, name: str, span: Span) -> Iterator[Case]:
+    """Packing in steps goes wrong on values whose low bits are in range, or that a bias brings back."""
+    far = [sign * (1 << bits) + low for bits, low in ((16, 5), (32, 0), (32, 5), (31, 5)) for sign in (1, -1)]
+    yield on_values(identity(name, 1), far, check=Clamp(*span))
+    for bias in -40_000, 70_000:
+        yield on_values(identity(name, 1, Requant(post=(bias,))), [5 - bias, -7 - bias, 0], check=Clamp(*span))
 
 
 @CHECK.over(["conv"], (Require, Clamp))

@@ -99,6 +99,14 @@ def alphas(c: Choices, name: str, alpha: int) -> Case:
     return on_values(Elu(in_frac=_FINE, alpha=alpha), [7, *[-size for size in sizes]])
 
 
+@EXPONENTIAL.over(["elu"], ((I8, 4), (I16, 12), (I32, 28)), (1, 2))
+def alpha_past_the_type(c: Choices, name: str, source: tuple[Span, int], halves: int) -> Case:
+    """The result needs a wider type than the source has."""
+    span, in_frac = source
+    alpha = min(-span[0] * (2 + halves) // 2, U32_MAX)
+    return on_values(Elu(in_frac=in_frac, alpha=alpha), [*span, span[0] // 2, span[0] // 16, -1])
+
+
 @EXPONENTIAL.over(_NAMES, (I8, (0, 255)), (3, 5))
 def every_byte(c: Choices, name: str, span: Span, in_frac: int) -> Case:
     """An 8-bit source is often served from a table."""

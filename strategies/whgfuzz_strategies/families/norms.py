@@ -75,6 +75,7 @@ def quotient_ties(c: Choices, name: str, out_frac: int) -> Case:
 
 @NORM.over(["l2norm"], (I8, U8, I16, U16, I32, (0, U32_MAX), (-(1 << 40), 1 << 40)), (1, 2, 5, 12))
 @NORM.over(["l2norm"], (I8, I16), [67])
+@NORM.over(["l2norm"], (U8, U16), [19])
 def extreme_squares(c: Choices, name: str, span: Span, channels: int) -> Case:
     positions = [[span[0]] * channels, [span[1]] * channels, [*[0] * (channels - 1), max(span, key=abs)]]
     return _at_positions(L2Norm(out_frac=c.pick((15, 30, 30, 62))), positions)

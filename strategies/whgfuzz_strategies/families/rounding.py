@@ -143,6 +143,7 @@ def small_value_and_long_shift(c: Choices, name: str, rounding: int, shift: int,
 
 @PRODUCTS.over(SCALING, ROUNDINGS, ((32, 0), (32, 31), (32, 63), (64, 63), (64, 64), (64, 127)), (0, 1))
 @PRODUCTS.over(["conv"], ROUNDINGS, ((32, 1), (32, 32), (32, 62), (64, 65), (64, 125), (64, 126)), (0, 1))
+@PRODUCTS.over(SCALING, ROUNDINGS, ((8, 7), (16, 15), (16, 16)), [0])
 def extreme_factors(c: Choices, name: str, rounding: int, widths: tuple[int, int], end: int) -> Case:
     bits, shift = widths
     lo, hi = signed(bits)

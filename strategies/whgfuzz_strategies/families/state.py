@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Clamp, Require
 from whgfuzz_oracle.integers import I64
-from whgfuzz_oracle.ops import Conv, Requant
-from whgfuzz_oracle.values import Case, Decode, Tensor
+from whgfuzz_oracle.ops import Conv, L2Norm, Requant
+from whgfuzz_oracle.values import Case, Decode, Tensor, one_input
 
 from ..choices import Choices
 from ..equivalences import identity
@@ -20,6 +20,7 @@ from .parts import (
     ALL,
     SCALING,
     SENSITIVE_VALUES,
+    along,
     case_of,
     chain,
     noise,
@@ -29,6 +30,7 @@ from .parts import (
     sensitive,
     values_at,
     variants,
+    window,
     with_check,
 )
 
@@ -73,6 +75,20 @@ def scratch_under_padding(c: Choices, name: str, axis: int) -> Case:
     draft.add(replace(identity(name, 1), weights=tuple(range(1, 10)), kernel=(3, 3), pad=(1, 1)), 0)
     shapes = ((4, 4), (2, 4) if axis else (4, 2), (1, 1), (4, 4))
     return case_of(draft.builder.finish(), *[noise(c, (1, *shape), (1, 99)) for shape in shapes])
+
+
+@STATE.over(["conv"], (0, 1))
+def same_output_from_another_input(c: Choices, name: str, axis: int) -> Case:
+    """Under a stride, two input shapes give one output shape, and the last window differs between them."""
+    conv = window(c, (3, 3), stride=(2, 2), pad=(1, 1))
+    return case_of(one_node(conv, 1, I8), *[noise(c, (1, *along(axis, extent, 2)), (1, 99)) for extent in (3, 4, 3)])
+
+
+@STATE.over(ALL)
+def zeros_after_values(c: Choices, name: str) -> Case:
+    """A shortcut for zeros may write nothing, and leave the last result in place."""
+    op = L2Norm(out_frac=14) if name == "l2norm" else sensitive(name)
+    return case_of(one_node(op, 1, I16), *[one_input((1, 1, 2), data) for data in ([45, -37], [0, 0], [0, 7])])
 
 
 @STATE.over(SCALING, (18, 260))

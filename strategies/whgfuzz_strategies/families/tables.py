@@ -10,6 +10,7 @@ from whgfuzz_oracle.values import Case
 from ..choices import Choices
 from ..numbers import I8, I16, U8, around, inside
 from .family import Family
+from .large import LARGE
 from .parts import ROUNDINGS, on_values
 
 LUT = Family("lut", "Catches a table lookup that slips at either end, overflows between entries or rounds wrongly.")
@@ -23,7 +24,9 @@ def _middles(step: int, segments: int) -> list[int]:
     return [-32768 + (index << step) + (1 << step) // 2 for index in range(segments)]
 
 
-@LUT.over(["lut16"], range(17))
+# Steps 1 and 2 would take 200 KB of the default corpus, and step 0 has their long table.
+@LARGE.over(["lut16"], (1, 2))
+@LUT.over(["lut16"], (0, *range(3, 17)))
 def each_step(c: Choices, name: str, step: int) -> Case:
     size = 1 << step
     table = c.integers(table_length(step), *I16)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Clamp, GraphBuilder, Require
-from whgfuzz_oracle.integers import I32, I64, hull
+from whgfuzz_oracle.integers import I32, I64, Span, hull
 from whgfuzz_oracle.ops import Requant
 from whgfuzz_oracle.values import Case, Decode, Tensor
 
@@ -18,6 +18,7 @@ from ..numbers import I8, I16
 from ..rewriting import renumbered
 from .family import Family
 from .parts import (
+    ACTIVATIONS,
     ALL,
     SCALING,
     SENSITIVE_VALUES,
@@ -40,26 +41,37 @@ WIRING = Family("wiring", "Catches a runtime that overwrites a live tensor, drop
 
 @PAIRS.over(ALL, ALL)
 def ordered_pair(c: Choices, first: str, second: str) -> Iterator[Case]:
-    """Plain, with the inner tensor as an output, and with a clamp and a require that bite on it."""
+    """Plain, with the inner tensor as an output, and with a require that bites on it."""
     draft = chain(c, first, second)
     graph = draft.builder.finish()
     decode = draft.decode(graph)
     inner = sorted(values_at(graph, decode, 1))
     yield case_of(graph, decode)
     yield case_of(replace(graph, outputs=c.pick(((1, 2), (2, 1)))), decode)
-    yield case_of(with_check(graph, 1, Clamp(inner[len(inner) // 4], inner[-1 - len(inner) // 4])), decode)
     tight = Require(inner[0] + 1, I64[1]) if c.chance(0.5) else Require(I64[0], inner[-1] - 1)
     yield case_of(with_check(graph, 1, tight), decode)
 
 
 @PAIRS.over(ALL, ALL)
-def each_unit_shows(c: Choices, first: str, second: str) -> Case:
-    """The second node magnifies, so an inner value that is off by one changes the output."""
+def each_unit_shows(c: Choices, first: str, second: str) -> Iterator[Case]:
+    """The second node magnifies, so an inner value that is off by one, or not clamped, changes the output."""
     draft = plain_draft(c, first, span=I16, shape=(1, 1, 1))
     inner = draft.add(sensitive(first), 0)
     magnify = identity(second, 1, Requant(multiplier=-5, pre=(2,))) if second in SCALING else None
     draft.add(magnify or activation(c, second, draft.spans[inner]), inner)
-    return case_of(draft.builder.finish(), planes(SENSITIVE_VALUES))
+    graph, decode = draft.builder.finish(), planes(SENSITIVE_VALUES)
+    yield case_of(graph, decode)
+    values = sorted(values_at(graph, decode, inner))
+    yield case_of(with_check(graph, inner, Clamp(*values[4:6])), decode)
+
+
+@PAIRS.over(SCALING, ACTIVATIONS, (I8, I16, I32))
+def inner_value_just_past_a_type(c: Choices, first: str, second: str, span: Span) -> Case:
+    """A fused pair may hand the inner value over in a machine type."""
+    draft = plain_draft(c, first, span=span, shape=(1, 1, 1))
+    inner = draft.add(identity(first, 1, Requant(post=(1,))), 0)
+    draft.add(activation(c, second, draft.spans[inner]), inner)
+    return case_of(draft.builder.finish(), planes([span[1], span[1] - 1, span[0]]))
 
 
 @WIRING.over(ALL, ("input", "inner"), ("reader", "output"))
