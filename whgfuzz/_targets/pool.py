@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import queue
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 
 from .._corpus.entries import Entry
 from .target import Judging, Launch, Target
 from .verdicts import Verdict
 
+_GATHER_SECONDS = 0.05
 _Judged = tuple[Entry, Verdict]
 
 
@@ -18,7 +20,7 @@ class GaveUp(Exception):
     """The target has never given a valid reply, so more requests would only repeat the same error."""
 
 
-def _until_hopeless(target: Target, entries: Iterator[Entry], judge: Judging) -> Iterator[_Judged]:
+def _until_hopeless(target: Target, entries: Iterator[Entry], judge: Judging) -> Generator[_Judged, None, None]:
     for judged in target.stream(entries, judge):
         yield judged
         if judged[1].failed and target.is_hopeless:
@@ -42,26 +44,35 @@ class _Shared:
             return next(self._entries)
 
 
-def judged_entries(launch: Launch, entries: Iterator[Entry], judge: Judging, jobs: int) -> Iterator[_Judged]:
+def judged_entries(
+    launch: Launch, entries: Iterator[Entry], judge: Judging, jobs: int
+) -> Generator[_Judged, None, None]:
     """In order with one job, and as they finish with more. Threads suffice, since they mostly wait."""
     if jobs == 1:
         with Target(launch) as target:
             yield from _until_hopeless(target, entries, judge)
         return
     shared = _Shared(entries)
-    results: queue.Queue[_Judged | BaseException | None] = queue.Queue(256)
+    results: queue.Queue[list[_Judged] | BaseException | None] = queue.Queue(2 * jobs)
     targets = [Target(launch) for _ in range(jobs)]
 
     def work(target: Target) -> None:
+        # Handing verdicts over one at a time would cost a switch of threads for each.
+        gathered: list[_Judged] = []
+        handed_over, error = time.monotonic(), None
         try:
-            with target, closing(_until_hopeless(target, shared, judge)) as stream:  # type: ignore[type-var]
+            with target, closing(_until_hopeless(target, shared, judge)) as stream:
                 for judged in stream:
                     if shared.ended:
                         break
-                    results.put(judged)
-        except BaseException as error:
-            results.put(error)
-        results.put(None)
+                    gathered.append(judged)
+                    if time.monotonic() - handed_over > _GATHER_SECONDS:
+                        results.put(gathered)
+                        gathered, handed_over = [], time.monotonic()
+        except BaseException as raised:
+            error = raised
+        results.put(gathered)
+        results.put(error)
 
     def finish(thread: threading.Thread, target: Target) -> None:
         shared.ended = True
@@ -79,4 +90,4 @@ def judged_entries(launch: Launch, entries: Iterator[Entry], judge: Judging, job
             while (item := results.get()) is not None:
                 if isinstance(item, BaseException):
                     raise item
-                yield item
+                yield from item

@@ -113,10 +113,6 @@ class Process:
         return self._output not in self._open
 
     @property
-    def has_line(self) -> bool:
-        return bool(self._lines)
-
-    @property
     def unsent_bytes(self) -> int:
         return len(self._unsent)
 
@@ -169,9 +165,13 @@ class Process:
                 self._read(descriptor)
         return self._output in ready
 
-    def receive(self, seconds: float) -> bytes | Silence:
+    def receive(self, seconds: float, linger: float = 0) -> bytes | Silence:
+        """With `linger`, replies gather for that long first, since waking for each takes time from the target."""
         if self._lines:
             return self._lines.popleft()
+        if linger:
+            self._write()
+            time.sleep(0 if self._unsent else linger)
         deadline = time.monotonic() + seconds
         exited = False
         while True:

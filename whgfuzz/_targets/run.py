@@ -75,7 +75,7 @@ class Run:
         report, began = self.report, time.monotonic()
         entries = self._selected(read_entries(paths, limits), shard)
         try:
-            with closing(judged_entries(self.launch, entries, self.judge, jobs)) as stream:  # type: ignore[type-var]
+            with closing(judged_entries(self.launch, entries, self.judge, jobs)) as stream:
                 for entry, verdict in stream:
                     self.tally.add(entry, verdict.outcome)
                     if verdict.failed:

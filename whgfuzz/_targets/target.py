@@ -149,7 +149,7 @@ class Target(AbstractContextManager["Target"]):
         if not self._replies:
             seconds += _FIRST_START_SECONDS if self._start_seconds is None else 2 * self._start_seconds
         began = time.monotonic()
-        line = process.receive(seconds)
+        line = process.receive(seconds, min(self.seconds_per_reply * (len(waiting) // 4), _AHEAD_SECONDS))
         if line is Silence.EXITED and process.status == 0 and process.partial.rstrip().endswith(b"}"):
             line = bytes(process.partial)
             self.stop()
