@@ -179,3 +179,10 @@ def test_two_bugs_that_need_earlier_requests_stay_apart(cli, tmp_path):
     cli("fuzz", "-o", "out", *options, "--max-findings", 2, *planted(*faults), code=1)
     findings = findings_in(tmp_path / "out")
     assert len(findings) == 2 and all("Earlier request 1 of 1" in finding["graph"] for finding in findings)
+
+
+def test_a_finding_that_is_left_out_hides_no_failure(cli):
+    options = "-o", "out", "--seed", 1, "--count", 200, "--family", "tie"
+    cli("fuzz", *options, "--ops", "rq", *planted("ties-away-from-zero"), code=1)
+    done = cli("fuzz", *options, "--grade", "attested", *planted("ties-away-from-zero"), code=1)
+    assert "not replayed" in done.stdout and "[attested]" in done.stdout

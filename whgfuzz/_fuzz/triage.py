@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from .._executors import Executor
-from .._report.results import FAILING, FIXED, FLAKY, Finding
+from .._report.results import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._shrink.crashes import crash_signature, names_a_place, same_crash
 from .._shrink.trials import size_of
 from .._targets.verdicts import CRASH, NO_REPLY
@@ -62,8 +62,12 @@ class Triage:
     def new_findings(self) -> int:
         return len(self._found_now)
 
+    def _groups(self) -> list[Finding]:
+        """A finding that this run leaves out is not reported, so it must not stand for a failure."""
+        return [finding for finding in self._store.findings.values() if finding.status != LEFT_OUT]
+
     def _live(self) -> list[Finding]:
-        return [finding for finding in self._store.findings.values() if finding.status != FIXED]
+        return [finding for finding in self._groups() if finding.status != FIXED]
 
     def _as_strong_as(self, caught: Caught) -> list[Finding]:
         """A finding of this run does not stand for a failure of a stronger grade, which may give a better repro."""
@@ -164,7 +168,7 @@ class Triage:
             if waiting.like and not caught.earlier:
                 caught = replace(caught, aside=True)
             task = partial(investigate, shrink=shrink)
-            if result := self._executor.start(task, self._setup, caught, list(self._store.findings.values()))():
+            if result := self._executor.start(task, self._setup, caught, self._groups())():
                 is_new = self._file(caught, result, counted=waiting.like is not None)
         self._store.drop_pending([waiting.pending] if waiting.pending else [])
         if is_new:
@@ -191,7 +195,7 @@ class Triage:
             raise KeyboardInterrupt
 
     def _file(self, caught: Caught, result: Investigated, *, counted: bool) -> bool:
-        group, fresh = group_for(result.traits, self._store.findings.values()), result.finding
+        group, fresh = group_for(result.traits, self._groups()), result.finding
         if group:
             group.failures += not counted
             self._upgrades[group.name] += repro_rank(caught.grade, 0) < repro_rank(group.grade, 0)

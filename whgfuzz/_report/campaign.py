@@ -19,7 +19,7 @@ from .._targets.target import DEFAULT_TIMEOUT
 from .._targets.verdicts import PASS
 from .._text import plural, printable
 from .junit import JUnit
-from .results import FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT, Finding, Report
+from .results import FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT, Finding, Report, failed_in
 from .summary import finding_lines, open_rules_note
 from .terminal import say
 
@@ -78,6 +78,10 @@ def campaign_report(
             replace(finding, status=KNOWN) if is_known and finding.status in (FAILING, FLAKY) else finding
         )
     report.ok = not open_findings(report) and not report.now_passing and PASS in report.outcomes
+    unexplained = failed_in(report.outcomes) - campaign.known_failures
+    if unexplained > 0 and not any(finding.status in (FAILING, FLAKY, KNOWN) for finding in report.findings):
+        report.ok = False
+        report.notes.append(f"{plural(unexplained, 'failure')} gave no finding.")
     if campaign.known_failures:
         report.notes.append(f"{plural(campaign.known_failures, 'failing vector')} matched the known failures.")
     if campaign.set_aside:
