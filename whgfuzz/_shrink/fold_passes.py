@@ -68,10 +68,13 @@ def _fewer_terms(weights: tuple[int, ...], data: tuple[int, ...]) -> Iterator[tu
     for chosen in merged[:1], merged[1:], merged:
         if chosen:
             yield [weight for weight, _ in chosen], [value for _, value in chosen]
-    # A long sum needs fewer terms when each is the largest.
+    # A long sum needs fewer terms when each is the largest, and fewer still at the top of the unsigned type.
     weight, value = max(weights, key=abs), max(data, key=abs)
+    unsigned_top = (2 << (abs(value) - 1).bit_length()) - 1
     for count in [len(weights) - cut for cut in descent(len(weights))] if len(weights) > 8 else ():
         yield [weight] * count, [value] * count
+        if value and unsigned_top <= I64[1] and count <= len(weights) * 3 // 4 + 1:
+            yield [abs(weight) - 1 | 1] * count, [unsigned_top] * count
 
 
 @rewrite("conv[channels=1]")
@@ -94,9 +97,9 @@ def merge_terms(subject: Subject, node: Node) -> Iterator[Editor]:
     options.append((row, (1, 1, 2 - len(data) % 2), [max(span, key=abs)] * (2 - len(data) % 2)))
     for op, shape, fed in options:
         editor = _with_op(subject, node, op)
-        editor.make_input(
-            node.source, TensorSpec(shape[0], required(conv.seen_span(span))), [Tensor(shape, tuple(fed))]
-        )
+        seen = conv.seen_span(span)
+        spec = TensorSpec(shape[0], required(seen if within(hull(fed), seen) else hull([0, *fed])))
+        editor.make_input(node.source, spec, [Tensor(shape, tuple(fed))])
         yield editor
 
 
