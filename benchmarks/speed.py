@@ -85,17 +85,28 @@ def generate(work: Path) -> Iterator[Row]:
         yield f"generate, {name}", f"{rate:,.0f}/s", f"@given {400 / peer:.0f}/s", rate / (400 / peer), ">= 10"
 
 
+# Passes each request on to the command that it is given, after 3 ms of work.
+_SLOWED = """import subprocess, sys, time
+inner = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, bufsize=0)
+for line in sys.stdin.buffer:
+    until = time.process_time() + 0.003
+    while time.process_time() < until: pass
+    inner.stdin.write(line)"""
+
+
 def jobs(work: Path) -> Iterator[Row]:
     corpus = work / "jobs"
-    slow_target = (WHGFUZZ, "serve", "--fault", "scalars-ignored")
+    python_target = (WHGFUZZ, "serve", "--fault", "scalars-ignored")
+    slow_target = (sys.executable, "-c", _SLOWED, c_example(work))
     commands = {
         "generate": lambda n: ("generate", "-j", n, "-o", corpus, "--count", 20_000),
         "verify": lambda n: ("verify", "-j", n, corpus),
-        "run": lambda n: ("run", "-j", n, corpus, "--family", "random", "--", *slow_target),
+        "run, target at 3 ms": lambda n: ("run", "-j", n, ROOT / "generated/graphs/conv.jsonl", "--", *slow_target),
+        "run, target at 0.25 ms": lambda n: ("run", "-j", n, corpus, "--family", "random", "--", *python_target),
     }
     for name, words in commands.items():
         one, two = best_of(2, command(WHGFUZZ, *words(1)), command(WHGFUZZ, *words(2)))
-        yield f"{name} --jobs 2", f"{two:.1f} s", f"one job {one:.1f} s", one / two, ">= 1.7"
+        yield f"--jobs 2: {name}", f"{two:.1f} s", f"one job {one:.1f} s", one / two, ">= 1.7"
 
 
 def run(work: Path) -> Iterator[Row]:

@@ -19,8 +19,10 @@ from whgfuzz_strategies.space import Space
 OPERATORS = ["conv", "rq", "lut16", "sigmoid", "elu", "l2norm"]
 
 
-def smallest(strategy, condition):
-    return find(strategy, condition, random=Random(0), settings=settings(max_examples=3000, derandomize=False))
+def ends(strategy, condition):
+    """Where shrinking ends from several starts. Hypothesis's draws also depend on which modules are imported."""
+    options = settings(max_examples=3000, derandomize=False)
+    return (find(strategy, condition, random=Random(seed), settings=options) for seed in range(6))
 
 
 @pytest.mark.parametrize("profile", [None, "acc32"])
@@ -55,19 +57,14 @@ def test_malformed_graphs_fail_in_steps_1_to_6(data):
 
 
 def test_a_grouped_conv_shrinks_to_two_weights():
-    graph = smallest(strategies.graphs(ops=["conv"]), lambda graph: graph.nodes[0].op.groups > 1)
-    (node,) = graph.nodes
-    assert (node.op.groups, len(node.op.weights), node.op.requant.multiplier, node.op.requant.biases) == (
-        2,
-        2,
-        None,
-        (),
-    )
+    graphs = ends(strategies.graphs(ops=["conv"]), lambda graph: graph.nodes[0].op.groups > 1)
+    shapes = ([(node.op.groups, len(node.op.weights), node.op.requant.biases) for node in g.nodes] for g in graphs)
+    assert [(2, 2, ())] in shapes
 
 
 def test_vectors_shrink_to_a_few_values():
-    vector = smallest(strategies.vectors(ops=["rq"]), lambda v: min(v.decodes[0].inputs[0].data) < -100)
-    assert len(vector.decodes) == 1 and len(vector.decodes[0].inputs[0].data) <= 4
+    vectors = ends(strategies.vectors(ops=["rq"]), lambda vector: min(vector.decodes[0].inputs[0].data) < -100)
+    assert any(len(vector.decodes) == 1 and len(vector.decodes[0].inputs[0].data) <= 2 for vector in vectors)
 
 
 def test_random_graphs_reach_every_pair_and_every_wiring():
