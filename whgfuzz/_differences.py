@@ -24,6 +24,11 @@ class Difference(Struct, frozen=True):
     element: int | None = None
 
 
+def against_stored(detail: str) -> str:
+    """Rewords a difference whose second answer came from a file, not from a target."""
+    return detail.replace("expected", "computed").replace(", got", ", stored")
+
+
 def position_of(element: int, shape: tuple[int, ...]) -> list[int]:
     return [element // prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))]
 

@@ -22,9 +22,6 @@ LOAD_CONDITIONS: dict[int, tuple[str, ...]] = {
     7: ("declared-misfit",),
     8: ("acc", "acc+pre", "q", "y", "squares", "empty-require"),
 }  # fmt: skip
-GEOMETRY_CONDITIONS = (
-    "scalars", "input-count", "rank", "channels", "zero-extent", "above-declared", "misfit", "max-elements",
-)  # fmt: skip
 RANGE_CONDITIONS = ("input-require", "result-require")
 _STEPS = {condition: step for step, conditions in LOAD_CONDITIONS.items() for condition in conditions}
 

@@ -32,13 +32,10 @@ def command(paths: tuple[Path, ...], output: Path, scope: Scope, limits: Limits)
     from .._fuzz.store import is_campaign
 
     for path in paths:
+        if not (is_campaign(path) or is_corpus(path)):
+            raise InputError(f"{path}: {'neither a corpus nor a fuzz folder' if path.exists() else 'no such folder'}")
+    for path in paths:
         if not is_campaign(path):
-            kind = (
-                "a corpus, which cannot be joined with findings"
-                if is_corpus(path)
-                else "neither a corpus nor a fuzz folder"
-            )
-            if not is_corpus(path) or all(is_corpus(other) or is_campaign(other) for other in paths):
-                raise InputError(f"{path}: {kind if path.exists() else 'no such folder'}")
+            raise InputError(f"{path}: a corpus, which cannot be joined with findings")
     merged = merge_findings(paths, output, limits)
     say("\n".join([*merged.findings, f"{plural(len(merged.findings), 'finding')} in {output}"]))

@@ -14,7 +14,7 @@ from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.values import Limits
 
 from .._agreement import agree
-from .._differences import first_difference
+from .._differences import against_stored, first_difference
 from .._errors import InputError
 from .._executors import Executor
 from .._files.lines import read_lines
@@ -55,7 +55,7 @@ def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: 
         return
     difference = first_difference(solution.answer, answer_in(vector))
     detail = difference.detail if difference else "profiles: expected both for a refused graph, got one"
-    detail = detail.replace("expected", "computed").replace(", got", ", stored")
+    detail = against_stored(detail)
     text = f"{path}:{number}: {printable(vector.id)}: {detail}"
     if solution.load_refusal:
         text += f" ({solution.load_refusal})"

@@ -14,7 +14,7 @@ from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.values import Limits
 
 from .._agreement import agree
-from .._differences import first_difference
+from .._differences import against_stored, first_difference
 from .._errors import InputError
 from .._executors import Executor
 from .._files.vectors import parse_line, vector_files, vector_lines
@@ -96,7 +96,7 @@ def _examine(
     if solution.answer != answer_in(vector):
         difference = first_difference(solution.answer, answer_in(vector))
         detail = difference.detail if difference else "profiles: expected both for a refused graph, got one"
-        detail = detail.replace("expected", "computed").replace(", got", ", stored")
+        detail = against_stored(detail)
         return Rejected(printable(f"{path}:{number}: {printable(vector.id, most=200)}: {detail}"))
     return Confirmed(vector.id, line, rules, obligations_met(solution, wanted) if wanted else set())
 

@@ -10,7 +10,7 @@ from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.solve import solve
 
-from .._differences import first_difference
+from .._differences import against_stored, first_difference
 from .._errors import InputError
 from .._files.vectors import write_vectors
 from .._fuzz.bench import Bench
@@ -36,9 +36,7 @@ def trial_for(bench: Bench, path: Path, vector: Vector) -> Trial:
         raise InputError(f"{where}: the reference gives no valid answer for this vector")
     difference = first_difference(trial.expected, answer_in(vector))
     if difference and not bench.truth.is_reference:
-        cause = trial.solution.load_refusal or difference.detail.replace("expected", "computed").replace(
-            ", got", ", stored"
-        )
+        cause = trial.solution.load_refusal or against_stored(difference.detail)
         leaning = f" It leans on the open rules {', '.join(trial.rules)}." if trial.rules else ""
         raise InputError(
             f"{where}: cannot reproduce the stored expectation ({cause}), so none could be computed for a smaller "
