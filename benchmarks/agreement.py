@@ -9,7 +9,7 @@ from collections import Counter
 
 import click
 
-from whgfuzz._agreement import agree
+from whgfuzz._core.agreement import agree
 from whgfuzz._fuzz.mutation import mutated_bytes
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.errors import LimitExceeded

@@ -7,7 +7,6 @@ Where the witness has other operators, it is compared with a lower bound, which 
 from __future__ import annotations
 
 import json
-import runpy
 import statistics
 import subprocess
 import sys
@@ -17,14 +16,14 @@ from random import Random
 
 import click
 
+from devkit.fault_witnesses import WITNESSES
 from whgfuzz._faults import CATALOGUE
-from whgfuzz._shrink.trials import size_of
+from whgfuzz._targets.trials import size_of
 from whgfuzz_oracle.layout import outline
 
-WITNESSES = runpy.run_path(str(Path(__file__).resolve().parent.parent / "tests/fault_witnesses.py"))["WITNESSES"]
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
 _WITHOUT_DIAGNOSIS = (
-    "from whgfuzz._fuzz.diagnosis import Witnesses; Witnesses.diagnose = lambda *_: {}; "
+    "from whgfuzz._shrink.diagnosis import Witnesses; Witnesses.diagnose = lambda *_: {}; "
     "from whgfuzz._cli import main; main()"
 )
 

@@ -18,7 +18,7 @@ import click
 import numpy as np
 
 import whgfuzz
-from whgfuzz._corpus.entries import read_entries
+from whgfuzz._files.entries import read_entries
 from whgfuzz_oracle.model import load
 from whgfuzz_strategies.families.parts import one_node
 

@@ -1,42 +1,16 @@
 import os
 import subprocess
-import sys
-import time
 from pathlib import Path
 
-import psutil
 import pytest
 from hypothesis import HealthCheck, settings
 
-ROOT = Path(__file__).parent.parent
-GENERATED = ROOT / "generated"
-WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
+from tests.support import WHGFUZZ
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
-
-
-def serving(name):
-    """The command of a target from targets/implementations.py."""
-    return [*WHGFUZZ, "serve", f"{ROOT / 'tests/targets/implementations.py'}:{name}"]
-
-
-def wait_until(condition):
-    for _ in range(6000):
-        if condition():
-            return
-        time.sleep(0.01)
-    pytest.fail("the condition never came true")
-
-
-def is_running(pid):
-    """A zombie has ended; only its parent has not asked yet."""
-    try:
-        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.fixture(scope="session")

@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Requant, Rq, Sigmoid
     from whgfuzz_oracle.values import Decode, Limits, Tensor
 
-    from ._api import Model, explain, load, make_vector, open_rules
-    from ._errors import Disagreement, InputError
+    from ._api import Model, assert_conforms, explain, load, make_vector, open_rules
+    from ._core.errors import Disagreement, InputError
+    from ._core.records import GraphBuilder, encode
+    from ._core.vector import Vector
     from ._files.vectors import read_vectors, write_vectors
-    from ._records import GraphBuilder, encode
-    from ._targets.python import Refuse, assert_conforms
-    from ._vector import Vector
+    from ._targets.python import Refuse
 
 __all__ = [
     "Clamp", "Conv", "Decode", "Disagreement", "Elu", "Graph", "GraphBuilder", "Input", "InputError", "L2Norm",
@@ -34,12 +34,12 @@ _HOMES = {
     "whgfuzz_oracle.graph": "Clamp Graph Input Node Require TensorSpec",
     "whgfuzz_oracle.ops": "Conv Elu L2Norm Lut16 Requant Rq Sigmoid",
     "whgfuzz_oracle.values": "Decode Limits Tensor",
-    "whgfuzz._api": "Model explain load make_vector open_rules",
-    "whgfuzz._errors": "Disagreement InputError",
+    "whgfuzz._api": "Model assert_conforms explain load make_vector open_rules",
+    "whgfuzz._core.errors": "Disagreement InputError",
     "whgfuzz._files.vectors": "read_vectors write_vectors",
-    "whgfuzz._records": "GraphBuilder encode",
-    "whgfuzz._targets.python": "Refuse assert_conforms",
-    "whgfuzz._vector": "Vector",
+    "whgfuzz._core.records": "GraphBuilder encode",
+    "whgfuzz._targets.python": "Refuse",
+    "whgfuzz._core.vector": "Vector",
 }
 
 if not TYPE_CHECKING:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Sequence
 from math import prod
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,25 +18,16 @@ from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.solve import Solution, solve
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode, Limits, Tensor
 
-from ._agreement import agree
-from ._explain import describe
-from ._records import encode
-from ._vector import Vector, case_in, vector_of
+from ._core.agreement import agree
+from ._core.differences import first_difference
+from ._core.explain import describe
+from ._core.outcomes import UNSUPPORTED
+from ._core.records import encode
+from ._core.tensors import exact_tensor
+from ._core.vector import Vector, answer_in, case_in, vector_of
+from ._targets.python import Implementation, answer_of
 
 TensorLike: TypeAlias = Tensor | ArrayLike
-
-
-def exact_tensor(value: Any) -> Tensor:
-    """Takes any integers as they are. Raises TypeError for a float, which would otherwise be rounded."""
-    if isinstance(value, Tensor):
-        shape, items = tuple(map(operator.index, value.shape)), list(value.data)
-    else:
-        array = value if isinstance(value, np.ndarray) else np.array(value, dtype=object)
-        shape, items = array.shape, array.ravel().tolist()
-    try:
-        return Tensor(shape, tuple(map(operator.index, items)))
-    except TypeError:
-        raise TypeError("a tensor holds integers only, in rows of equal length") from None
 
 
 def _decode(inputs: Iterable[TensorLike], scalars: Iterable[int] = ()) -> Decode:
@@ -119,3 +110,13 @@ def explain(subject: Vector | Graph | bytes, *, limits: Limits = DEFAULT_LIMITS)
     """The description that `whgfuzz show` prints."""
     case = case_in(subject) if isinstance(subject, Vector) else Case(_bytes_of(subject))
     return "\n".join(describe(agree(case, limits)))
+
+
+def assert_conforms(implementation: Implementation, vector: Vector, *, any_refusal: bool = False) -> None:
+    """Raises AssertionError with the first difference, or NotImplementedError for an unsupported graph."""
+    __tracebackhide__ = True
+    actual = answer_of(implementation, case_in(vector))
+    if actual.load == UNSUPPORTED:
+        raise NotImplementedError(f"{vector.id}: the implementation does not support this graph")
+    if difference := first_difference(answer_in(vector), actual, any_refusal=any_refusal):
+        raise AssertionError(f"{vector.id}: {difference.outcome}: {difference.detail}\n{explain(vector)}")

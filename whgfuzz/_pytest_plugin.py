@@ -28,10 +28,11 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         return
     from whgfuzz_oracle.values import DEFAULT_LIMITS
 
-    from ._corpus.entries import entries_in_scope
-    from ._errors import InputError
-    from ._scope import EVERYTHING, read_config
-    from ._text import printable
+    from ._core.errors import InputError
+    from ._core.scope import EVERYTHING
+    from ._core.text import printable
+    from ._files.config import read_config
+    from ._files.entries import entries_in_scope
 
     config, marker = metafunc.config, metafunc.definition.get_closest_marker("whg_corpus")
     marked = [config.rootpath / path for path in marker.args] if marker else []

@@ -18,13 +18,13 @@ from whgfuzz_strategies.families import BOUNDARY_FAMILIES, FAMILIES, RANDOM
 from whgfuzz_strategies.inputs import any_decode, random_shapes, smallest_shapes
 from whgfuzz_strategies.space import Space
 
-from ._corpus.batches import Recipe, admitted, chosen_families, planned_vectors
-from ._corpus.generate import row_in_family
-from ._corpus.rows import Graded
-from ._errors import InputError
-from ._records import encode
-from ._scope import EVERYTHING, Names, Scope, listed
-from ._vector import Vector, vector_of
+from ._core.errors import InputError
+from ._core.records import encode
+from ._core.scope import EVERYTHING, Names, Scope, listed
+from ._core.vector import Vector, vector_of
+from ._generate.batches import Recipe, admitted, chosen_families, planned_vectors
+from ._generate.generate import row_in_family
+from ._generate.rows import Graded
 
 __all__ = ["boundary_vectors", "families", "graphs", "inputs", "malformed_graphs", "vectors"]
 

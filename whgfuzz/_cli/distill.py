@@ -7,15 +7,15 @@ import msgspec
 
 from whgfuzz_oracle.values import Limits
 
-from .._errors import InputError
-from .._executors import open_executor
+from .._core.errors import InputError
+from .._core.scope import Scope
+from .._core.text import plural
+from .._core.workers import open_executor
+from .._report.score import say_rejections, say_shares
 from .._report.terminal import corpus_summary, live_status, say
-from .._scope import Scope
 from .._score.distill import check_apart, distill
 from .._score.score import faults_in, obligations_in
-from .._score.summary import say_rejections, say_shares
-from .._score.survey import Tally
-from .._text import plural
+from .._score.survey import SurveyCounts
 from . import options
 
 
@@ -28,7 +28,7 @@ from . import options
 def command(paths: tuple[Path, ...], output: Path, scope: Scope, jobs: int, limits: Limits) -> None:
     """Write a small subset of the vectors that meets the same obligations and exposes the same faults."""
     check_apart(paths, output)
-    tally = Tally()
+    tally = SurveyCounts()
     with open_executor(jobs) as executor, live_status() as status:
         subset = distill(
             paths,

@@ -14,9 +14,9 @@ import click
 
 from whgfuzz_oracle.errors import LimitExceeded
 
-from .._errors import Disagreement, InputError
-from .._targets.environment import limit_blas_threads
-from .._text import printable
+from .._core.environment import limit_blas_threads
+from .._core.errors import Disagreement, InputError
+from .._core.text import printable
 
 DIFFERENCES, BAD_INPUT, DISAGREEMENT, INTERRUPTED = 1, 2, 3, 130
 

@@ -12,13 +12,13 @@ from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.values import Limits
 from whgfuzz_strategies.patterns import pattern
 
-from .._corpus.entries import entries_in_scope
-from .._errors import InputError
+from .._core.errors import InputError
+from .._core.scope import Scope
+from .._core.text import printable
+from .._core.vector import Vector
+from .._files.entries import entries_in_scope
 from .._files.vectors import protect_inputs, write_vectors
 from .._report.terminal import say
-from .._scope import Scope
-from .._text import printable
-from .._vector import Vector
 from . import options
 from .exits import DIFFERENCES
 

@@ -9,21 +9,21 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
-from .._corpus.batches import Recipe, chosen_families
-from .._executors import open_executor
+from .._core.scope import Scope
+from .._core.text import plural
+from .._core.workers import open_executor
 from .._files.atomic import locked, writing_errors
+from .._files.campaign import Store
+from .._files.findings import FAILING, FIXED, FLAKY
 from .._files.known_failures import KnownFailure, read_known_failures, write_known_failures
-from .._fuzz.bench import DEFAULT_SHRINK_SECONDS, Setup
 from .._fuzz.campaign import Budget, Campaign
 from .._fuzz.seeds import read_seeds
-from .._fuzz.store import Store
+from .._generate.batches import Recipe, chosen_families
 from .._report.campaign import Narrator, campaign_report, closing_line, list_findings, open_findings, write_junit
-from .._report.results import FAILING, FIXED, FLAKY
 from .._report.summary import summarise
 from .._report.terminal import live_status, say
-from .._scope import Scope
+from .._targets.bench import DEFAULT_SHRINK_SECONDS, Setup
 from .._targets.verdicts import Judge
-from .._text import plural
 from . import options, targets
 from .exits import DIFFERENCES, INTERRUPTED
 

@@ -11,14 +11,14 @@ from whgfuzz_oracle.values import Limits
 from whgfuzz_strategies.families import FAMILIES
 from whgfuzz_strategies.inputs import smallest_shapes
 
-from .._corpus.batches import Recipe
-from .._corpus.generate import DEFAULT_COUNT, DEFAULT_COUNT_FOR_A_GRAPH, generate
-from .._errors import InputError
-from .._executors import open_executor
+from .._core.errors import InputError
+from .._core.scope import Scope
+from .._core.workers import open_executor
 from .._files.graphs import read_raw_graph
 from .._files.vectors import read_vectors
+from .._generate.batches import Recipe
+from .._generate.generate import DEFAULT_COUNT, DEFAULT_COUNT_FOR_A_GRAPH, generate
 from .._report.terminal import corpus_summary, live_status, progress
-from .._scope import Scope
 from . import options
 
 
@@ -37,8 +37,8 @@ def _given_graph(path: Path, limits: Limits) -> bytes:
 
 
 def _fill(path: Path, output: Path, recipe: Recipe, count: int, jobs: int, scheduler: str | None) -> None:
+    from .._report.score import say_filled
     from .._score.fill import fill
-    from .._score.summary import say_filled
 
     with open_executor(jobs, scheduler) as executor, live_status() as status:
         filled = fill(path, output, recipe, count, executor, status)

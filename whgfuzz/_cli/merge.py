@@ -6,12 +6,12 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
-from .._corpus.manifest import is_corpus
-from .._corpus.merge import merge_corpora
-from .._errors import InputError
+from .._core.errors import InputError
+from .._core.scope import Scope
+from .._core.text import plural
+from .._files.manifest import is_corpus
+from .._generate.merge import merge_corpora
 from .._report.terminal import corpus_summary, say
-from .._scope import Scope
-from .._text import plural
 from . import options
 
 
@@ -28,8 +28,8 @@ def command(paths: tuple[Path, ...], output: Path, scope: Scope, limits: Limits)
     if all(map(is_corpus, paths)):
         corpus_summary(output, merge_corpora(paths, output))
         return
+    from .._files.campaign import is_campaign
     from .._fuzz.merge import merge_findings
-    from .._fuzz.store import is_campaign
 
     for path in paths:
         if not (is_campaign(path) or is_corpus(path)):

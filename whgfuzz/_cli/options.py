@@ -13,7 +13,8 @@ import click
 from whgfuzz_oracle.rules import GRADES
 from whgfuzz_oracle.values import DEFAULT_LIMITS, OPERATOR_NAMES, Limits
 
-from .._scope import EVERYTHING, Scope, read_config
+from .._core.scope import EVERYTHING, Scope
+from .._files.config import read_config
 
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]

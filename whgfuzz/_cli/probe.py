@@ -8,14 +8,15 @@ import click
 from whgfuzz_oracle.rules import RULES
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
-from .._differences import WRONG_PROFILE
+from .._core.differences import WRONG_PROFILE
+from .._core.scope import Scope
+from .._core.text import printable
 from .._files.atomic import write_atomically
-from .._report.results import log_text
+from .._files.config import config_text, read_config
+from .._files.findings import log_text
+from .._fuzz.probe import DIFFERS, SHARED, probe
 from .._report.terminal import say, table
-from .._scope import Scope, config_text, read_config
-from .._targets.probe import DIFFERS, SHARED, probe
 from .._targets.target import Target
-from .._text import printable
 from . import options, targets
 from .exits import DIFFERENCES
 

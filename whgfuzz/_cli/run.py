@@ -12,17 +12,18 @@ import click
 from whgfuzz_oracle.rules import grade_of
 from whgfuzz_oracle.values import Limits
 
-from .._corpus.entries import Entry
-from .._corpus.manifest import missing_files
-from .._errors import InputError
+from .._core.errors import InputError
+from .._core.outcomes import PASS, SKIP, Verdict
+from .._core.scope import Scope
+from .._core.text import plural
+from .._files.entries import Entry
+from .._files.findings import log_text
 from .._files.known_failures import read_known_failures, write_known_failures
-from .._report.results import log_text
+from .._files.manifest import missing_files
 from .._report.summary import list_failures, open_rules_note, summarise
 from .._report.terminal import live_status
-from .._scope import Scope
 from .._targets.run import Run
-from .._targets.verdicts import PASS, SKIP, Judge, Verdict
-from .._text import plural
+from .._targets.verdicts import Judge
 from . import options, targets
 from .exits import DIFFERENCES
 

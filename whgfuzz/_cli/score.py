@@ -7,14 +7,14 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
-from .._errors import InputError
-from .._executors import open_executor
+from .._core.errors import InputError
+from .._core.scope import Scope
+from .._core.workers import open_executor
 from .._files.documents import write_document
 from .._files.vectors import protect_inputs
+from .._report.score import say_missing, say_rejections, say_totals
 from .._report.terminal import live_status, say
-from .._scope import Scope
 from .._score.score import score
-from .._score.summary import say_missing, say_rejections, say_totals
 from . import options
 from .exits import DIFFERENCES
 

@@ -6,7 +6,7 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
-from .._scope import Scope, listed
+from .._core.scope import Scope, listed
 from .._targets.serve import (
     Answering,
     ImplementationFailed,

@@ -9,16 +9,16 @@ from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import open_rules, operators_of
 from whgfuzz_oracle.values import Case, Limits
 
-from .._agreement import agree
-from .._differences import first_difference
-from .._errors import InputError
-from .._explain import arithmetic, describe
+from .._core.agreement import agree
+from .._core.differences import first_difference
+from .._core.errors import InputError
+from .._core.explain import arithmetic, describe
+from .._core.scope import Scope
+from .._core.text import printable
+from .._core.vector import Vector, answer_in, case_in, content_hash
 from .._files.graphs import find_vector, read_raw_graph
 from .._files.vectors import read_vectors
 from .._report.terminal import say
-from .._scope import Scope
-from .._text import printable
-from .._vector import Vector, answer_in, case_in, content_hash
 from . import options
 
 

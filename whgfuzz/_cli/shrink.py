@@ -11,21 +11,22 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
-from .._errors import InputError
-from .._explain import describe
+from .._core.errors import InputError
+from .._core.explain import describe
+from .._core.outcomes import HANG, Verdict
+from .._core.scope import Scope
+from .._core.text import plural, printable
+from .._core.vector import family_in
 from .._files.graphs import find_vector
 from .._files.vectors import read_vectors
-from .._fuzz.bench import Bench, Setup
-from .._fuzz.diagnosis import Witnesses
 from .._report.terminal import live_status, say
-from .._scope import Scope
+from .._shrink.diagnosis import Witnesses
 from .._shrink.engine import Shrinker
 from .._shrink.predicate import ask_predicate
 from .._shrink.session import Saver, first_failing
-from .._shrink.trials import Trial, size_of
-from .._targets.verdicts import HANG, Judge, Verdict
-from .._text import plural, printable
-from .._vector import family_in
+from .._targets.bench import Bench, Setup
+from .._targets.trials import Trial, size_of
+from .._targets.verdicts import Judge
 from . import options, targets
 from .exits import INTERRUPTED
 

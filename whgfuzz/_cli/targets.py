@@ -11,11 +11,11 @@ from msgspec import Struct
 
 from whgfuzz_oracle.values import Limits
 
-from .._errors import InputError
+from .._core.errors import InputError
 from .._files.atomic import writing_errors
 from .._files.documents import write_document
+from .._files.report import Report
 from .._files.vectors import protect_inputs
-from .._report.results import Report
 from .._targets.target import DEFAULT_TIMEOUT, Launch
 from . import options
 

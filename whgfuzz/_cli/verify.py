@@ -7,12 +7,12 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
-from .._corpus.verify import manifest_differences, verify_vectors
-from .._errors import InputError
-from .._executors import open_executor
+from .._core.errors import InputError
+from .._core.scope import Scope
+from .._core.text import plural
+from .._core.workers import open_executor
+from .._generate.verify import manifest_differences, verify_vectors
 from .._report.terminal import live_status, say
-from .._scope import Scope
-from .._text import plural
 from . import options
 from .exits import DIFFERENCES
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from .._errors import InputError
+from .._core.errors import InputError
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import msgspec
 
-from .._errors import InputError
+from .._core.errors import InputError
 from .atomic import write_atomically
 from .lines import read_text
 

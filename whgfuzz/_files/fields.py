@@ -11,8 +11,8 @@ import msgspec
 
 from whgfuzz_oracle.values import FIELD_RANGE, GEOMETRY_MISMATCH, MODEL_MISMATCH, OK, Case, Decode, Result, Tensor
 
-from .._text import printable
-from .._vector import Vector
+from .._core.text import printable
+from .._core.vector import Vector
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from pathlib import Path
 from whgfuzz_oracle.layout import MAGIC
 from whgfuzz_oracle.values import Limits
 
-from .._errors import InputError
-from .._text import printable
-from .._vector import Vector, case_in, content_hash
+from .._core.errors import InputError
+from .._core.text import printable
+from .._core.vector import Vector, case_in, content_hash
 from .lines import read_text
 from .vectors import read_vectors
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .._errors import InputError
+from .._core.errors import InputError
 from .documents import FORMAT_VERSION, read_document, write_document
 
 

@@ -13,7 +13,7 @@ from typing import IO, Any
 
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
-from .._errors import InputError
+from .._core.errors import InputError
 
 _HOW_TO_RAISE = " (--max-line-bytes raises it)"
 _GZIP_MAGIC = b"\x1f\x8b"

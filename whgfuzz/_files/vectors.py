@@ -10,8 +10,8 @@ from pathlib import Path
 
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Limits
 
-from .._errors import InputError
-from .._vector import Vector, vector_line
+from .._core.errors import InputError
+from .._core.vector import Vector, vector_line
 from . import fields
 from .atomic import atomic_writer
 from .lines import read_lines

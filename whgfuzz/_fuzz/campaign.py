@@ -12,18 +12,19 @@ from msgspec import Struct
 
 from whgfuzz_oracle.leaning import operators_of
 
-from .._corpus.batches import Recipe
-from .._errors import InputError
-from .._executors import Executor
+from .._core.errors import InputError
+from .._core.executors import Executor
+from .._core.outcomes import NO_REPLY, SKIP, Verdict
+from .._core.tally import Tally
+from .._core.vector import Vector, answer_in, case_in, content_hash
+from .._files.campaign import Store
+from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._files.vectors import read_vectors
-from .._report.results import FAILING, FIXED, FLAKY, LEFT_OUT, Finding, Tally
-from .._targets.verdicts import NO_REPLY, SKIP, Verdict
-from .._vector import Vector, answer_in, case_in, content_hash
-from .bench import Bench, Setup, close_lasting_bench
+from .._generate.batches import Recipe
+from .._targets.bench import Bench, Setup, close_lasting_bench
 from .history import requests_of
 from .jobs import Job, Seed, schedule
 from .search import Allowance, Caught, Searched, caught_from, search
-from .store import Store
 from .triage import Triage
 
 # A task returns after about this long, so that what it met is shrunk soon.

@@ -11,9 +11,9 @@ from msgspec import Struct
 from whgfuzz_oracle.rules import GRADES
 from whgfuzz_oracle.values import OPERATOR_NAMES
 
-from .._differences import WRONG_LOAD, WRONG_PROFILE
-from .._report.results import Finding
-from .._shrink.crashes import names_a_place, same_crash
+from .._core.differences import WRONG_LOAD, WRONG_PROFILE
+from .._files.findings import Finding
+from .._targets.crashes import names_a_place, same_crash
 
 EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any request"
 # Ways to reach a value rather than causes: one bug keeps one of these here and another there.

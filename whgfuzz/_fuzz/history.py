@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 
+from .._core.outcomes import PASSED, Verdict
+from .._core.vector import request_line
 from .._files import fields
 from .._shrink.engine import STRUCTURE, OutOfTime, Shrinker
-from .._shrink.trials import Trial
-from .._targets.verdicts import PASSED, Verdict
-from .._vector import request_line
-from .bench import Bench
+from .._targets.bench import Bench
+from .._targets.trials import Trial
 
 # Each call starts a process, so a sequence gets less time than a single vector.
 SEQUENCE_SECONDS = 10.0

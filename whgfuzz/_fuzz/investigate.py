@@ -15,17 +15,17 @@ from whgfuzz_oracle.rules import grade_of
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.values import OPERATOR_NAMES, Case
 
-from .._differences import WRONG_REFUSAL, WRONG_VALUE, first_difference
-from .._explain import describe
+from .._core.differences import WRONG_REFUSAL, WRONG_VALUE, first_difference
+from .._core.explain import describe
+from .._core.outcomes import CRASH, HANG, Verdict
+from .._core.vector import Vector, content_hash
 from .._files.documents import FORMAT_VERSION
-from .._report.results import FAILING, FLAKY, Finding, exhibit_of
-from .._shrink.crashes import crash_signature
+from .._files.findings import FAILING, FLAKY, Finding, exhibit_of
+from .._shrink.diagnosis import Witnesses
 from .._shrink.engine import Shrinker
-from .._shrink.trials import Trial, size_of
-from .._targets.verdicts import CRASH, HANG, Verdict
-from .._vector import Vector, content_hash
-from .bench import Bench, Setup
-from .diagnosis import Witnesses
+from .._targets.bench import Bench, Setup
+from .._targets.crashes import crash_signature
+from .._targets.trials import Trial, size_of
 from .features import needs_of
 from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, Traits, group_for, repro_rank
 from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from

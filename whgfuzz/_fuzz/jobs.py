@@ -17,11 +17,11 @@ from whgfuzz_strategies.draft import random_case
 from whgfuzz_strategies.families import RANDOM
 from whgfuzz_strategies.space import Space, narrowed
 
-from .._corpus.batches import Recipe, built_once, chosen_families, planned_vectors, random_vectors
-from .._corpus.rows import Graded
-from .._errors import InputError
-from .._shrink.trials import Trial
-from .bench import Bench
+from .._core.errors import InputError
+from .._generate.batches import Recipe, built_once, chosen_families, planned_vectors, random_vectors
+from .._generate.rows import Graded
+from .._targets.bench import Bench
+from .._targets.trials import Trial
 from .mutation import mutated, mutated_bytes
 
 CORPUS, DAMAGED = "corpus", "damaged"

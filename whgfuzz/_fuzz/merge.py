@@ -11,10 +11,10 @@ from msgspec.structs import replace
 from whgfuzz_oracle.values import Limits
 
 from .._files.atomic import locked, writing_errors
+from .._files.campaign import Store
+from .._files.findings import FAILING, Finding
 from .._files.vectors import read_vectors
-from .._report.results import FAILING, Finding
 from .groups import group_for, name_for, repro_rank, traits_of
-from .store import Store
 
 
 def _preference(finding: Finding) -> tuple[bool, int, int]:

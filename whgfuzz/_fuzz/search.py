@@ -10,12 +10,12 @@ from msgspec import Struct
 from whgfuzz_oracle.rules import grade_of
 from whgfuzz_oracle.values import Case
 
-from .._corpus.entries import Entry
-from .._report.results import Tally
-from .._shrink.trials import Trial
-from .._targets.verdicts import HANG, NO_REPLY, Verdict
-from .._vector import Vector, case_in
-from .bench import Bench, Setup, search_bench
+from .._core.outcomes import HANG, NO_REPLY, Verdict
+from .._core.tally import Tally
+from .._core.vector import Vector, case_in
+from .._files.entries import Entry
+from .._targets.bench import Bench, Setup, search_bench
+from .._targets.trials import Trial
 from .features import features_of
 from .jobs import Job, trials_of
 
@@ -91,7 +91,7 @@ class _Search:
         return trial.entry(name)
 
     def _record(self, entry: Entry, verdict: Verdict, earlier: Sequence[bytes]) -> None:
-        self.result.tally.add(entry, verdict.outcome)
+        self.result.tally.add(entry.family, entry.rules, verdict.outcome)
         if verdict.failed:
             self.result.caught.append(caught_from(entry.id, self._trials[entry.id], verdict, earlier))
 
@@ -136,7 +136,7 @@ class _Search:
         if verdict.outcome in NO_REPLY or (bench.target.starts > starts and not bench.setup.launch.one_shot):
             self.result.hazard_seconds += time.monotonic() - began
         if verdict.outcome == hazard.outcome == HANG:
-            self.result.tally.add(entry, HANG)
+            self.result.tally.add(entry.family, entry.rules, HANG)
             self.result.known_hangs.append(hazard.name)
         else:
             self._record(entry, verdict, list(bench.target.history)[:-1] if verdict.failed else ())

@@ -9,10 +9,10 @@ from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.values import Case, Limits
 
-from .._errors import InputError
+from .._core.errors import InputError
+from .._core.vector import answer_in, case_in
 from .._files.graphs import read_raw_graph
 from .._files.vectors import parse_line, vector_files, vector_lines
-from .._vector import answer_in, case_in
 from .jobs import Seed
 
 

@@ -13,18 +13,18 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.values import OPERATOR_NAMES
 
-from .._executors import Executor
-from .._report.results import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
-from .._shrink.crashes import crash_signature, names_a_place, same_crash
-from .._shrink.trials import size_of
-from .._targets.verdicts import CRASH, NO_REPLY
-from .._vector import family_in
-from .bench import Setup
-from .diagnosis import reproduces
+from .._core.executors import Executor
+from .._core.outcomes import CRASH, NO_REPLY
+from .._core.vector import family_in
+from .._files.campaign import Store
+from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
+from .._shrink.diagnosis import reproduces
+from .._targets.bench import Setup
+from .._targets.crashes import crash_signature, names_a_place, same_crash
+from .._targets.trials import size_of
 from .groups import CHANCE, EARLIER_REQUESTS, group_for, name_for, repro_rank, traits_of
 from .investigate import Investigated, investigate
 from .search import Caught, Hazard
-from .store import Store
 
 # Shrinking failures that turn out to be known may take this long, plus this share of the search.
 _FREE_SECONDS, _SHARE = 1.5, 0.35

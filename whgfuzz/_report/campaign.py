@@ -10,17 +10,18 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.rules import GRADES
 
+from .._core.outcomes import PASS
+from .._core.text import plural, printable
+from .._files.campaign import Store
+from .._files.findings import FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT, Finding, finding_lines
 from .._files.known_failures import KnownFailure
-from .._fuzz.bench import Setup
+from .._files.report import Report, failed_in
 from .._fuzz.campaign import Campaign
-from .._fuzz.store import Store
+from .._targets.bench import Setup
 from .._targets.run import GAVE_UP
 from .._targets.target import DEFAULT_TIMEOUT
-from .._targets.verdicts import PASS
-from .._text import plural, printable
 from .junit import JUnit
-from .results import FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT, Finding, Report, failed_in
-from .summary import finding_lines, open_rules_note
+from .summary import open_rules_note
 from .terminal import say
 
 _REPLAYED = {

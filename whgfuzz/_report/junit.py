@@ -9,8 +9,8 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from .._core.text import printable
 from .._files.atomic import atomic_writer
-from .._text import printable
 
 
 class JUnit(AbstractContextManager["JUnit"]):

@@ -3,60 +3,29 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from whgfuzz_oracle.rules import ATTESTED
 
-from .._targets.verdicts import CRASH, HANG, PASS, SKIP
-from .._text import plural, printable
-from .results import FAILING, FLAKY, Failure, Finding, Report, failed_in
+from .._core.outcomes import CRASH, HANG, PASS, SKIP
+from .._core.text import plural, printable
+from .._files.findings import Finding, grade_note, log_lines
+from .._files.report import Failure, Report, failed_in
 from .terminal import say, table
 
 _MOST_LISTED = 200
-_MOST_LOGS, _LOG_LINES = 3, 8
-
-
-def _grade_note(item: Failure | Finding) -> str:
-    return f"{item.grade}: {', '.join(item.rules)}" if item.rules else item.grade
-
-
-def _log_lines(stderr: str) -> Iterator[str]:
-    return (f"    | {line}" for line in stderr.splitlines()[-_LOG_LINES:])
+_MOST_LOGS = 3
 
 
 def list_failures(failures: Sequence[Failure]) -> None:
     logs = 0
     for failure in failures[:_MOST_LISTED]:
-        say(f"{failure.outcome} {printable(failure.id)} [{_grade_note(failure)}]: {failure.detail}")
+        say(f"{failure.outcome} {printable(failure.id)} [{grade_note(failure.grade, failure.rules)}]: {failure.detail}")
         if failure.exhibit and failure.exhibit.stderr and failure.outcome in (CRASH, HANG) and logs < _MOST_LOGS:
             logs += 1
-            say("\n".join(_log_lines(failure.exhibit.stderr)))
+            say("\n".join(log_lines(failure.exhibit.stderr)))
     if len(failures) > _MOST_LISTED:
         say(f"... and {len(failures) - _MOST_LISTED:,} more; --json and --junit list them all")
-
-
-def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
-    yield f"{finding.name} [{_grade_note(finding)}]" + ("" if finding.status == FAILING else f" ({finding.status})")
-    yield f"  {finding.detail}"
-    if finding.outcome in (CRASH, HANG):
-        yield from _log_lines(finding.exhibit.stderr)
-    if finding.needs:
-        yield f"  needs: {', '.join(finding.needs)}"
-    if finding.earlier_requests:
-        yield f"  it fails after {plural(finding.earlier_requests, 'earlier request')}, kept in the repro"
-    if finding.reference:
-        yield f"  expected by the reference: {finding.reference}"
-    if finding.behaves_like:
-        yield f"  behaves like: {'; or: '.join(finding.behaves_like.values())}"
-    if finding.status == FLAKY:
-        yield "  flaky: it did not fail every time in a fresh process"
-    elif finding.shrunk:
-        calls = plural(finding.target_calls, "call")
-        yield f"  shrunk from size {finding.unshrunk_size:,} to {finding.size:,} in {calls}"
-    else:
-        yield "  not fully shrunk; a rerun on this folder goes on with it"
-    yield f"  repro: {path}"
 
 
 def _failing_rows(heading: str, rows: dict[str, dict[str, int]]) -> None:

@@ -12,9 +12,9 @@ import click
 
 from whgfuzz_oracle.rules import GRADES
 
-from .._corpus.manifest import Manifest
+from .._core.text import plural, printable
+from .._files.manifest import Manifest
 from .._files.vectors import INDEX
-from .._text import plural, printable
 
 T = TypeVar("T")
 

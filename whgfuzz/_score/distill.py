@@ -15,24 +15,24 @@ from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.rules import GRADES, grade_of
 from whgfuzz_oracle.values import Limits
 
-from .._agreement import agree
-from .._corpus.generate import SENTENCES, row_in_family
-from .._corpus.manifest import MANIFEST, OWN_FILES, Manifest
-from .._corpus.rows import Graded
-from .._corpus.store import Row, write_corpus
-from .._errors import InputError
-from .._executors import Executor
+from .._core.agreement import agree
+from .._core.errors import InputError
+from .._core.executors import Executor
+from .._core.scope import Scope
+from .._core.text import plural
+from .._core.vector import Vector, case_in, family_in
+from .._files.corpus import Row, write_corpus
+from .._files.manifest import MANIFEST, OWN_FILES, Manifest
+from .._files.score_report import ScoreReport
 from .._files.vectors import vector_files
-from .._scope import Scope
-from .._text import plural
-from .._vector import Vector, case_in, family_in
+from .._generate.generate import SENTENCES, row_in_family
+from .._generate.rows import Graded
 from .cover import cover
 from .exposure import exposures, exposures_in_sequence, split_by_history
 from .history import arrange
-from .report import ScoreReport
 from .score import Status, quiet, score
 from .spool import Spool, open_spool
-from .survey import Tally, survey
+from .survey import SurveyCounts, survey
 
 # Each vector costs 1. These add to that, so that fewer vectors come first and then smaller and stronger ones.
 _COST_OF_A_BYTE, _COST_OF_A_WEAKER_GRADE = 1 / 20_000, 0.05
@@ -91,7 +91,7 @@ def distill(
     faults: Sequence[str],
     seed: int | None,
     options: dict[str, Any],
-    tally: Tally,
+    tally: SurveyCounts,
     status: Status = quiet,
 ) -> Subset | None:
     """Writes few vectors that have as many of these obligations and faults as `paths` have. None when that is none."""

@@ -9,14 +9,14 @@ from itertools import takewhile
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.values import OK, Answer, Case
 
-from .._executors import Executor
+from .._core.executors import Executor
+from .._core.vector import Vector, answer_in, case_in
 from .._faults import CATALOGUE, Crash, Hang, Runtime, plant
 from .._faults.analysis import Analysis
 from .._faults.model import Graph
 from .._faults.parser import Parser
 from .._faults.registry import CLASSES
 from .._files import fields
-from .._vector import Vector, answer_in, case_in
 from .survey import chunks
 
 _LOAD_STEPS = {*vars(Parser), *vars(Analysis), "check_declared_extents", "declared_extents", "carry_extent"}

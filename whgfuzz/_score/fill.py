@@ -8,13 +8,13 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .._corpus.batches import Recipe
-from .._corpus.generate import generate, plan_batches, recorded_options
-from .._executors import Executor
+from .._core.executors import Executor
+from .._files.score_report import ScoreReport
+from .._generate.batches import Recipe
+from .._generate.generate import generate, plan_batches, recorded_options
 from .distill import Subset, check_apart, distill
-from .report import ScoreReport
 from .score import Status, quiet, score
-from .survey import Tally
+from .survey import SurveyCounts
 
 
 class Filled(Struct):
@@ -46,7 +46,7 @@ def fill(path: Path, folder: Path, recipe: Recipe, count: int, executor: Executo
             faults=[each.name for each in before.unexposed],
             seed=int(recipe.seed),
             options=recorded_options(recipe, count) | {"fill": True},
-            tally=Tally(),
+            tally=SurveyCounts(),
             status=status,
         )
     return Filled(before, subset)

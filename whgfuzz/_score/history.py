@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 
-from .._corpus.manifest import file_of
+from .._files.manifest import file_of
 from .exposure import exposures_in_sequence
 from .spool import Spool
 

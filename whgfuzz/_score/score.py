@@ -10,18 +10,18 @@ from pathlib import Path
 from whgfuzz_oracle.rules import RULES
 from whgfuzz_oracle.values import Limits
 
-from .._executors import Executor
+from .._core.executors import Executor
+from .._core.scope import Scope
+from .._core.text import plural, printable
+from .._core.vector import family_in
 from .._faults import CATALOGUE
 from .._files.documents import FORMAT_VERSION
-from .._scope import Scope
-from .._text import plural, printable
-from .._vector import family_in
+from .._files.score_report import FaultResult, ObligationResult, ScoreReport
 from .._version import __version__
 from .exposure import exposures, exposures_in_sequence, split_by_history
 from .obligations import OBLIGATIONS
-from .report import FaultResult, ObligationResult, ScoreReport
 from .spool import Spool, open_spool
-from .survey import Tally, survey
+from .survey import SurveyCounts, survey
 
 _LENGTH_TIERS = 0, 1 << 11, 1 << 16, float("inf")
 
@@ -58,7 +58,7 @@ def score(
     obligations, faults = obligations_in(scope), faults_in(scope)
     unmet, met_by = set(obligations), dict[str, str]()
     families, rules = Counter[str](), Counter[str]()
-    tally = Tally()
+    tally = SurveyCounts()
     promising: dict[int, int] = {}
     with open_spool() as spool:
         for vector in tally.confirmed(survey(paths, scope, limits, executor, unmet)):

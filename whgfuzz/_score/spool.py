@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import BinaryIO
 
+from .._core.vector import Vector
 from .._files import fields
-from .._vector import Vector
 
 # A prime, so that it does not keep step with a family that cycles through its cases.
 _STRIDE = 13

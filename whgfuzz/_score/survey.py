@@ -13,14 +13,14 @@ from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.values import Limits
 
-from .._agreement import agree
-from .._differences import against_stored, first_difference
-from .._errors import InputError
-from .._executors import Executor
+from .._core.agreement import agree
+from .._core.differences import against_stored, first_difference
+from .._core.errors import InputError
+from .._core.executors import Executor
+from .._core.scope import Scope
+from .._core.text import printable
+from .._core.vector import answer_in, case_in, family_in
 from .._files.vectors import parse_line, vector_files, vector_lines
-from .._scope import Scope
-from .._text import printable
-from .._vector import answer_in, case_in, family_in
 from .obligations import obligations_met
 
 T = TypeVar("T")
@@ -46,7 +46,7 @@ class Rejected(Struct, gc=False):
     description: str
 
 
-class Tally(Struct):
+class SurveyCounts(Struct):
     """How many vectors of each sort a survey has given."""
 
     vectors: int = 0

@@ -14,9 +14,9 @@ from whgfuzz_oracle.values import Case, Decode, Tensor
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 
-from .._differences import Difference
+from .._core.differences import Difference
+from .._targets.trials import Trial
 from .subject import cropped, descent, subranges
-from .trials import Trial
 from .value_passes import nearer_zero
 
 _MOST_STAND_INS = 40

@@ -16,14 +16,14 @@ from whgfuzz_oracle.rules import GRADES, grade_of
 from whgfuzz_oracle.values import OK, Case, Limits
 from whgfuzz_strategies.rewriting import Editor, Rewrite, Rewritten
 
-from .._differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
-from .._scope import Scope
-from .._targets.verdicts import CRASH, Verdict
+from .._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
+from .._core.outcomes import CRASH, Verdict
+from .._core.scope import Scope
+from .._targets.crashes import crash_signature, same_crash
+from .._targets.trials import Trial, Truth
 from . import case_passes, crop_passes, fold_passes, graph_passes, value_passes
-from .crashes import crash_signature, same_crash
 from .order import sort_key
 from .subject import Candidate, Subject
-from .trials import Trial, Truth
 
 AnyPass: TypeAlias = Callable[..., Iterator[Any]]
 

@@ -7,8 +7,8 @@ from whgfuzz_oracle.integers import I64
 from whgfuzz_oracle.ops import Conv
 from whgfuzz_strategies.rewriting import Program
 
+from .._targets.trials import Trial
 from .slots import slots_of
-from .trials import Trial
 
 
 def _structure(graph: Graph) -> int:

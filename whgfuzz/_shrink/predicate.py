@@ -5,11 +5,11 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
+from .._core.outcomes import PASSED, Verdict
+from .._core.vector import vector_line
 from .._targets.process import Process, Silence
 from .._targets.target import Launch
-from .._targets.verdicts import PASSED, Verdict
-from .._vector import vector_line
-from .trials import Trial
+from .._targets.trials import Trial
 
 INTERESTING = "interesting"
 

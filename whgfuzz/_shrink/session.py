@@ -10,15 +10,15 @@ from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.solve import solve
 
-from .._differences import against_stored, first_difference
-from .._errors import InputError
+from .._core.differences import against_stored, first_difference
+from .._core.errors import InputError
+from .._core.outcomes import Verdict
+from .._core.text import printable
+from .._core.vector import Vector, answer_in, case_in
 from .._files.vectors import write_vectors
-from .._fuzz.bench import Bench
-from .._targets.verdicts import Verdict
-from .._text import printable
-from .._vector import Vector, answer_in, case_in
+from .._targets.bench import Bench
+from .._targets.trials import Trial
 from .engine import Shrinker
-from .trials import Trial
 
 # The checker confirms each case before it is saved, which takes seconds for a model-sized one.
 _CHEAP_MULTIPLY_ADDS, _SECONDS_BETWEEN_COSTLY_SAVES = 2_000_000, 10

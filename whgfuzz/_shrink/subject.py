@@ -17,7 +17,7 @@ from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import GEOMETRY_MISMATCH, Case, Tensor
 from whgfuzz_strategies.rewriting import Editor, Program, Rewritten
 
-from .._differences import Difference, position_of
+from .._core.differences import Difference, position_of
 
 
 class Subject(Program, frozen=True):

@@ -8,9 +8,9 @@ import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
 
-from .._corpus.entries import Entry
+from .._core.outcomes import Verdict
+from .._files.entries import Entry
 from .target import Judging, Launch, Target
-from .verdicts import Verdict
 
 _GATHER_SECONDS = 0.05
 _Judged = tuple[Entry, Verdict]

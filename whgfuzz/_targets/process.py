@@ -13,9 +13,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
 
-from .._errors import InputError
-from .._text import printable
-from .environment import users_environment
+from .._core.environment import users_environment
+from .._core.errors import InputError
+from .._core.text import printable
 
 LOG_BYTES = 16 << 10
 _CHUNK = 1 << 16

@@ -19,11 +19,9 @@ from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.model import to_array
 from whgfuzz_oracle.values import OK, Answer, Case, Result, Tensor
 
-from .._api import exact_tensor, explain
-from .._differences import first_difference
-from .._errors import InputError
-from .._vector import Vector, answer_in, case_in
-from .verdicts import UNSUPPORTED
+from .._core.errors import InputError
+from .._core.outcomes import UNSUPPORTED
+from .._core.tensors import exact_tensor
 
 Implementation: TypeAlias = Callable[[bytes], Any]
 
@@ -84,13 +82,3 @@ def answer_of(implementation: Implementation, case: Case) -> Answer:
     profiles = getattr(decode, "profiles", None)
     profiles = [profiles] if isinstance(profiles, str) else profiles
     return Answer(OK, None if profiles is None else tuple(sorted(profiles)), tuple(results))
-
-
-def assert_conforms(implementation: Implementation, vector: Vector, *, any_refusal: bool = False) -> None:
-    """Raises AssertionError with the first difference, or NotImplementedError for an unsupported graph."""
-    __tracebackhide__ = True
-    actual = answer_of(implementation, case_in(vector))
-    if actual.load == UNSUPPORTED:
-        raise NotImplementedError(f"{vector.id}: the implementation does not support this graph")
-    if difference := first_difference(answer_in(vector), actual, any_refusal=any_refusal):
-        raise AssertionError(f"{vector.id}: {difference.outcome}: {difference.detail}\n{explain(vector)}")

@@ -11,12 +11,15 @@ from pathlib import Path
 from whgfuzz_oracle.rules import GRADES, grade_of
 from whgfuzz_oracle.values import Limits
 
-from .._corpus.entries import Entry, read_entries
+from .._core.outcomes import PASS, Verdict
+from .._core.tally import Tally
+from .._files.entries import Entry, read_entries
+from .._files.findings import exhibit_of
 from .._files.known_failures import KnownFailure
-from .._report.results import Failure, Report, Tally, exhibit_of
+from .._files.report import Failure, Report
 from .pool import GaveUp, judged_entries
 from .target import Launch
-from .verdicts import PASS, Judge, Verdict
+from .verdicts import Judge
 
 _EXHIBITS_EACH, _EXHIBIT_BYTES = 8, 4 << 20
 GAVE_UP = "Stopped early: the target has not given one valid reply."
@@ -77,7 +80,7 @@ class Run:
         try:
             with closing(judged_entries(self.launch, entries, self.judge, jobs)) as stream:
                 for entry, verdict in stream:
-                    self.tally.add(entry, verdict.outcome)
+                    self.tally.add(entry.family, entry.rules, verdict.outcome)
                     if verdict.failed:
                         self._record_failure(entry, verdict)
                     elif verdict.outcome == PASS and entry.hash in self.known:

@@ -15,12 +15,12 @@ from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.layout import UNKNOWN_OPERATOR, outline
 from whgfuzz_oracle.values import Answer, Case, Limits
 
-from .._errors import InputError
+from .._core.errors import InputError
+from .._core.outcomes import UNSUPPORTED
+from .._core.scope import Scope
+from .._core.text import printable
+from .._core.vector import reply_line
 from .._files import fields
-from .._scope import Scope
-from .._text import printable
-from .._vector import reply_line
-from .verdicts import UNSUPPORTED
 
 Answering: TypeAlias = Callable[[Case], Answer]
 
@@ -30,7 +30,7 @@ class ImplementationFailed(Exception):
 
 
 def oracle_answering(limits: Limits) -> Answering:
-    from .._agreement import agree
+    from .._core.agreement import agree
 
     return lambda case: agree(case, limits).answer
 

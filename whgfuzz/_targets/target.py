@@ -14,11 +14,12 @@ from msgspec import Struct
 
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
-from .._corpus.entries import Entry
+from .._core.outcomes import CRASH, HANG, PROTOCOL, Verdict
+from .._core.text import printable
+from .._files.entries import Entry
 from .._files.fields import FieldError
-from .._text import printable
 from .process import Process, Silence
-from .verdicts import CRASH, HANG, PROTOCOL, Verdict, WrongId
+from .verdicts import WrongId
 
 Judging: TypeAlias = Callable[[Entry, bytes], Verdict]
 

@@ -8,32 +8,12 @@ from msgspec import Raw, Struct
 from whgfuzz_oracle.layout import UNKNOWN_OPERATOR
 from whgfuzz_oracle.values import OK, Answer
 
-from .._corpus.entries import Entry
-from .._differences import WRONG_LOAD, Difference, first_difference
+from .._core.differences import WRONG_LOAD, Difference, first_difference
+from .._core.outcomes import PASSED, SKIP, UNSUPPORTED, Verdict
+from .._core.scope import EVERYTHING, Scope
+from .._core.text import printable
 from .._files import fields
-from .._scope import EVERYTHING, Scope
-from .._text import printable
-
-PASS, SKIP, CRASH, HANG, PROTOCOL = "pass", "skip", "crash", "hang", "protocol"
-UNSUPPORTED = "unsupported"
-NO_REPLY = (CRASH, HANG, PROTOCOL)
-
-
-class Verdict(Struct, gc=False):
-    """`log` is the end of the target's standard error, kept for failures."""
-
-    outcome: str
-    detail: str = ""
-    actual: Answer | None = None
-    difference: Difference | None = None
-    log: bytes = b""
-
-    @property
-    def failed(self) -> bool:
-        return self.outcome != PASS and self.outcome != SKIP
-
-
-PASSED = Verdict(PASS)
+from .._files.entries import Entry
 
 
 class WrongId(fields.FieldError):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from pathlib import Path
 
 from ..._files.atomic import write_atomically
-from ..._score.report import ScoreReport
-from ..results import Report
+from ..._files.report import Report
+from ..._files.score_report import ScoreReport
 from .results_page import results_page
 from .score_page import score_page
 

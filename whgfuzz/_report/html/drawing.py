@@ -12,7 +12,7 @@ from msgspec import Struct
 from whgfuzz_oracle.graph import Graph
 from whgfuzz_oracle.integers import Span
 
-from ..._text import plural
+from ..._core.text import plural
 
 _MOST_STEPS = 16
 _LINE_CHARACTERS, _LINES_EACH = 36, 3

@@ -12,11 +12,11 @@ from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.solve import Solution, solve
 from whgfuzz_oracle.values import OK, Answer, Case, Result
 
+from ..._core.text import plural
+from ..._core.vector import Vector
 from ..._files import fields
+from ..._files.findings import Exhibit
 from ..._targets.verdicts import read_reply
-from ..._text import plural
-from ..._vector import Vector
-from ..results import Exhibit
 from .drawing import Drawing, draw
 from .grids import Comparison, Grid, compare, grid_of, number_text
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from whgfuzz_oracle.values import Tensor
 
-from ..._differences import position_of
+from ..._core.differences import position_of
 
 _MOST_ROWS, _MOST_COLUMNS, _ROW_CHARACTERS = 10, 10, 48
 _MOST_DIGITS, _MOST_AXES, _MOST_MISMATCHES = 24, 8, 6

@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from whgfuzz_oracle.rules import RULES
 
-from ..._text import plural, printable
+from ..._core.text import plural, printable
 
 _MOST_CHARACTERS, _MOST_BLOCK_CHARACTERS = 400, 20_000
 _PACKAGE = __name__.rpartition(".")[0]

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from whgfuzz_oracle.rules import ATTESTED
 
-from ..._targets.verdicts import PASS, SKIP
-from ..results import FAILING, FLAKY, Failure, Finding, Report, failed_in
+from ..._core.outcomes import PASS, SKIP
+from ..._files.findings import FAILING, FLAKY, Finding
+from ..._files.report import Failure, Report, failed_in
 from .exhibits import view_of
 from .rendering import render
 from .timeline import timeline_of
@@ -21,7 +22,7 @@ _CARD_CHARACTERS = 3_000_000
 _OPEN_FINDINGS, _OPEN_FAILURES = 10, 2
 
 
-class Row(Struct):
+class Breakdown(Struct):
     name: str
     passed: int
     failed: int
@@ -32,11 +33,11 @@ class Row(Struct):
         return self.passed + self.failed + self.skipped
 
 
-def _rows(table: dict[str, dict[str, int]]) -> list[Row]:
-    return [Row(name, row.get(PASS, 0), failed_in(row), row.get(SKIP, 0)) for name, row in table.items()]
+def _rows(table: dict[str, dict[str, int]]) -> list[Breakdown]:
+    return [Breakdown(name, row.get(PASS, 0), failed_in(row), row.get(SKIP, 0)) for name, row in table.items()]
 
 
-def _worst_first(table: dict[str, dict[str, int]]) -> list[Row]:
+def _worst_first(table: dict[str, dict[str, int]]) -> list[Breakdown]:
     return sorted(_rows(table), key=lambda row: (-row.failed / max(row.total, 1), row.name))
 
 

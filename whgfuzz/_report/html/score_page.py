@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from whgfuzz_oracle.values import OPERATOR_NAMES
 
-from ..._score.report import ScoreReport
+from ..._files.score_report import ScoreReport
 from .rendering import render
 
 K = TypeVar("K")

@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 
 from msgspec import Struct
 
-from ..results import Finding
+from ..._files.findings import Finding
 
 _WIDTH, _RIGHT, _TOP, _STEP = 1100, 1070, 10, 26
 _MOST_NAMED, _MOST_MARKS = 20, 400

@@ -1,0 +1,1 @@
+"""Measures of strength and speed. Each module is a script."""

@@ -1,0 +1,1 @@
+"""A vector, a solved case, agreement, scope, executors and errors."""

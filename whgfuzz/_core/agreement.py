@@ -1,0 +1,53 @@
+"""The one road to an expected value: through both the oracle and the checker."""
+
+from __future__ import annotations
+
+import whgfuzz_checker as checker
+from whgfuzz_oracle.solve import Solution, solve
+from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, REFUSED, Answer, Case, Limits, Result, Tensor
+
+from .differences import first_difference
+from .errors import Disagreement
+from .vector import request_line
+
+
+def checker_answer(case: Case) -> Answer:
+    try:
+        model = checker.load(case.graph)
+    except checker.Refused:
+        return REFUSED
+    results: list[Result] = []
+    for decode in case.decodes:
+        try:
+            outputs = model.decode([(tensor.shape, tensor.data) for tensor in decode.inputs], decode.scalars)
+            results.append(tuple([Tensor(shape, tuple(data)) for shape, data in outputs]))
+        except checker.Refused as refused:
+            results.append(refused.code)
+    return Answer(OK, model.profiles, tuple(results))
+
+
+def confirm(solution: Solution) -> Solution:
+    """Raises Disagreement unless the checker gives the oracle's answer."""
+    try:
+        second = checker_answer(solution.case)
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise Disagreement(f"the checker failed: {error!r}", request_line("disagreement", solution.case)) from error
+    if second != solution.answer:
+        difference = first_difference(solution.answer, second)
+        detail = f"taking the oracle's answer as expected, {difference.detail if difference else 'the checker differs'}"
+        raise Disagreement(detail, request_line("disagreement", solution.case))
+    return solution
+
+
+def without_idle_decodes(solution: Solution) -> Solution:
+    """A refused graph runs nothing, so its vector holds no decodes."""
+    if solution.load_refusal and solution.case.decodes:
+        solution.case = Case(solution.case.graph)
+    return solution
+
+
+def agree(case: Case, limits: Limits = DEFAULT_LIMITS) -> Solution:
+    """The oracle goes first, so LimitExceeded comes before either implementation computes anything."""
+    return confirm(without_idle_decodes(solve(case, limits)))

@@ -1,0 +1,76 @@
+"""The first difference between two answers."""
+
+from __future__ import annotations
+
+from math import prod
+
+from msgspec import Struct
+
+from whgfuzz_oracle.values import OK, Answer, Result
+
+from .text import printable
+
+WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL = "wrong-load", "wrong-profile", "wrong-refusal"
+WRONG_SHAPE, WRONG_VALUE = "wrong-shape", "wrong-value"
+
+
+class Difference(Struct, frozen=True):
+    """`decode`, `output` and `element` (an index into the data) say where, as far as they apply."""
+
+    outcome: str
+    detail: str
+    decode: int | None = None
+    output: int | None = None
+    element: int | None = None
+
+
+def against_stored(detail: str) -> str:
+    """Rewords a difference whose second answer came from a file, not from a target."""
+    return detail.replace("expected", "computed").replace(", got", ", stored")
+
+
+def position_of(element: int, shape: tuple[int, ...]) -> list[int]:
+    return [element // prod(shape[axis + 1 :]) % shape[axis] for axis in range(len(shape))]
+
+
+def _word(value: object) -> str:
+    return printable(str(list(value) if isinstance(value, tuple) else value), most=80)
+
+
+def _in_decode(index: int, expected: Result, actual: Result, any_refusal: bool) -> Difference | None:
+    if isinstance(expected, str) or isinstance(actual, str):
+        if any_refusal and isinstance(expected, str) and isinstance(actual, str):
+            return None
+        wanted, got = (_word(result) if isinstance(result, str) else "outputs" for result in (expected, actual))
+        return Difference(WRONG_REFUSAL, f"decode {index}: expected {wanted}, got {got}", index)
+    if len(expected) != len(actual):
+        return Difference(WRONG_SHAPE, f"decode {index}: expected {len(expected)} outputs, got {len(actual)}", index)
+    for output, (want, have) in enumerate(zip(expected, actual)):
+        where = f"decode {index}, output {output}"
+        if want.shape != have.shape or len(want.data) != len(have.data):
+            size = "" if want.shape != have.shape else f" with {len(have.data)} values"
+            detail = f"{where}: expected shape {_word(want.shape)}, got {_word(have.shape)}{size}"
+            return Difference(WRONG_SHAPE, detail, index, output)
+        if want.data != have.data:
+            wrong = [at for at, (one, other) in enumerate(zip(want.data, have.data)) if one != other]
+            at = wrong[0]
+            detail = (
+                f"{where}, element {position_of(at, want.shape)}: expected {want.data[at]}, got {_word(have.data[at])}"
+            )
+            count = f" ({len(wrong)} of {len(want.data)} differ)" if len(want.data) > 1 else ""
+            return Difference(WRONG_VALUE, detail + count, index, output, at)
+    return None
+
+
+def first_difference(expected: Answer, actual: Answer, *, any_refusal: bool = False) -> Difference | None:
+    """Profiles count only when both answers have them and the graph loads."""
+    if expected.load != actual.load and not (any_refusal and OK not in (expected.load, actual.load)):
+        return Difference(WRONG_LOAD, f"load: expected {_word(expected.load)}, got {_word(actual.load)}")
+    if expected.load != OK:
+        return None
+    if expected.profiles is not None and actual.profiles is not None and expected.profiles != actual.profiles:
+        return Difference(WRONG_PROFILE, f"profiles: expected {_word(expected.profiles)}, got {_word(actual.profiles)}")
+    for index, (want, have) in enumerate(zip(expected.results, actual.results)):
+        if want != have and (difference := _in_decode(index, want, have, any_refusal)):
+            return difference
+    return None

@@ -1,0 +1,117 @@
+"""A graph or a vector in words, as `whgfuzz show` prints it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from math import prod
+
+from whgfuzz_oracle.bounds import ACC32_KEYS
+from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph
+from whgfuzz_oracle.layout import outline
+from whgfuzz_oracle.leaning import open_rules
+from whgfuzz_oracle.ops.base import preview
+from whgfuzz_oracle.rules import RULES, grade_of
+from whgfuzz_oracle.solve import Solution
+from whgfuzz_oracle.values import Tensor
+
+from .differences import position_of
+from .errors import InputError
+
+_MOST_DECODES = 8
+_MISS_WORDS = {"input": "the input's interval", "checked": "the interval after the check", "squares": "S"}
+
+
+def _tensor_line(solution: Solution, graph: Graph, tensor: int) -> str:
+    spec = graph.tensors[tensor]
+    parts = [f"{spec.channels} channel{'s' * (spec.channels != 1)}"]
+    if spec.check:
+        parts.append(f"{spec.check.name} {list(spec.check.span)}")
+    if solution.bounds and tensor in solution.bounds.intervals:
+        parts.append(f"interval {list(solution.bounds.intervals[tensor])}")
+    return ", ".join(parts)
+
+
+def _graph_lines(solution: Solution, graph: Graph) -> Iterator[str]:
+    for index, entry in enumerate(graph.inputs):
+        extents = " x ".join(str(extent or "any") for extent in (entry.max_h, entry.max_w))
+        declared = f", at most {extents}" if entry.max_h or entry.max_w else ""
+        yield f"input {index}: t{entry.tensor}, {_tensor_line(solution, graph, entry.tensor)}{declared}"
+    stages = solution.bounds.stages if solution.bounds else []
+    for index, node in enumerate(graph.nodes):
+        yield f"node {index}: t{node.result} = {node.op.name}(t{node.source})"
+        yield from (f"  {line}" for line in node.op.describe())
+        if index < len(stages):
+            # A stage with the same span as the one before it adds nothing.
+            spans = [(name, span) for name, span in stages[index].items() if name != "partial"]
+            fresh = [pair for at, pair in enumerate(spans) if not at or pair[1] != spans[at - 1][1]]
+            yield "  bounds: " + ", ".join(f"{'S' if name == 'squares' else name} {list(span)}" for name, span in fresh)
+        yield f"  t{node.result}: {_tensor_line(solution, graph, node.result)}"
+    yield "outputs: " + ", ".join(f"t{tensor}" for tensor in graph.outputs)
+    if graph.max_elements != MAX_ELEMENTS:
+        yield f"max_elements: {graph.max_elements}"
+
+
+def _verdict_lines(solution: Solution) -> Iterator[str]:
+    if refusal := solution.load_refusal:
+        yield f"load: {refusal.code} at {refusal}"
+    elif solution.bounds:
+        yield f"load: ok, profiles {' and '.join(solution.answer.profiles or ())}"
+        for miss, tensor in solution.bounds.acc32_misses.items():
+            key = ACC32_KEYS[miss]
+            yield f"  outside acc32 by the key {key}: {_MISS_WORDS.get(miss, miss)} at t{tensor}"
+    rules = open_rules(solution)
+    listed = ", ".join(f"{rule} ({RULES[rule]})" for rule in rules)
+    yield f"grade: {grade_of(rules)}; open rules: {listed or 'none'}"
+
+
+def _shown(tensor: Tensor) -> str:
+    return f"shape {list(tensor.shape)}, data {preview(tensor.data)}"
+
+
+def describe(solution: Solution) -> list[str]:
+    data = solution.case.graph
+    lines = [f"graph: {len(data)} bytes"]
+    if solution.graph is None:
+        if operators := outline(data).operators:
+            lines.append(f"nodes, as far as the bytes show: {', '.join(operators[:32])}")
+        lines += [
+            f"  {start:4}: {data[start : start + 32].hex(' ', -4)}" for start in range(0, min(len(data), 512), 32)
+        ]
+    else:
+        lines += _graph_lines(solution, solution.graph)
+    lines += _verdict_lines(solution)
+    results = zip(solution.case.decodes[:_MOST_DECODES], solution.answer.results, solution.decode_refusals)
+    for index, (decode, result, refusal) in enumerate(results):
+        lines.append(f"decode {index}:" + (f" scalars {preview(decode.scalars)}" if decode.scalars else ""))
+        lines += [f"  input {at}: {_shown(tensor)}" for at, tensor in enumerate(decode.inputs)]
+        if isinstance(result, str):
+            lines.append(f"  {result}: {refusal}")
+        else:
+            lines += [f"  output {at}: {_shown(tensor)}" for at, tensor in enumerate(result)]
+    if len(solution.case.decodes) > _MOST_DECODES:
+        lines.append(f"... {len(solution.case.decodes)} decodes in all")
+    return lines
+
+
+def arithmetic(solution: Solution, decode: int, output: int, element: tuple[int, ...]) -> list[str]:
+    """How one output element comes about. `element` is (channel, row, column), or one index into the data."""
+    results, model = solution.answer.results, solution.model
+    if model is None or decode >= len(results):
+        raise InputError(f"there is no decode {decode}; the vector has {len(results)}")
+    tensors = results[decode]
+    if isinstance(tensors, str):
+        raise InputError(f"decode {decode} is refused with {tensors}, so it has no elements")
+    if output >= len(tensors):
+        raise InputError(f"there is no output {output}; the graph has {len(tensors)}")
+    shape = tensors[output].shape
+    position = position_of(element[0], shape) if len(element) == 1 and 0 <= element[0] < prod(shape) else list(element)
+    if len(position) != 3 or not all(0 <= at < extent for at, extent in zip(position, shape)):
+        raise InputError(f"the element {list(element)} is outside the output's shape {list(shape)}")
+    tensor, values = model.graph.outputs[output], model.values(solution.case.decodes[decode])
+    steps = ["the output is a graph input"]
+    for node in model.graph.nodes:
+        if node.result == tensor:
+            steps = node.op.explain(values[node.source], *position)
+    if check := model.graph.tensors[tensor].check:
+        steps.append(f"after the {check.name} {list(check.span)}: {values[tensor][tuple(position)]}")
+    return [f"decode {decode}, output {output}, element {position}:", *[f"  {step}" for step in steps]]

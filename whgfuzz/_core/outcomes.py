@@ -1,0 +1,30 @@
+"""What can come of putting one vector to a target."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+
+from whgfuzz_oracle.values import Answer
+
+from .differences import Difference
+
+PASS, SKIP, CRASH, HANG, PROTOCOL = "pass", "skip", "crash", "hang", "protocol"
+UNSUPPORTED = "unsupported"
+NO_REPLY = (CRASH, HANG, PROTOCOL)
+
+
+class Verdict(Struct, gc=False):
+    """`log` is the end of the target's standard error, kept for failures."""
+
+    outcome: str
+    detail: str = ""
+    actual: Answer | None = None
+    difference: Difference | None = None
+    log: bytes = b""
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome != PASS and self.outcome != SKIP
+
+
+PASSED = Verdict(PASS)

@@ -1,1 +1,0 @@
-"""Generating, storing, merging and verifying corpora."""

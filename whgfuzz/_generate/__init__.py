@@ -1,0 +1,1 @@
+"""Generating, merging and verifying corpora."""

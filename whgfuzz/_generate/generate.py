@@ -1,0 +1,97 @@
+"""`whgfuzz generate`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from whgfuzz_strategies.families import FAMILIES, RANDOM
+from whgfuzz_strategies.given_graph import GIVEN, GIVEN_SENTENCE, boundary_cases, random_decodes_case
+
+from .._core.executors import Executor
+from .._files.corpus import Row, write_corpus
+from .._files.manifest import Manifest
+from .batches import Recipe, admitted, built_once, chosen_families, planned_vectors, random_vectors
+from .rows import Graded, row_of
+
+DEFAULT_COUNT = 600
+DEFAULT_COUNT_FOR_A_GRAPH = 8
+SENTENCES = {GIVEN: GIVEN_SENTENCE} | {name: family.sentence for name, family in FAMILIES.items()}
+
+# A batch takes about a tenth of a second: long beside the cost of scheduling it, and short enough to share out evenly.
+_PLANS_IN_A_BATCH, _RANDOM_IN_A_BATCH = 100, 200
+
+Batch = tuple[str, range]
+
+
+def _split(family: str, count: int, size: int) -> list[Batch]:
+    return [(family, range(start, min(start + size, count))) for start in range(0, count, size)]
+
+
+def plan_batches(recipe: Recipe, count: int, graph: bytes | None = None) -> list[Batch]:
+    if graph is not None:
+        return [(GIVEN, range(1)), *_split(RANDOM.name, count, 1 if len(graph) > 4096 else 50)]
+    recipe.scope.space()
+    batches = []
+    for family in chosen_families(recipe.scope):
+        batches += _split(family.name, len(family.plans), _PLANS_IN_A_BATCH if family.default else 1)
+    return batches + _split(RANDOM.name, count * recipe.scope.has_family(RANDOM.name), _RANDOM_IN_A_BATCH)
+
+
+def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> Iterator[Graded]:
+    family, indices = batch
+    if graph is not None:
+        for index in indices:
+            build = boundary_cases if family == GIVEN else random_decodes_case
+            for case in built_once(recipe, lambda c: build(c, graph, recipe.limits), family, index):  # noqa: B023
+                if graded := admitted(case, family, recipe.scope, recipe.limits):
+                    yield graded
+    elif family == RANDOM.name:
+        yield from random_vectors(recipe, indices, recipe.scope.space())
+    else:
+        for index in indices:
+            yield from planned_vectors(recipe, family, index)
+
+
+def row_in_family(graded: Graded) -> Row:
+    return row_of(graded, load_file=graded.family in FAMILIES and FAMILIES[graded.family].load_file)
+
+
+def _batch_rows(recipe: Recipe, batch: Batch, graph: bytes | None) -> list[Row]:
+    return [row_in_family(graded) for graded in batch_vectors(recipe, batch, graph)]
+
+
+def recorded_options(recipe: Recipe, count: int) -> dict[str, Any]:
+    return {"count": count, "engine": recipe.engine, **msgspec.to_builtins(recipe.scope)}
+
+
+def generate(
+    folder: Path,
+    recipe: Recipe,
+    count: int,
+    executor: Executor,
+    *,
+    shard: tuple[int, int] | None = None,
+    graph: bytes | None = None,
+    watch: Callable[[Sequence[int]], Iterable[int]] = iter,
+) -> Manifest:
+    """`watch` wraps the batch numbers, to show progress."""
+    batches = plan_batches(recipe, count, graph)
+    numbers = range(shard[0] - 1, len(batches), shard[1]) if shard else range(len(batches))
+
+    def rows() -> Iterator[Row]:
+        results = executor.map(_batch_rows, ((recipe, batches[number], graph) for number in numbers))
+        for number, batch_rows in zip(watch(numbers), results):
+            for row in batch_rows:
+                row.batch = number if shard else None
+                yield row
+
+    options = recorded_options(recipe, count)
+    if graph is not None:
+        from hashlib import sha256
+
+        options["graph_sha256"] = sha256(graph).hexdigest()
+    return write_corpus(folder, rows(), seed=int(recipe.seed), options=options, sentences=SENTENCES, shard=shard)

@@ -1,0 +1,72 @@
+"""Naming a failure after the catalogued faults that give the same wrong answers."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Sequence
+
+from whgfuzz_oracle.values import OK, Case
+
+from .._core.outcomes import CRASH, HANG, PASS, Verdict
+from .._faults import CATALOGUE, Crash, Hang, plant
+from .._targets.trials import Trial
+
+# The catalogue's runtime is plain Python, and runs once for each fault.
+_MOST_MULTIPLY_ADDS = 50_000
+_MOST_NAMED = 3
+
+
+def _is_cheap(trial: Trial) -> bool:
+    return trial.solution.multiply_adds <= _MOST_MULTIPLY_ADDS and len(trial.case.graph) <= _MOST_MULTIPLY_ADDS
+
+
+def reproduces(faults: Sequence[str], case: Case, verdict: Verdict) -> bool:
+    """Whether a runtime with these faults fails on the case exactly as the target did."""
+    try:
+        answer = plant(faults).answer(case)
+    except Crash:
+        return verdict.outcome == CRASH
+    except Hang:
+        return verdict.outcome == HANG
+    actual = verdict.actual
+    if actual is None or (actual.load == OK) != (answer.load == OK):
+        return False
+    return actual.results == answer.results and actual.profiles in (None, answer.profiles)
+
+
+def _passes(fault: str, trial: Trial) -> bool:
+    return reproduces([fault], trial.case, Verdict(PASS, actual=trial.expected))
+
+
+class Witnesses:
+    """The target's latest right and wrong answers on the way from a failure to its shrunk form."""
+
+    def __init__(self, start: Trial, verdict: Verdict) -> None:
+        self._outcome = verdict.outcome
+        self._first = [(start.case, verdict)] if _is_cheap(start) else []
+        self._right: deque[Trial] = deque(maxlen=40)
+        self._wrong: deque[tuple[Case, Verdict]] = deque(maxlen=8)
+
+    def add(self, trial: Trial, verdict: Verdict) -> None:
+        if _is_cheap(trial) and verdict.outcome == PASS:
+            self._right.append(trial)
+        elif _is_cheap(trial) and verdict.outcome == self._outcome:
+            self._wrong.append((trial.case, verdict))
+
+    def diagnose(self, shrunk: Trial, verdict: Verdict) -> dict[str, str]:
+        """The faults that reproduce every wrong answer and spoil no right one, with their sentences."""
+        if not _is_cheap(shrunk):
+            return {}
+        usable = [name for name, fault in CATALOGUE.items() if not fault.needs_history]
+        wrong = [*self._wrong, *self._first]
+        suspects = [name for name in usable if reproduces([name], shrunk.case, verdict)]
+        suspects = [name for name in suspects if all(_passes(name, trial) for trial in self._right)]
+        alone = [name for name in suspects if all(reproduces([name], *evidence) for evidence in wrong)]
+
+        # The target may have other bugs, which a larger case can meet as well.
+        def with_a_second_fault(name: str) -> bool:
+            return all(any(reproduces([name, other], *evidence) for other in (name, *usable)) for evidence in wrong)
+
+        named = alone or [name for name in suspects[:_MOST_NAMED] if with_a_second_fault(name)]
+        # A case that many faults get wrong alike points to none of them.
+        return {name: CATALOGUE[name].sentence for name in named} if len(named) <= _MOST_NAMED else {}
