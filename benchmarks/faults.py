@@ -17,8 +17,8 @@ from random import Random
 import click
 
 from devkit.fault_witnesses import WITNESSES
+from whgfuzz._core.vector import size_of
 from whgfuzz._faults import CATALOGUE
-from whgfuzz._targets.trials import size_of
 from whgfuzz_oracle.layout import outline
 
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]

@@ -27,9 +27,10 @@ def cli(tmp_path):
 
     def run(*arguments, code=0, **options):
         command = [*WHGFUZZ, *map(str, arguments)]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=300, **options)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        done = subprocess.run(command, cwd=tmp_path, text=True, timeout=300, **options)
         assert "Traceback (most recent call last)" not in done.stderr, done.stderr
-        assert code is None or done.returncode == code, done.stdout[-3000:] + done.stderr[-3000:]
+        assert code is None or done.returncode == code, (done.stdout or "")[-3000:] + done.stderr[-3000:]
         return done
 
     return run

@@ -33,15 +33,17 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     from ._core.text import printable
     from ._files.config import read_config
     from ._files.entries import entries_in_scope
+    from ._files.integrity import check_corpora
 
     config, marker = metafunc.config, metafunc.definition.get_closest_marker("whg_corpus")
     marked = [config.rootpath / path for path in marker.args] if marker else []
     paths = [Path(path) for path in config.getoption("whg_corpus") or ()] or marked or config.getini("whg_corpus")
     try:
         if not paths:
-            raise InputError(f"{_ARGUMENT} needs a corpus: pass --whg-corpus PATH, or use the whg_corpus mark")
+            raise InputError(f"{_ARGUMENT} needs a corpus: pass --whg-corpus=PATH, or use the whg_corpus mark")
         file = config.getoption("whg_config")
         scope = (read_config(Path(file)) if file else EVERYTHING).refined(**marker.kwargs if marker else {})
+        check_corpora(paths, DEFAULT_LIMITS)
         vectors = [entry.vector() for entry in entries_in_scope(paths, scope, DEFAULT_LIMITS)]
         if not vectors:
             raise InputError("no vector passes the filters")

@@ -21,10 +21,10 @@ from whgfuzz_strategies.space import Space
 from ._core.errors import InputError
 from ._core.records import encode
 from ._core.scope import EVERYTHING, Names, Scope, listed
-from ._core.vector import Vector, vector_of
+from ._core.trial import Trial
+from ._core.vector import Vector
 from ._generate.batches import Recipe, admitted, chosen_families, planned_vectors
 from ._generate.generate import row_in_family
-from ._generate.rows import Graded
 
 __all__ = ["boundary_vectors", "families", "graphs", "inputs", "malformed_graphs", "vectors"]
 
@@ -42,12 +42,12 @@ def _space(scope: Scope, min_nodes: int, max_nodes: int | None, max_channels: in
     return replace(scope.space(), **sizes)
 
 
-def _vectors(graded: st.SearchStrategy[Graded | None]) -> st.SearchStrategy[Vector]:
-    def named(one: Graded | None) -> Vector:
+def _vectors(trials: st.SearchStrategy[Trial | None]) -> st.SearchStrategy[Vector]:
+    def named(one: Trial | None) -> Vector:
         assert one is not None
-        return vector_of(f"{row_in_family(one).stem}/{one.family}/0", one.solution.case, one.solution.answer)
+        return one.vector(f"{row_in_family(one).stem}/{one.family}/0")
 
-    return graded.filter(lambda one: one is not None).map(named)
+    return trials.filter(lambda one: one is not None).map(named)
 
 
 def families() -> dict[str, str]:

@@ -10,7 +10,7 @@ import pytest
 from msgspec.structs import replace
 
 import whgfuzz
-from tests.support import GENERATED, WHGFUZZ, serving, wait_until
+from tests.support import GENERATED, WHGFUZZ, findings_in, planted, serving, wait_until
 
 FIVE = [
     "ties-away-from-zero",
@@ -19,14 +19,6 @@ FIVE = [
     "strides-swapped",
     "trailing-bytes-ignored",
 ]
-
-
-def planted(*faults):
-    return ["--", *WHGFUZZ, "serve", *(["--fault", ",".join(faults)] if faults else [])]
-
-
-def findings_in(folder):
-    return [json.loads(path.read_text()) for path in sorted(folder.glob("findings/*/finding.json"))]
 
 
 @pytest.mark.parametrize("options", [("--jobs", 2, "--count", 3000), ("--engine", "hypothesis", "--count", 150)])

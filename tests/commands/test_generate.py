@@ -16,7 +16,7 @@ from click.testing import CliRunner
 
 import whgfuzz
 from tests.support import GENERATED, WHGFUZZ, wait_until
-from whgfuzz import _agreement, strategies
+from whgfuzz import agreement, strategies
 from whgfuzz._cli import main
 from whgfuzz._core.vector import case_in
 from whgfuzz_oracle.errors import LOAD_CONDITIONS
@@ -163,7 +163,7 @@ def test_a_full_disk_gives_an_error_and_no_partial_file(cli, tmp_path):
 
 
 def test_a_disagreement_stops_the_run_and_saves_the_case(tmp_path, monkeypatch):
-    monkeypatch.setattr(_agreement, "checker_answer", lambda case: REFUSED)
+    monkeypatch.setattr(agreement, "checker_answer", lambda case: REFUSED)
     result = CliRunner().invoke(main, ["generate", "-o", str(tmp_path / "c"), "--family", "bound"])
     (saved,) = (tmp_path / "c").iterdir()
     assert result.exit_code == 3 and str(saved) in result.output

@@ -10,11 +10,12 @@ from devkit.fault_witnesses import WITNESSES
 from tests.support import GENERATED
 from whgfuzz._core.outcomes import CRASH, Verdict
 from whgfuzz._core.scope import Scope
-from whgfuzz._core.vector import case_in
+from whgfuzz._core.vector import case_in, size_of
 from whgfuzz._faults import Crash, plant
+from whgfuzz._files.entries import entry_to_try
 from whgfuzz._shrink.engine import Shrinker
 from whgfuzz._targets.crashes import crash_signature, same_crash
-from whgfuzz._targets.trials import Truth, size_of
+from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
 from whgfuzz_oracle.rules import GRADES, grade_of
 from whgfuzz_oracle.values import Case, Limits
@@ -26,7 +27,7 @@ def asking(*faults):
 
     def test(trial):
         try:
-            return Judge().compare(trial.entry("x"), runtime.answer(trial.case))
+            return Judge().compare(entry_to_try(trial, "x"), runtime.answer(trial.case))
         except Crash as crash:
             return Verdict(CRASH, "killed", log=crash.log.encode())
 

@@ -11,9 +11,11 @@ from .._core.errors import InputError
 from .._core.scope import Scope
 from .._core.text import plural
 from .._core.workers import open_executor
+from .._files.integrity import check_corpora
+from .._files.protection import protect_from_a_corpus
 from .._report.score import say_rejections, say_shares
 from .._report.terminal import corpus_summary, live_status, say
-from .._score.distill import check_apart, distill
+from .._score.distill import distill
 from .._score.score import faults_in, obligations_in
 from .._score.survey import SurveyCounts
 from . import options
@@ -27,7 +29,8 @@ from . import options
 @options.limit_options
 def command(paths: tuple[Path, ...], output: Path, scope: Scope, jobs: int, limits: Limits) -> None:
     """Write a small subset of the vectors that meets the same obligations and exposes the same faults."""
-    check_apart(paths, output)
+    protect_from_a_corpus(paths, output)
+    check_corpora(paths, limits)
     tally = SurveyCounts()
     with open_executor(jobs) as executor, live_status() as status:
         subset = distill(

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import io
 import os
 import signal
+import sys
 import tempfile
 import threading
 from collections.abc import Iterator
@@ -47,8 +49,19 @@ def _terminate_as_interrupt() -> Iterator[None]:
         signal.signal(signal.SIGTERM, before)
 
 
+def _prepare_streams() -> None:
+    """A closed stream, or text that the terminal's encoding lacks, must not change the verdict."""
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:
+            # This takes the lowest free descriptor, so no file of ours can end up in the stream's place.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115 - open for the life of the process
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+
+
 @contextmanager
 def exit_codes(ctx: click.Context) -> Iterator[None]:
+    _prepare_streams()
     limit_blas_threads()
     try:
         with _terminate_as_interrupt():
@@ -69,5 +82,8 @@ def exit_codes(ctx: click.Context) -> Iterator[None]:
         message, code = "error: out of memory; lower --max-elements to stop before such a vector", BAD_INPUT
     except KeyboardInterrupt:
         message, code = "interrupted", INTERRUPTED
-    click.echo(printable(message, lines=True), err=True)
+    try:
+        click.echo(printable(message, lines=True), err=True)
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     ctx.exit(code)

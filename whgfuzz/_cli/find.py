@@ -1,9 +1,13 @@
 from __future__ import annotations
 
+import shutil
 import sys
+import tempfile
+from collections import deque
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
+from typing import IO
 
 import click
 
@@ -17,16 +21,15 @@ from .._core.scope import Scope
 from .._core.text import printable
 from .._core.vector import Vector
 from .._files.entries import entries_in_scope
-from .._files.vectors import protect_inputs, write_vectors
-from .._report.terminal import say
+from .._files.vectors import write_vectors
 from . import options
 from .exits import DIFFERENCES
 
 
-@click.command("find")
+@click.command("find", cls=options.GuardedCommand)
 @click.argument("text", metavar="PATTERN")
 @options.paths_argument
-@click.option("-o", "--output", type=options.FILE, help="Also write the selected vectors to this file.")
+@click.option("-o", "--output", type=options.OUTPUT_FILE, help="Also write the selected vectors to this file.")
 @options.scope_options
 @options.limit_options
 def command(text: str, paths: tuple[Path, ...], output: Path | None, scope: Scope, limits: Limits) -> None:
@@ -42,24 +45,27 @@ def command(text: str, paths: tuple[Path, ...], output: Path | None, scope: Scop
         wanted = pattern(text)
     except ValueError as error:
         raise InputError(f"in the pattern: {error}") from None
-    protect_inputs(paths, [output])
 
-    def selected() -> Iterator[Vector]:
+    def selected(listing: IO[str]) -> Iterator[Vector]:
         for entry in entries_in_scope(paths, scope, limits):
             try:
                 match = next(wanted.matches(parse(bytes.fromhex(entry.graph_hex))), None)
             except Refusal:
                 continue
             if match:
-                say(f"{printable(entry.id)}\tnode {' -> '.join(map(str, match))}")
+                print(f"{printable(entry.id)}\tnode {' -> '.join(map(str, match))}", file=listing)
                 yield entry.vector()
 
-    vectors = selected()
-    first = next(vectors, None)
-    if first is None:
-        click.echo("No vector matches.", err=True)
-        sys.exit(DIFFERENCES)
-    if output:
-        write_vectors(output, chain([first], vectors))
-    for _ in vectors:
-        pass
+    # With a file to write, the listing waits for it, since its reader may leave early, as `head` does.
+    with tempfile.TemporaryFile("w+", encoding="utf-8") as spool:
+        vectors = selected(spool if output else sys.stdout)
+        first = next(vectors, None)
+        if first is None:
+            click.echo("No vector matches.", err=True)
+            sys.exit(DIFFERENCES)
+        if output:
+            write_vectors(output, chain([first], vectors))
+        deque(vectors, maxlen=0)
+        spool.seek(0)
+        shutil.copyfileobj(spool, sys.stdout)
+        sys.stdout.flush()

@@ -1,7 +1,9 @@
 from __future__ import annotations
 
 import secrets
+import shutil
 import sys
+from collections.abc import Mapping
 from math import inf
 from pathlib import Path
 
@@ -9,18 +11,22 @@ import click
 
 from whgfuzz_oracle.values import Limits
 
+from .._core.errors import InputError
 from .._core.scope import Scope
-from .._core.text import plural
+from .._core.tally import Tally
+from .._core.text import printable
 from .._core.workers import open_executor
 from .._files.atomic import locked, writing_errors
-from .._files.campaign import Store
-from .._files.findings import FAILING, FIXED, FLAKY
+from .._files.campaign import Store, is_campaign
+from .._files.findings import FAILING
 from .._files.known_failures import KnownFailure, read_known_failures, write_known_failures
+from .._fuzz.acceptance import known_after
 from .._fuzz.campaign import Budget, Campaign
+from .._fuzz.conclusion import conclude, now_passing
 from .._fuzz.seeds import read_seeds
 from .._generate.batches import Recipe, chosen_families
-from .._report.campaign import Narrator, campaign_report, closing_line, list_findings, open_findings, write_junit
-from .._report.summary import summarise
+from .._report.campaign import Narrator, closing_line, list_findings, write_junit
+from .._report.summary import open_rules_note, summarise
 from .._report.terminal import live_status, say
 from .._targets.bench import DEFAULT_SHRINK_SECONDS, Setup
 from .._targets.verdicts import Judge
@@ -30,11 +36,13 @@ from .exits import DIFFERENCES, INTERRUPTED
 _DEFAULT_SECONDS = 45
 
 
-def _known_after(known: dict[str, KnownFailure], store: Store) -> dict[str, KnownFailure]:
-    fixed = {name for found in store.findings.values() if found.status == FIXED for name in (found.name, found.hash)}
-    kept = {digest: entry for digest, entry in known.items() if fixed.isdisjoint((digest, entry.id))}
-    failing = [found for found in store.findings.values() if found.status in (FAILING, FLAKY)]
-    return kept | {found.hash: KnownFailure(found.name, found.outcome, finding=True) for found in failing}
+def _check_replayable(folder: Path, setup: Setup, known: Mapping[str, KnownFailure]) -> None:
+    """A replay of nothing starts no target, so a mistyped name would pass."""
+    if not (is_campaign(folder) or any(entry.repro for entry in known.values())):
+        raise InputError(f"{folder}: nothing to replay: this is not a folder that `fuzz` has written")
+    program = setup.launch.command[0]
+    if setup.lasting and shutil.which(program) is None:
+        raise InputError(f"cannot start {printable(program)}: command not found, or not executable")
 
 
 @click.command("fuzz", cls=targets.TargetCommand)
@@ -96,9 +104,11 @@ def command(
         shrink_seconds=shrink_time,
         lasting=scheduler is None,
     )
-    reporting.prepare(corpus)
     known = read_known_failures(reporting.known_failures, updating=reporting.update_known_failures)
-    seeds, left_out = read_seeds(corpus, limits, with_reference=reference is not None)
+    if count == 0:
+        _check_replayable(output, setup, known)
+    tally = Tally()
+    seeds = read_seeds(corpus, limits, tally, with_reference=reference is not None) if count != 0 else []
     budget = Budget(
         seconds or (_DEFAULT_SECONDS if count is None else inf),
         inf if count is None else count,
@@ -110,16 +120,12 @@ def command(
     interrupted = False
     with open_executor(jobs, scheduler) as executor, locked(output):
         store = Store(output, limits)
-        runs = store.runs_by_seed()
-        turn = runs[str(seed)] = runs.get(str(seed), 0) + 1
+        store.arguments = running.arguments_to_repeat(target, scope)
+        turn = store.count_a_run(seed)
         say(f"seed {seed}" + (f", run {turn} with it in this folder, so on new ground" if turn > 1 else ""))
-        if left_out:
-            say(f"{plural(left_out, 'vector')} of --corpus left out: whgfuzz reads them differently; see --reference")
-        store.record_runs(runs)
         recipe = Recipe(seed=seed if turn == 1 else f"{seed}/{turn}", scope=scope, engine=engine, limits=limits)
         with live_status() as status:
-            narrator = Narrator(setup, store, status)
-            campaign = narrator.campaign = Campaign(setup, store, executor, narrator, known.keys())
+            campaign = Campaign(setup, store, executor, Narrator(status), known, tally)
             try:
                 campaign.replay_stored()
                 campaign.search(recipe, seeds, shard, budget)
@@ -128,21 +134,20 @@ def command(
                 executor.abort()
         for finding in list(store.findings.values()):
             store.update(finding)
-    if reporting.update_known_failures and reporting.known_failures and not campaign.gave_up:
-        earlier, known = known, _known_after(known, store)
-        write_known_failures(reporting.known_failures, known, earlier)
-    report = campaign_report(campaign, setup, store, seed, known)
-    if count == 0:
-        report.ok = not (report.now_passing or open_findings(report))
-    if interrupted:
-        report.notes.append("Interrupted; a rerun on this folder goes on from here.")
+        if reporting.update_known_failures and reporting.known_failures and not (campaign.gave_up or interrupted):
+            earlier, known = known, known_after(known, store, now_passing(campaign, known))
+            write_known_failures(reporting.known_failures, known, earlier)
+        report = conclude(campaign, seed, known, strict=reporting.strict_known_failures, interrupted=interrupted)
+    failing = [finding for finding in report.findings if finding.status == FAILING]
+    if not campaign.gave_up and (note := open_rules_note(report, failing)):
+        report.notes.append(note)
     reporting.write(report)
     if reporting.junit_file:
         write_junit(reporting.junit_file, report)
     list_findings(report, store)
     summarise(report, tables=False)
     say(closing_line(report, output))
-    if interrupted and not open_findings(report):
+    if interrupted and not (store.pending_files() or any(finding.is_open for finding in report.findings)):
         sys.exit(INTERRUPTED)
     if not report.ok:
         sys.exit(DIFFERENCES)

@@ -15,6 +15,7 @@ from .._core.errors import InputError
 from .._core.scope import Scope
 from .._core.workers import open_executor
 from .._files.graphs import read_raw_graph
+from .._files.protection import protect_from_a_corpus
 from .._files.vectors import read_vectors
 from .._generate.batches import Recipe
 from .._generate.generate import DEFAULT_COUNT, DEFAULT_COUNT_FOR_A_GRAPH, generate
@@ -87,6 +88,7 @@ def command(
             raise click.UsageError(f"--fill cannot be used with {why}")
         _fill(fill, output, recipe, count, jobs, scheduler)
         return
+    protect_from_a_corpus([graph] if graph else [], output)
     data = _given_graph(graph, limits) if graph else None
     with open_executor(jobs, scheduler) as executor:
         manifest = generate(

@@ -10,6 +10,8 @@ from .._core.errors import InputError
 from .._core.scope import Scope
 from .._core.text import plural
 from .._files.manifest import is_corpus
+from .._files.protection import protect_from_a_corpus
+from .._files.staging import finish_interrupted_move
 from .._generate.merge import merge_corpora
 from .._report.terminal import corpus_summary, say
 from . import options
@@ -25,7 +27,10 @@ def command(paths: tuple[Path, ...], output: Path, scope: Scope, limits: Limits)
 
     Everything is kept, whatever --config says.
     """
+    for path in filter(Path.is_dir, paths):
+        finish_interrupted_move(path)
     if all(map(is_corpus, paths)):
+        protect_from_a_corpus(paths, output)
         corpus_summary(output, merge_corpora(paths, output))
         return
     from .._files.campaign import is_campaign

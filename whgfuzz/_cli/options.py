@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -14,13 +15,30 @@ from whgfuzz_oracle.rules import GRADES
 from whgfuzz_oracle.values import DEFAULT_LIMITS, OPERATOR_NAMES, Limits
 
 from .._core.scope import EVERYTHING, Scope
+from .._files.atomic import writing_errors
 from .._files.config import read_config
+from .._files.protection import protect
 
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
 
-PATH = click.Path(path_type=Path)
-FILE = click.Path(path_type=Path, dir_okay=False)
+
+class _NotedPath(click.Path):
+    """Notes each path under its role, so that `protect_files` knows all that a command reads and writes."""
+
+    def __init__(self, role: str, *, dir_okay: bool) -> None:
+        super().__init__(path_type=Path, dir_okay=dir_okay, readable=False)
+        self._role = role
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = super().convert(value, param, ctx)
+        if ctx:
+            ctx.meta.setdefault(self._role, []).append(path)
+        return path
+
+
+PATH, FILE = _NotedPath("inputs", dir_okay=True), _NotedPath("inputs", dir_okay=False)
+OUTPUT_FILE = _NotedPath("outputs", dir_okay=False)
 POSITIVE, NATURAL = click.IntRange(min=1), click.IntRange(min=0)
 
 
@@ -95,6 +113,25 @@ limit_options = grouped(
 )
 
 
+def protect_files(ctx: click.Context) -> None:
+    """Refuses, before any work, an output that would replace an input or that cannot be written."""
+    outputs: list[Path] = ctx.meta.get("outputs", [])
+    if not outputs:
+        return
+    words = ctx.params.get("target", ())
+    programs = [Path(word) for word in words if os.path.isfile(word)]
+    protect([*ctx.meta.get("inputs", ()), *programs], outputs, ctx.meta.get("output folder"))
+    for file in outputs:
+        with writing_errors(file):
+            file.parent.mkdir(parents=True, exist_ok=True)
+
+
+class GuardedCommand(click.Command):
+    def invoke(self, ctx: click.Context) -> Any:
+        protect_files(ctx)
+        return super().invoke(ctx)
+
+
 def _remember_folder(ctx: click.Context, param: click.Parameter, folder: Path | None) -> Path | None:
     ctx.meta["output folder"] = folder
     return folder
@@ -127,5 +164,5 @@ scheduler_option = click.option("--scheduler", metavar="ADDRESS", help="Work on 
 engine_option = click.option(
     "--engine", type=click.Choice(["seeded", "hypothesis"]), default="seeded", show_default=True, help="Who chooses."
 )
-json_option = click.option("--json", "json_file", type=FILE, help="Write a JSON report.")
-html_option = click.option("--html", "html_file", type=FILE, help="Write a self-contained HTML report.")
+json_option = click.option("--json", "json_file", type=OUTPUT_FILE, help="Write a JSON report.")
+html_option = click.option("--html", "html_file", type=OUTPUT_FILE, help="Write a self-contained HTML report.")

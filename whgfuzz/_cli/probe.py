@@ -9,6 +9,7 @@ from whgfuzz_oracle.rules import RULES
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
 from .._core.differences import WRONG_PROFILE
+from .._core.outcomes import SKIP
 from .._core.scope import Scope
 from .._core.text import printable
 from .._files.atomic import write_atomically
@@ -22,7 +23,9 @@ from .exits import DIFFERENCES
 
 
 @click.command("probe", cls=targets.TargetCommand)
-@click.option("-o", "--write-config", "output", type=options.FILE, help="Write what the target supports, for --config.")
+@click.option(
+    "-o", "--write-config", "output", type=options.OUTPUT_FILE, help="Write what the target supports, for --config."
+)
 @targets.running_options
 @options.config_option
 def command(target: tuple[str, ...], output: Path | None, running: targets.Running, scope: Scope) -> None:
@@ -36,7 +39,10 @@ def command(target: tuple[str, ...], output: Path | None, running: targets.Runni
         rows = [(one.rule, RULES[one.rule], one.result, printable(one.evidence, most=100)) for one in result.readings]
         table(["open rule", "grade", "result", "evidence"], rows)
         say("\nProfile: " + ("acc32; the target declines wider graphs" if result.acc32_only else "acc64"))
-    if failure := result.baseline_failure:
+    failure = result.baseline_failure
+    if failure and failure.outcome == SKIP:
+        say("The target skips every vector, so nothing was judged.")
+    elif failure:
         say(f"The target fails a plain attested conv: {failure.outcome}: {failure.detail}")
         for line in log_text(failure.log).splitlines()[-8:]:
             say(f"    | {line}")

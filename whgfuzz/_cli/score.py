@@ -11,7 +11,7 @@ from .._core.errors import InputError
 from .._core.scope import Scope
 from .._core.workers import open_executor
 from .._files.documents import write_document
-from .._files.vectors import protect_inputs
+from .._files.integrity import check_corpora
 from .._report.score import say_missing, say_rejections, say_totals
 from .._report.terminal import live_status, say
 from .._score.score import score
@@ -25,7 +25,7 @@ def _percent(ctx: click.Context, param: click.Parameter, value: float | None) ->
     return value
 
 
-@click.command("score")
+@click.command("score", cls=options.GuardedCommand)
 @options.paths_argument
 @click.option(
     "--fail-under", type=float, metavar="PERCENT", callback=_percent, help="Exit 1 if either percentage is lower."
@@ -45,7 +45,7 @@ def command(
     limits: Limits,
 ) -> None:
     """Rate vector files or folders by the obligations that they meet and the faults that they expose."""
-    protect_inputs(paths, (json_file, html_file))
+    check_corpora(paths, limits)
     with open_executor(jobs) as executor, live_status() as status:
         report = score(paths, scope, limits, executor, status)
     if not report.vectors and not report.rejected:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable
 from pathlib import Path
 
 import click
@@ -12,15 +11,14 @@ from msgspec import Struct
 from whgfuzz_oracle.values import Limits
 
 from .._core.errors import InputError
-from .._files.atomic import writing_errors
+from .._core.scope import Scope
 from .._files.documents import write_document
 from .._files.report import Report
-from .._files.vectors import protect_inputs
 from .._targets.target import DEFAULT_TIMEOUT, Launch
 from . import options
 
 
-class TargetCommand(click.Command):
+class TargetCommand(options.GuardedCommand):
     """Everything after `--` is the target's command, which arrives as the parameter `target`."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
@@ -42,6 +40,21 @@ class Running(Struct, frozen=True):
 
     def launch(self, command: tuple[str, ...], limits: Limits) -> Launch:
         return Launch(command, self.timeout, self.one_shot, limits.line_bytes)
+
+    def arguments_to_repeat(self, command: tuple[str, ...], scope: Scope) -> list[str]:
+        """What `run` needs, after a repro's path, to judge it in the same way."""
+        words = []
+        if self.timeout != DEFAULT_TIMEOUT:
+            words += ["--timeout", f"{self.timeout:g}"]
+        if self.one_shot:
+            words.append("--one-shot")
+        if self.any_refusal:
+            words.append("--any-refusal")
+        if scope.profile:
+            words += ["--profile", scope.profile]
+        if scope.ops:
+            words += ["--ops", ",".join(scope.ops)]
+        return [*words, "--", *command]
 
     def reference(self, text: str | None, limits: Limits) -> Launch | None:
         if text is None:
@@ -80,24 +93,7 @@ class Reporting(Struct, frozen=True):
     html_file: Path | None
     known_failures: Path | None
     update_known_failures: bool
-
-    def prepare(self, inputs: Iterable[Path]) -> None:
-        """Finds a path that cannot be written now, and not after a long run."""
-        files = [
-            self.junit_file,
-            self.json_file,
-            self.html_file,
-            self.known_failures if self.update_known_failures else None,
-        ]
-        protect_inputs(inputs, files)
-        config = click.get_current_context().params.get("config")
-        named = [file for file in (*files[:3], self.known_failures, config) if file]
-        for file in named:
-            if sum(other.resolve() == file.resolve() for other in named) > 1:
-                raise InputError(f"{file}: named for two purposes, so one would overwrite the other")
-        for file in filter(None, files):
-            with writing_errors(file):
-                file.parent.mkdir(parents=True, exist_ok=True)
+    strict_known_failures: bool
 
     def write(self, report: Report) -> None:
         if self.json_file:
@@ -112,9 +108,10 @@ reporting_options = options.grouped(
     "reporting",
     Reporting,
     Reporting.__struct_fields__,
-    click.option("--junit", "junit_file", type=options.FILE, help="Write a JUnit XML report."),
+    click.option("--junit", "junit_file", type=options.OUTPUT_FILE, help="Write a JUnit XML report."),
     options.json_option,
     options.html_option,
     click.option("--known-failures", type=options.FILE, help="Accept the failures that this file lists."),
     click.option("--update-known-failures", is_flag=True, help="Write today's failures to that file."),
+    click.option("--strict-known-failures", is_flag=True, help="Fail when a known failure changes its outcome."),
 )

@@ -11,7 +11,8 @@ from .._core.errors import InputError
 from .._core.scope import Scope
 from .._core.text import plural
 from .._core.workers import open_executor
-from .._generate.verify import manifest_differences, verify_vectors
+from .._files.integrity import manifest_differences
+from .._generate.verify import RepeatedIds, verify_vectors
 from .._report.terminal import live_status, say
 from . import options
 from .exits import DIFFERENCES
@@ -25,12 +26,15 @@ from .exits import DIFFERENCES
 def command(paths: tuple[Path, ...], scope: Scope, jobs: int, limits: Limits) -> None:
     """Recompute vector files or folders with the oracle and the checker, and list each difference."""
     vectors = filtered = differences = on_open_rules = 0
+    repeated = RepeatedIds()
+    corpus_differences = list(manifest_differences(paths, limits))
     with open_executor(jobs) as executor, live_status() as status:
         for report in verify_vectors(paths, scope, limits, executor):
             for text in report.differences:
                 say(text)
             if report.error:
                 raise InputError(report.error)
+            repeated.add(report)
             vectors += report.vectors
             filtered += report.filtered
             differences += len(report.differences)
@@ -38,9 +42,9 @@ def command(paths: tuple[Path, ...], scope: Scope, jobs: int, limits: Limits) ->
             status(f"{plural(vectors, 'vector')} verified")
     if not vectors:
         raise InputError("no vector passes these filters")
-    for text in manifest_differences(paths, limits):
+    for text in (*repeated.notes(), *corpus_differences):
         say(text)
-        differences += 1
+    differences += len(corpus_differences)
     notes = f", {on_open_rules:,} of them on open rules" if on_open_rules else ""
     notes += f"; {filtered:,} left out by the filters" if filtered else ""
     say(f"{plural(vectors, 'vector')} verified, {plural(differences, 'difference')}{notes}")

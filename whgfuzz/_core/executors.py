@@ -37,6 +37,10 @@ class Executor(AbstractContextManager["Executor"]):
         while started:
             yield started.popleft()()
 
+    def on_each_worker(self, function: Callable[[], T]) -> list[T]:
+        """Runs the function once in each process that keeps state between tasks, after the tasks started so far."""
+        return [function()]
+
     def abort(self) -> None:
         """Ends the tasks that are still running."""
 
@@ -44,8 +48,20 @@ class Executor(AbstractContextManager["Executor"]):
         pass
 
 
-def _prepare_worker() -> None:
+_all_workers: Any = None
+
+
+def _together(function: Callable[[], T]) -> T:
+    # No worker can take a second of these tasks while it waits here.
+    _all_workers.wait()
+    return function()
+
+
+def _prepare_worker(barrier: Any) -> None:
     import multiprocessing
+
+    global _all_workers
+    _all_workers = barrier
 
     def follow_parent() -> None:
         if parent := multiprocessing.parent_process():
@@ -67,7 +83,8 @@ class ProcessExecutor(Executor):
         # A fork shares the imports already made. It comes now, before there are targets' pipes to inherit.
         context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
         others = set(multiprocessing.active_children())
-        self._pool = ProcessPoolExecutor(jobs, context, _prepare_worker)
+        self._pool = ProcessPoolExecutor(jobs, context, _prepare_worker, (context.Barrier(jobs),))
+        self._jobs = jobs
         self._pool.submit(int).result()
         self._workers = set(multiprocessing.active_children()) - others
 
@@ -84,6 +101,10 @@ class ProcessExecutor(Executor):
             return self._guarded(future.result)
 
         return wait
+
+    def on_each_worker(self, function: Callable[[], T]) -> list[T]:
+        waits = [self.start(_together, function) for _ in range(self._jobs)]
+        return [wait() for wait in waits]
 
     @staticmethod
     def _guarded(action: Callable[[], T]) -> T:

@@ -91,7 +91,13 @@ class Scope(Struct, frozen=True, kw_only=True):
         return self.banned_rules.isdisjoint(rules)
 
     def has_operators(self, operators: Iterable[str]) -> bool:
-        return not self.ops or all(name in self.ops for name in operators)
+        """Naming every operator leaves nothing out, not even a graph with an unknown op number."""
+        if not self.ops or set(self.ops) == set(OPERATOR_NAMES):
+            return True
+        return all(name in self.ops for name in operators)
+
+    def admits(self, rules: Iterable[str], operators: Iterable[str]) -> bool:
+        return self.has_rules(rules) and self.has_operators(operators)
 
     def has_profile(self, profiles: Collection[str] | None) -> bool:
         return self.profile != "acc32" or profiles is None or "acc32" in profiles

@@ -16,4 +16,4 @@ def printable(text: str | bytes, *, lines: bool = False, most: int | None = None
 
 
 def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}" + "s" * (count != 1)
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

@@ -8,6 +8,7 @@ from hashlib import sha256
 from msgspec import Struct
 from msgspec.json import encode
 
+from whgfuzz_oracle.layout import FIXED_BYTES
 from whgfuzz_oracle.values import Answer, Case, Decode, Result, Tensor
 
 
@@ -97,3 +98,9 @@ def reply_line(name: str, answer: Answer) -> bytes:
     profiles = b"" if answer.profiles is None else b',"profiles":' + encode(answer.profiles)
     results = b",".join(map(result_json, answer.results))
     return b'{"id":%b,"load":%b%b,"decodes":[%b]}\n' % (json_string(name), json_string(answer.load), profiles, results)
+
+
+def size_of(case: Case) -> int:
+    """Graph bytes beyond the fixed records, plus input values."""
+    values = sum([len(tensor.data) for decode in case.decodes for tensor in decode.inputs])
+    return max(len(case.graph) - FIXED_BYTES, 0) + values

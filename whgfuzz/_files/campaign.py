@@ -2,6 +2,8 @@
 
 fuzz.json                        how often each seed has been used here
 pending/HASH.ndjson              a failure that has been met and not yet shrunk
+pending/HASH.json                the requests that came before it
+unreproduced/                    pending failures that a later run could not reproduce
 findings/NAME.jsonl              a repro, in the corpus format
 findings/NAME/finding.json       all that is known of it
 findings/NAME/report.txt         the same for people
@@ -10,9 +12,13 @@ findings/NAME/unshrunk.ndjson    the case as it was met; the suffix keeps it out
 
 from __future__ import annotations
 
+import itertools
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Container, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -22,12 +28,15 @@ from whgfuzz_oracle.values import Limits
 
 from .._core.errors import InputError
 from .._core.vector import Vector, case_in, content_hash
-from .._files.atomic import write_atomically
-from .._files.documents import FORMAT_VERSION, read_document, write_document
-from .._files.vectors import read_vectors, write_vectors
-from .findings import Finding, report_text
+from . import fields
+from .atomic import write_atomically
+from .documents import FORMAT_VERSION, read_document, write_document
+from .findings import Finding, arguments_in, command_for, finding_for, read_finding, report_text
+from .vectors import read_vectors, vector_files_under, write_vectors
 
-_STATE = "fuzz.json"
+STATE = "fuzz.json"
+CAMPAIGN_ENTRIES = STATE, "findings", "pending", "unreproduced"
+CAMPAIGN_FILES = STATE, "finding.json", "report.txt"
 
 
 class _State(Struct):
@@ -35,40 +44,68 @@ class _State(Struct):
     runs_by_seed: dict[str, int] = {}
 
 
+class _Earlier(Struct):
+    format_version: int
+    requests: list[str]
+
+
 def is_campaign(folder: Path) -> bool:
-    return (folder / _STATE).is_file() or (folder / "findings").is_dir()
+    return (folder / STATE).is_file() or (folder / "findings").is_dir()
+
+
+def _unused(name: str, taken: Container[str]) -> str:
+    candidates = chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+    return next(candidate for candidate in candidates if candidate not in taken)
 
 
 class Store:
+    """Each vector file under findings/ is a finding, and deleting the file is how a user drops one."""
+
     def __init__(self, folder: Path, limits: Limits) -> None:
         self.folder, self._limits = folder, limits
         self.findings: dict[str, Finding] = {}
-        for path in sorted((folder / "findings").glob("*/finding.json")):
-            finding = read_document(path, Finding)
-            if finding.name != path.parent.name or not re.fullmatch(r"[\w.-]+", finding.name):
-                raise InputError(f"{path}: the finding's name must be that of its folder")
-            # Deleting NAME.jsonl is how a user drops a finding.
-            if self.repro_path(finding.name).exists():
-                self.findings[finding.name] = finding
+        self._paths: dict[str, Path] = {}
+        # What follows the repro's path in the command that repeats a finding, if this run knows it.
+        self.arguments: Sequence[str] | None = None
+        for path in vector_files_under(folder / "findings") if (folder / "findings").is_dir() else ():
+            self._load(path)
+
+    def _load(self, path: Path) -> None:
+        name = self.unused_name(path.name[: path.name.lower().rindex(".jsonl")])
+        self._paths[name] = path
+        bare, details = finding_for(name, self.repro(name)), self._details(name) / "finding.json"
+        stored = read_finding(details) if details.exists() else None
+        # After an edit, or a kill between two writes, the details may be those of another repro.
+        self.findings[name] = replace(stored, name=name) if stored and stored.hash == bare.hash else bare
+
+    def _details(self, name: str) -> Path:
+        return self.folder / "findings" / name
+
+    def unused_name(self, wanted: str) -> str:
+        return _unused(re.sub(r"[^\w-]+", "-", wanted)[:100] or "finding", self._paths)
 
     def repro_path(self, name: str) -> Path:
-        return self.folder / "findings" / f"{name}.jsonl"
-
-    def names_taken(self) -> list[str]:
-        return [path.stem for path in (self.folder / "findings").glob("*.jsonl")]
+        return self._paths.get(name) or self.folder / "findings" / f"{name}.jsonl"
 
     def repro(self, name: str) -> list[Vector]:
         return list(read_vectors(self.repro_path(name), limits=self._limits))
 
     def unshrunk(self, name: str) -> list[Vector]:
-        path = self.folder / "findings" / name / "unshrunk.ndjson"
+        path = self._details(name) / "unshrunk.ndjson"
         return list(read_vectors(path, limits=self._limits)) if path.exists() else []
 
     def runs_by_seed(self) -> dict[str, int]:
-        return read_document(self.folder / _STATE, _State).runs_by_seed if (self.folder / _STATE).exists() else {}
+        return read_document(self.folder / STATE, _State).runs_by_seed if (self.folder / STATE).exists() else {}
 
     def record_runs(self, runs_by_seed: dict[str, int]) -> None:
-        write_document(self.folder / _STATE, _State(runs_by_seed=runs_by_seed))
+        write_document(self.folder / STATE, _State(runs_by_seed=runs_by_seed))
+
+    def count_a_run(self, seed: int) -> int:
+        """Which run with this seed this one is."""
+        runs = Counter(self.runs_by_seed())
+        runs[str(seed)] += 1
+        self.record_runs(dict(runs))
+        return runs[str(seed)]
 
     def save(self, finding: Finding, vectors: Sequence[Vector], unshrunk: Sequence[Vector]) -> None:
         """The repro comes last, since it is what makes a finding exist."""
@@ -78,37 +115,62 @@ class Store:
         if finding.exhibit.actual:
             finding.exhibit.actual["id"] = named[-1].id
         if unshrunk:
-            write_vectors(self.folder / "findings" / name / "unshrunk.ndjson", unshrunk)
+            write_vectors(self._details(name) / "unshrunk.ndjson", unshrunk)
+        self._paths[name] = self.repro_path(name)
         self.update(finding)
         write_vectors(self.repro_path(name), named)
 
     def remove(self, name: str) -> None:
-        del self.findings[name]
         self.repro_path(name).unlink()
-        shutil.rmtree(self.folder / "findings" / name)
+        del self.findings[name], self._paths[name]
+        shutil.rmtree(self._details(name))
 
-    def keep_earlier_repro(self, name: str) -> None:
-        """A repro that has been fixed is still a regression test."""
-        write_vectors(
-            self.folder / "findings" / name / f"earlier-{self.findings[name].hash[:8]}.ndjson", self.repro(name)
-        )
+    def keep_other_repro(self, name: str, repro: Sequence[Vector]) -> None:
+        """A repro that gives way to another of its group is still a regression test."""
+        write_vectors(self._details(name) / f"earlier-{content_hash(case_in(repro[-1]))[:8]}.ndjson", repro)
 
     def update(self, finding: Finding) -> None:
         self.findings[finding.name] = finding
-        details = self.folder / "findings" / finding.name
+        path, details = self.repro_path(finding.name), self._details(finding.name)
+        finding.command = command_for(path, self.arguments or arguments_in(finding.command))
         write_document(details / "finding.json", finding)
-        write_atomically(details / "report.txt", report_text(finding, self.repro_path(finding.name)).encode())
+        write_atomically(details / "report.txt", report_text(finding, path).encode())
 
     def pending_files(self) -> list[Path]:
         return sorted((self.folder / "pending").glob("*.ndjson"))
 
-    def add_pending(self, vector: Vector) -> Path:
+    def pending(self, path: Path) -> tuple[Vector, list[bytes]]:
+        """The vector that failed, and the request lines that its process had seen before."""
+        *_, vector = read_vectors(path, limits=self._limits)
+        history = path.with_suffix(".json")
+        requests = read_document(history, _Earlier).requests if history.exists() else []
+        for request in requests:
+            try:
+                fields.case(fields.parse_object(request.encode()))
+            except fields.FieldError as error:
+                raise InputError(f"{history}: in a request: {error}") from None
+        return vector, [request.encode() + b"\n" for request in requests]
+
+    def add_pending(self, vector: Vector, earlier: Sequence[bytes]) -> Path:
         path = self.folder / "pending" / f"{content_hash(case_in(vector))}.ndjson"
+        if path.exists():
+            return path
+        if earlier:
+            requests = [request.rstrip().decode() for request in earlier]
+            write_document(path.with_suffix(".json"), _Earlier(FORMAT_VERSION, requests))
         write_vectors(path, [vector])
         return path
 
-    def drop_pending(self, paths: Iterable[Path]) -> None:
-        for path in paths:
+    def drop_pending(self, path: Path | None) -> None:
+        if path is not None:
             path.unlink(missing_ok=True)
-        if (pending := self.folder / "pending").is_dir() and not any(pending.iterdir()):
-            pending.rmdir()
+            path.with_suffix(".json").unlink(missing_ok=True)
+            with suppress(OSError):
+                path.parent.rmdir()
+
+    def shelve_pending(self, path: Path) -> Path:
+        shelf = self.folder / "unreproduced"
+        for file in filter(Path.exists, (path.with_suffix(".json"), path)):
+            write_atomically(shelf / file.name, file.read_bytes())
+        self.drop_pending(path)
+        return shelf / path.name

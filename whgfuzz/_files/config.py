@@ -33,7 +33,7 @@ def read_config(path: Path) -> Scope:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {error}") from None
-    check_version(path, table.get("format_version", FORMAT_VERSION))
+    check_version(path, table.get("format_version", FORMAT_VERSION), line=_line_blamed(text, "`format_version`"))
     try:
         config = msgspec.convert(table, _Config)
         return Scope(ops=config.ops, profile=config.profile, grade=config.grade, skip_rules=config.skip_rules)

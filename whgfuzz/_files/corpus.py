@@ -5,11 +5,10 @@ from __future__ import annotations
 import hashlib
 import os
 import shutil
-import signal
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -23,9 +22,9 @@ from .._files.atomic import locked, writing_errors
 from .._files.documents import FORMAT_VERSION, write_document
 from .._files.vectors import INDEX
 from .._version import __version__
+from .atomic import signals_held
 from .manifest import (
     MANIFEST,
-    OWN_FILES,
     STEMS,
     IndexRow,
     Manifest,
@@ -33,10 +32,8 @@ from .manifest import (
     file_hash,
     file_of,
     is_intact,
-    read_manifest,
 )
-
-_STAGING = ".whgfuzz-staging-"
+from .staging import STAGING, earlier_manifest, finish_or_drop_staged
 
 
 class Row(Struct, array_like=True, gc=False):
@@ -96,9 +93,9 @@ def write_corpus(
         folder.mkdir(parents=True, exist_ok=True)
     try:
         with writing_errors(folder), locked(folder):
-            _finish_or_drop_staged(folder)
+            finish_or_drop_staged(folder)
             _check_ownership(folder, [INDEX])
-            staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=folder))
+            staging = Path(tempfile.mkdtemp(prefix=STAGING, dir=folder))
             try:
                 files, families = _stage(folder, staging, rows)
                 if not files[INDEX].vectors and shard is None:
@@ -116,8 +113,8 @@ def write_corpus(
                 # From here on the staged corpus is whole, and the move can be finished by a later run.
                 write_document(staging / MANIFEST, manifest)
             finally:
-                with _signals_held():
-                    _finish_or_drop_staged(folder)
+                with signals_held():
+                    finish_or_drop_staged(folder)
             return manifest
     finally:
         if created:
@@ -150,15 +147,8 @@ def _stage(folder: Path, staging: Path, rows: Iterable[Row]) -> tuple[dict[str, 
     return files, families
 
 
-def _earlier_manifest(folder: Path) -> Manifest | None:
-    try:
-        return read_manifest(folder) if os.path.lexists(folder / MANIFEST) else None
-    except InputError as error:
-        raise InputError(f"{error}; it would be overwritten, so move it or choose another folder") from None
-
-
 def _check_ownership(folder: Path, names: Iterable[str]) -> None:
-    earlier = _earlier_manifest(folder)
+    earlier = earlier_manifest(folder)
     if os.path.lexists(folder / "graphs") and not (folder / "graphs").is_dir():
         raise InputError(f"{folder / 'graphs'}: not a folder; move it or choose another folder")
     for name in names:
@@ -169,30 +159,3 @@ def _check_ownership(folder: Path, names: Iterable[str]) -> None:
                 else "was not written by whgfuzz"
             )
             raise InputError(f"{folder / name}: this file {why}; move it or choose another folder")
-
-
-def _finish_or_drop_staged(folder: Path) -> None:
-    for staging in folder.glob(_STAGING + "*"):
-        if (staging / MANIFEST).exists():
-            staged, earlier = read_manifest(staging), _earlier_manifest(folder)
-            (folder / "graphs").mkdir(exist_ok=True)
-            for name in OWN_FILES:
-                if name in staged.files:
-                    if (staging / name).exists():
-                        (staging / name).replace(folder / name)
-                elif earlier and is_intact(folder, earlier, name):
-                    (folder / name).unlink()
-            (staging / MANIFEST).replace(folder / MANIFEST)
-        shutil.rmtree(staging)
-
-
-@contextmanager
-def _signals_held() -> Iterator[None]:
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM, signal.SIGHUP})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)

@@ -18,27 +18,39 @@ FORMAT_VERSION = 1
 
 
 class _Versioned(msgspec.Struct):
-    format_version: int
+    format_version: object
 
 
-def check_version(path: Path, version: int) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path}: format_version is {version}, and this release reads {FORMAT_VERSION}; upgrade whgfuzz"
-        )
+def check_version(path: Path, version: object, newest: int = FORMAT_VERSION, line: int = 1) -> None:
+    if type(version) is not int or version < 1:
+        raise InputError(f"{path}:{line}: format_version must be a number such as 1, without quotes, not {version!r}")
+    if version > newest:
+        raise InputError(f"{path}: format_version is {version}, and this release reads up to {newest}; upgrade whgfuzz")
 
 
-def read_document(path: Path, kind: type[T]) -> T:
+def read_document(path: Path, kind: type[T], newest: int = FORMAT_VERSION) -> T:
     text = read_text(path)
     if not text:
         raise InputError(f"{path}:1: the file is empty")
     try:
-        check_version(path, msgspec.json.decode(text, type=_Versioned).format_version)
+        version = msgspec.json.decode(text, type=_Versioned).format_version
+        check_version(path, version, newest, line_holding(text, "format_version"))
         return msgspec.json.decode(text, type=kind)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        offset = re.search(r"\(byte (\d+)\)", str(error))
-        line = text.count(b"\n", 0, int(offset[1]) if offset else len(text) * ("truncated" in str(error))) + 1
-        raise InputError(f"{path}:{line}: {error}") from None
+        raise InputError(f"{path}:{_line_of_error(text, str(error))}: {error}") from None
+
+
+def line_holding(text: bytes, key: str) -> int:
+    return text.count(b"\n", 0, max(text.find(key.encode()), 0)) + 1
+
+
+def _line_of_error(text: bytes, message: str) -> int:
+    if offset := re.search(r"\(byte (\d+)\)", message):
+        return text.count(b"\n", 0, int(offset[1])) + 1
+    if "truncated" in message:
+        return text.count(b"\n") + 1
+    key = re.search(r"\.(\w+)[^.]*`$", message)
+    return line_holding(text, f'"{key[1]}"') if key else 1
 
 
 def document_bytes(document: object) -> bytes:

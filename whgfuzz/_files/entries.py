@@ -3,14 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from functools import cache
+from itertools import zip_longest
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.values import OK, Case, Limits
 
+from .._core.errors import InputError
 from .._core.scope import Scope
 from .._core.vector import (
     Vector,
@@ -21,10 +26,14 @@ from .._core.vector import (
     json_string,
     request_head,
     result_json,
+    vector_of,
 )
 from .._files import fields
 from .._files.vectors import INDEX, parse_line, vector_files, vector_lines
-from .manifest import IndexRow, Manifest, is_corpus, is_intact, read_manifest
+from .manifest import IndexRow, Manifest, corpus_of, file_of, is_intact, read_manifest
+
+if TYPE_CHECKING:
+    from .._core.trial import Trial
 
 
 class Entry(Struct, gc=False):
@@ -51,13 +60,19 @@ class Entry(Struct, gc=False):
     def operators(self) -> tuple[str, ...]:
         return outline(bytes.fromhex(self.graph_hex)).operators
 
-    def passes_filters(self, scope: Scope) -> bool:
-        """Every filter but the profile, which a run treats apart."""
-        return (
-            scope.has_family(self.family)
-            and scope.has_rules(self.rules)
-            and (not scope.ops or scope.has_operators(self.operators()))
-        )
+    def left_out_by(self, scope: Scope) -> str | None:
+        """The reason, if a filter other than the profile leaves it out. A run treats the profile apart."""
+        if not scope.has_family(self.family):
+            return "of other families"
+        if scope.ops and not scope.has_operators(self.operators()):
+            return "with other operators"
+        if not scope.has_rules(self.rules):
+            return "on open rules that are skipped"
+        return None
+
+
+# Grading computes a vector's tensors, and a few bytes of padding can ask for gigabytes of them.
+_FREE_ELEMENTS, _ELEMENTS_FOR_A_BYTE = 1 << 20, 8
 
 
 def entry_of(vector: Vector, rules: tuple[str, ...]) -> Entry:
@@ -68,13 +83,18 @@ def entry_of(vector: Vector, rules: tuple[str, ...]) -> Entry:
     return Entry(vector.id, hash_of_head(head), rules, graph_hex, vector.load, profiles, request, results, vector)
 
 
-def rules_of(case: Case, limits: Limits) -> tuple[str, ...]:
+def entry_to_try(trial: Trial, name: str) -> Entry:
+    """For judging a reply only: the expectation need not have been confirmed."""
+    return entry_of(vector_of(name, trial.case, trial.expected), trial.rules)
+
+
+def rules_of(case: Case, limits: Limits, most_elements: int) -> tuple[str, ...]:
     from whgfuzz_oracle.errors import LimitExceeded
     from whgfuzz_oracle.leaning import open_rules
     from whgfuzz_oracle.solve import solve
 
     try:
-        return open_rules(solve(case, limits))
+        return open_rules(solve(case, replace(limits, elements=min(limits.elements, most_elements))))
     except LimitExceeded:
         # The stored expectation needs no computing, so the vector can still be run.
         return tuple(dict.fromkeys((*open_rules(solve(Case(case.graph))), "size")))
@@ -89,6 +109,7 @@ class _RawDecode(Struct, gc=False):
 class _RawVector(Struct, gc=False):
     decodes: list[_RawDecode]
     graph: str
+    id: str
     load: str
     profiles: tuple[str, ...]
 
@@ -97,42 +118,73 @@ _decode_raw = msgspec.json.Decoder(_RawVector).decode
 _decode_row = msgspec.json.Decoder(IndexRow).decode
 
 
+def _index_rows(folder: Path, stem: str) -> Iterator[IndexRow]:
+    marker = b'"id":"%b/' % stem.encode()
+    with open(folder / INDEX, "rb") as index:
+        for number, row in enumerate(index, 1):
+            try:
+                if marker in row:
+                    yield _decode_row(row)
+            except msgspec.DecodeError as error:
+                raise InputError(f"{folder / INDEX}:{number}: {error}") from None
+
+
 def indexed_lines(folder: Path, stem: str) -> Iterator[tuple[bytes, IndexRow]]:
     """Each line of an intact vector file, with its row of an intact index."""
-    marker = b'"id":"%b/' % stem.encode()
-    with open(folder / "graphs" / f"{stem}.jsonl", "rb", 1 << 16) as vectors, open(folder / INDEX, "rb") as index:
-        yield from zip(vectors, (_decode_row(row) for row in index if marker in row))
+    path = folder / file_of(stem)
+    with open(path, "rb", 1 << 16) as vectors:
+        for number, (line, row) in enumerate(zip_longest(vectors, _index_rows(folder, stem)), 1):
+            if line is None or row is None:
+                raise InputError(f"{path}:{number}: the file and the corpus's index list different vectors")
+            yield line, row
 
 
-def _indexed_entries(folder: Path, stem: str) -> Iterator[Entry]:
-    for line, row in indexed_lines(folder, stem):
+def _parsed_entry(file: Path, number: int, line: bytes, limits: Limits) -> Entry:
+    vector = parse_line(file, number, line)
+    return entry_of(vector, rules_of(case_in(vector), limits, _FREE_ELEMENTS + _ELEMENTS_FOR_A_BYTE * len(line)))
+
+
+def _entry_as_indexed(line: bytes, row: IndexRow) -> Entry | None:
+    """None unless the line is the one that the row was written for."""
+    try:
         raw = _decode_raw(line)
-        arguments = [b'"inputs":%b,"scalars":%b' % (decode.inputs, decode.scalars) for decode in raw.decodes]
-        request = request_head(raw.graph.encode(), arguments) + json_string(row.id) + b"}\n"
-        results = b"[%b]" % b",".join([decode.expect for decode in raw.decodes]) if raw.load == OK else b"[]"
-        yield Entry(row.id, row.hash, row.rules, raw.graph, raw.load, raw.profiles, request, results, line)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    arguments = [b'"inputs":%b,"scalars":%b' % (decode.inputs, decode.scalars) for decode in raw.decodes]
+    head = request_head(raw.graph.encode(), arguments)
+    if raw.id != row.id or hash_of_head(head) != row.hash:
+        return None
+    request = head + json_string(row.id) + b"}\n"
+    results = b"[%b]" % b",".join([decode.expect for decode in raw.decodes]) if raw.load == OK else b"[]"
+    return Entry(row.id, row.hash, row.rules, raw.graph, raw.load, raw.profiles, request, results, line)
+
+
+def _entries_of(file: Path, indexed_in: Path | None, limits: Limits) -> Iterator[Entry]:
+    """Every line gives an entry. The index only saves work, on the lines that it still describes."""
+    rows = _index_rows(indexed_in, file.stem) if indexed_in else iter(())
+    for number, line in vector_lines(file, limits):
+        row = next(rows, None)
+        entry = _entry_as_indexed(line, row) if row else None
+        yield entry or _parsed_entry(file, number, line, limits)
 
 
 def read_entries(paths: Iterable[Path], limits: Limits) -> Iterator[Entry]:
-    manifests: dict[Path, Manifest | None] = {}
+    @cache
+    def trusted_manifest(folder: Path) -> Manifest | None:
+        manifest = read_manifest(folder)
+        return manifest if is_intact(folder, manifest, INDEX) else None
+
     position = 0
     for file in vector_files(paths):
-        folder = file.absolute().parent.parent
-        if folder not in manifests:
-            found = read_manifest(folder) if file.absolute().parent.name == "graphs" and is_corpus(folder) else None
-            manifests[folder] = found if found and is_intact(folder, found, INDEX) else None
-        manifest = manifests[folder]
-        if manifest and file.absolute().parent.name == "graphs" and is_intact(folder, manifest, f"graphs/{file.name}"):
-            entries = _indexed_entries(folder, file.stem)
-        else:
-            vectors = (parse_line(file, number, line) for number, line in vector_lines(file, limits))
-            entries = (entry_of(vector, rules_of(case_in(vector), limits)) for vector in vectors)
-        for entry in entries:
+        corpus = corpus_of(file)
+        manifest = trusted_manifest(corpus) if corpus else None
+        is_indexed = corpus and manifest and is_intact(corpus, manifest, f"graphs/{file.name}")
+        for entry in _entries_of(file, corpus if is_indexed else None, limits):
             entry.position = position = position + 1
             yield entry
 
 
 def entries_in_scope(paths: Iterable[Path], scope: Scope, limits: Limits) -> Iterator[Entry]:
     for entry in read_entries(paths, limits):
-        if entry.passes_filters(scope) and scope.has_profile(entry.profiles):
+        if not entry.left_out_by(scope) and scope.has_profile(entry.profiles):
             yield entry

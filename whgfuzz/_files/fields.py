@@ -17,8 +17,9 @@ from .._core.vector import Vector
 T = TypeVar("T")
 
 _DIGITS = re.compile(r"[-0-9]*")
-# Far past any register, and short of Python's own limit on converting digits.
-_DECIMAL = re.compile(r"-?[0-9]{1,400}")
+_DECIMAL = re.compile(r"-?[0-9]+")
+# Python's own limit on converting digits, and far past any register.
+MOST_DIGITS = 4300
 _KINDS: dict[object, str] = {dict: "an object", list: "a list", str: "a string"}
 
 
@@ -62,6 +63,8 @@ def integers(values: list[Any], where: str, *, any_size: bool = False) -> tuple[
             if type(value) is not int and not (isinstance(value, str) and _DECIMAL.fullmatch(value)):
                 kind = "a float" if isinstance(value, float) else "not an integer"
                 raise FieldError(f"{where}[{index}] is {kind}: {_shown(value)}; write it as a decimal string")
+            if isinstance(value, str) and len(value.lstrip("-")) > MOST_DIGITS:
+                raise FieldError(f"{where}[{index}] is not an integer of at most {MOST_DIGITS:,} digits")
         result = tuple(map(int, values))
     if result and not any_size and not (min(result) >= -(1 << 63) and max(result) < 1 << 63):
         index = next(index for index, value in enumerate(result) if not -(1 << 63) <= value < 1 << 63)
@@ -113,7 +116,10 @@ def case(members: dict[str, Any]) -> Case:
 
 
 def vector(line: bytes) -> Vector:
-    members = parse_object(line)
+    return vector_from(parse_object(line))
+
+
+def vector_from(members: dict[str, Any]) -> Vector:
     name, asked, load, fitted = field(members, "id", str), case(members), field(members, "load", str), profiles(members)
     if load not in (OK, MODEL_MISMATCH):
         raise FieldError(f"load must be {OK} or {MODEL_MISMATCH}, not {_shown(load)}")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,10 +11,16 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from .._core.outcomes import CRASH, HANG, Verdict
+from whgfuzz_oracle.rules import PROVISIONAL
+
+from .._core.errors import InputError
+from .._core.outcomes import CRASH, HANG, PASSED, Verdict
+from .._core.recurrence import Recurrence
 from .._core.text import plural, printable
-from .._core.vector import reply_line, vector_line
-from .entries import Entry
+from .._core.vector import Vector, case_in, content_hash, reply_line, size_of, vector_line
+from . import fields
+from .documents import FORMAT_VERSION, line_holding, read_document
+from .lines import read_text
 
 _LOG_LINES, _SHOWN_LOG_LINES = 40, 8
 FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT = "failing", "fixed", "flaky", "known", "left out"
@@ -30,9 +38,9 @@ class Exhibit(Struct):
     stderr: str
 
 
-def exhibit_of(entry: Entry, verdict: Verdict) -> Exhibit:
-    actual = msgspec.json.decode(reply_line(entry.id, verdict.actual)) if verdict.actual else None
-    return Exhibit(msgspec.json.decode(vector_line(entry.vector())), actual, log_text(verdict.log))
+def exhibit_of(vector: Vector, verdict: Verdict) -> Exhibit:
+    actual = msgspec.json.decode(reply_line(vector.id, verdict.actual)) if verdict.actual else None
+    return Exhibit(msgspec.json.decode(vector_line(vector)), actual, log_text(verdict.log))
 
 
 class Finding(Struct, kw_only=True):
@@ -53,6 +61,12 @@ class Finding(Struct, kw_only=True):
     behaves_like: dict[str, str] = {}
     earlier_requests: int = 0
     reference: str = ""
+    # Only one implementation gave the expectation.
+    computed_once: bool = False
+    recurrence: Recurrence = Recurrence()
+    # Replays that have passed since it last failed.
+    passes: int = 0
+    reply_varies: bool = False
     shrunk: bool = True
     size: int
     unshrunk_size: int
@@ -63,6 +77,60 @@ class Finding(Struct, kw_only=True):
     command: str
     graph: str
     exhibit: Exhibit
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in (FAILING, FLAKY)
+
+
+def finding_for(name: str, repro: Sequence[Vector]) -> Finding:
+    """What can be said of a repro that came without its finding.json, until it is replayed."""
+    case = case_in(repro[-1])
+    return Finding(
+        format_version=FORMAT_VERSION,
+        name=name,
+        status=FAILING,
+        outcome="",
+        detail="",
+        hash=content_hash(case),
+        grade=PROVISIONAL,
+        rules=(),
+        needs=(),
+        earlier_requests=len(repro) - 1,
+        size=size_of(case),
+        unshrunk_size=size_of(case),
+        target_calls=0,
+        command="",
+        graph="",
+        exhibit=exhibit_of(repro[-1], PASSED),
+    )
+
+
+def read_finding(path: Path) -> Finding:
+    finding = read_document(path, Finding)
+    try:
+        fields.vector_from(finding.exhibit.vector)
+    except fields.FieldError as error:
+        line = line_holding(read_text(path), '"exhibit"')
+        advice = "delete this file, and the repro beside its folder is replayed without it"
+        raise InputError(f"{path}:{line}: in the exhibit's vector: {error}; {advice}") from None
+    if finding.status == FLAKY and finding.recurrence.is_steady:
+        # The first release kept no rate: it had seen the failure once, and missed it at least once.
+        finding.recurrence = Recurrence(failed=1, tries=20)
+    return finding
+
+
+def command_for(repro: Path, arguments: Sequence[str]) -> str:
+    return printable(shlex.join(["whgfuzz", "run", str(repro), *arguments]))
+
+
+def arguments_in(command: str) -> list[str]:
+    """What follows the repro's path in a command that repeats a finding."""
+    found = re.search(r"\.jsonl(?:\.gz)?'? (--.*)", command)
+    try:
+        return shlex.split(found[1]) if found else ["--", "COMMAND"]
+    except ValueError:
+        return ["--", "COMMAND"]
 
 
 def grade_note(grade: str, rules: Sequence[str]) -> str:
@@ -86,14 +154,16 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
         yield f"  it fails after {plural(finding.earlier_requests, 'earlier request')}, kept in the repro"
     if finding.reference:
         yield f"  expected by the reference: {finding.reference}"
+    if finding.computed_once:
+        yield "  its expectation was computed once, by one implementation"
     if finding.behaves_like:
         yield f"  behaves like: {'; or: '.join(finding.behaves_like.values())}"
-    if finding.status == FLAKY:
-        yield "  flaky: it did not fail every time in a fresh process"
-    elif finding.shrunk:
+    if not finding.recurrence.is_steady:
+        yield f"  flaky: it failed on {finding.recurrence}"
+    if finding.shrunk:
         calls = plural(finding.target_calls, "call")
         yield f"  shrunk from size {finding.unshrunk_size:,} to {finding.size:,} in {calls}"
-    else:
+    elif finding.status == FAILING:
         yield "  not fully shrunk; a rerun on this folder goes on with it"
     yield f"  repro: {path}"
 

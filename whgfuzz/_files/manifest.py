@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from msgspec import Struct
 
 from whgfuzz_oracle.values import OPERATOR_NAMES
 
+from .._core.errors import InputError
 from .._files.documents import read_document
 from .._files.vectors import INDEX
 
@@ -55,7 +55,11 @@ class IndexRow(Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 def read_manifest(folder: Path) -> Manifest:
-    return read_document(folder / MANIFEST, Manifest)
+    manifest = read_document(folder / MANIFEST, Manifest)
+    for name in manifest.files:
+        if Path(name).is_absolute() or ".." in Path(name).parts:
+            raise InputError(f"{folder / MANIFEST}: it lists {name}, which is outside the corpus")
+    return manifest
 
 
 def is_corpus(folder: Path) -> bool:
@@ -66,6 +70,12 @@ def is_corpus(folder: Path) -> bool:
     return (folder / INDEX).exists() or b"tool_version" in path.read_bytes().replace(b"\0", b"")
 
 
+def corpus_of(file: Path) -> Path | None:
+    """The corpus in whose graphs/ folder the file lies."""
+    folder = file.absolute().parent
+    return folder.parent if folder.name == "graphs" and is_corpus(folder.parent) else None
+
+
 def file_hash(path: Path) -> str:
     with open(path, "rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
@@ -74,14 +84,3 @@ def file_hash(path: Path) -> str:
 def is_intact(folder: Path, manifest: Manifest, name: str) -> bool:
     path = folder / name
     return name in manifest.files and path.is_file() and file_hash(path) == manifest.files[name].sha256
-
-
-def missing_files(paths: Iterable[Path]) -> list[Path]:
-    """The files that the manifests of these folders list, and that are not there even in compressed form."""
-    listed = [
-        folder / name
-        for folder in filter(is_corpus, paths)
-        for name in OWN_FILES
-        if name in read_manifest(folder).files
-    ]
-    return [file for file in listed if not (file.is_file() or Path(f"{file}.gz").is_file())]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from whgfuzz_oracle.rules import GRADES, grade_of
 
 from .._core.outcomes import PASS, SKIP
-from .._core.tally import Tally
+from .._core.tally import Omitted, Tally
 from .._files.documents import FORMAT_VERSION
 from .._version import __version__
 from .findings import Exhibit, Finding
@@ -26,6 +26,8 @@ class Failure(Struct, kw_only=True):
     grade: str
     rules: tuple[str, ...]
     known: bool = False
+    # The outcome that the list of known failures gives, if it is another.
+    known_as: str | None = None
     exhibit: Exhibit | None = None
 
 
@@ -39,7 +41,12 @@ class Report(Struct, kw_only=True):
     seed: int | None = None
     seconds: float = 0
     ok: bool = False
+    # Why it is not ok.
+    objections: list[str] = []
+    asked: int = 0
     vectors: int = 0
+    left_out: dict[str, Omitted] = {}
+    not_judged: dict[str, Omitted] = {}
     outcomes: dict[str, int] = {}
     by_family: dict[str, dict[str, int]] = {}
     by_rule: dict[str, dict[str, int]] = {}
@@ -52,7 +59,8 @@ class Report(Struct, kw_only=True):
     notes: list[str] = []
 
     def take_counts(self, tally: Tally) -> None:
-        self.vectors = tally.total
+        self.asked, self.vectors = tally.asked, tally.judged
+        self.left_out, self.not_judged = tally.left_out, tally.not_judged
         outcomes: Counter[str] = Counter()
         for (family, rules, outcome), count in sorted(tally.counts.items()):
             outcomes[outcome] += count

@@ -23,34 +23,46 @@ def _is_index(path: Path) -> bool:
     return path.name.removesuffix(".gz") == INDEX and b'"graph"' not in next(read_lines(path), (0, b""))[1]
 
 
+def walk(root: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder under `root` that is not hidden, with its files. Links are followed, to each folder once."""
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    seen = set()
+    for name, folders, files in os.walk(root, onerror=refuse, followlinks=True):
+        folder = Path(name)
+        if folder.resolve() in seen:
+            folders.clear()
+            continue
+        seen.add(folder.resolve())
+        folders[:] = sorted(one for one in folders if not one.startswith("."))
+        yield folder, [folder / one for one in files if not one.startswith(".")]
+
+
+def is_vector_name(path: Path) -> bool:
+    return path.name.lower().endswith((".jsonl", ".jsonl.gz"))
+
+
+def vector_files_under(folder: Path) -> list[Path]:
+    files = [file for _, in_folder in walk(folder) for file in in_folder]
+    for file in files:
+        if not file.suffix and not file.exists():
+            raise InputError(f"{file}: this link leads nowhere, and may stand for a folder of vectors")
+    return sorted(file for file in files if is_vector_name(file) and not _is_index(file))
+
+
 def vector_files(paths: Iterable[Path]) -> list[Path]:
     """Each named file, and the .jsonl and .jsonl.gz files anywhere under each named folder."""
     files = []
     for path in paths:
-        if not path.is_dir():
-            if not path.exists():
-                raise InputError(f"{path}: no such file or folder")
-            files.append(path)
-            continue
-        found = [
-            file
-            for file in sorted(path.rglob("*"))
-            if file.name.lower().endswith((".jsonl", ".jsonl.gz"))
-            and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            and not file.is_dir()
-            and not _is_index(file)
-        ]
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        found = vector_files_under(path) if path.is_dir() else [path]
         if not found:
             raise InputError(f"{path}: the folder holds no .jsonl or .jsonl.gz file")
         files += found
     return list(dict.fromkeys(files))
-
-
-def protect_inputs(paths: Iterable[Path], outputs: Iterable[Path | None]) -> None:
-    inputs = {file.resolve() for file in vector_files(paths)}
-    for output in outputs:
-        if output and output.resolve() in inputs:
-            raise InputError(f"{output}: this is also an input, and its vectors would be lost")
 
 
 def vector_lines(path: Path, limits: Limits = DEFAULT_LIMITS) -> Iterator[tuple[int, bytes]]:
@@ -67,7 +79,7 @@ def parse_line(path: Path, number: int, line: bytes) -> Vector:
         return fields.vector(line)
     except fields.FieldError as error:
         spread = "not valid JSON" in str(error) and (line in (b"{", b"[") or b"\r" in line)
-        hint = "; each vector must be one whole line, ended by LF or CRLF" * spread
+        hint = "; each vector must be one whole line, ended by LF or CRLF" if spread else ""
         raise InputError(f"{path}:{number}: {error}{hint}") from None
 
 

@@ -75,7 +75,7 @@ def group_for(traits: Traits, findings: Iterable[Finding]) -> Finding | None:
     return next((found for found in findings if any(same_bug(traits, known) for known in traits_of(found))), None)
 
 
-def name_for(traits: Traits, taken: Iterable[str]) -> str:
+def name_for(traits: Traits) -> str:
     """Made only of our own words and a hash, so that nothing a target wrote reaches a file name."""
     located = names_a_place(traits.crash_signature)
     basis = traits.crash_signature if located else " ".join(sorted(traits.needs - _INCIDENTAL))
@@ -83,11 +83,7 @@ def name_for(traits: Traits, taken: Iterable[str]) -> str:
     words = words or [
         re.sub(r"^an? |[^a-z0-9]+", "-", need).strip("-") for need in sorted(traits.needs - _INCIDENTAL)[-1:]
     ]
-    stem = "-".join([traits.outcome, *([] if located else words), sha256(basis.encode()).hexdigest()[:6]])
-    names = set(taken)
-    return next(
-        name for number in range(1, len(names) + 2) if (name := f"{stem}-{number}".removesuffix("-1")) not in names
-    )
+    return "-".join([traits.outcome, *([] if located else words), sha256(basis.encode()).hexdigest()[:6]])
 
 
 def repro_rank(grade: str, size: int) -> tuple[int, int]:

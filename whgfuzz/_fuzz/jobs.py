@@ -18,10 +18,11 @@ from whgfuzz_strategies.families import RANDOM
 from whgfuzz_strategies.space import Space, narrowed
 
 from .._core.errors import InputError
+from .._core.scope import EVERYTHING, Scope
+from .._core.tally import Tally
+from .._core.trial import Trial
 from .._generate.batches import Recipe, built_once, chosen_families, planned_vectors, random_vectors
-from .._generate.rows import Graded
 from .._targets.bench import Bench
-from .._targets.trials import Trial
 from .mutation import mutated, mutated_bytes
 
 CORPUS, DAMAGED = "corpus", "damaged"
@@ -34,18 +35,31 @@ _DAMAGED_MOST_PAD = 256
 class Seed(Struct, frozen=True):
     """One of the user's own cases. It is `understood` when the oracle gives its stored expectation."""
 
+    name: str
     case: Case
     understood: bool
 
+    def scope_within(self, scope: Scope) -> Scope:
+        """The filters go by our reading of a graph, so they say nothing of one that we read wrongly."""
+        return scope if self.understood else EVERYTHING
+
 
 class Job(Struct, kw_only=True):
-    """`ready` holds cases with their families; the other fields are still to be built."""
+    """`ready` holds cases that have passed the filters, with their families; the other fields are still to be built.
+
+    With `is_own`, the job sends the user's own cases as they are. Otherwise its `seeds` are mutated.
+    """
 
     recipe: Recipe
     plans: Sequence[tuple[str, int]] = ()
     random: int = 0
     seeds: Sequence[Seed] = ()
     ready: Sequence[tuple[str, Case]] = ()
+    is_own: bool = False
+
+
+def seeds_in_shard(seeds: Sequence[Seed], shard: tuple[int, int] | None) -> Sequence[Seed]:
+    return seeds[shard[0] - 1 :: shard[1]] if shard else seeds
 
 
 def _boundary_jobs(recipe: Recipe, shard: tuple[int, int] | None) -> Iterator[Job]:
@@ -81,9 +95,8 @@ def schedule(recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | Non
     def reseeded(number: int) -> Recipe:
         return replace(recipe, seed=f"{recipe.seed}/{shard}/{number}")
 
-    own = seeds[shard[0] - 1 :: shard[1]] if shard else seeds
-    for group in _seed_groups(own):
-        yield Job(recipe=recipe, ready=[(CORPUS, seed.case) for seed in group])
+    for group in _seed_groups(seeds_in_shard(seeds, shard)):
+        yield Job(recipe=recipe, seeds=group, is_own=True)
     boundary = _boundary_jobs(recipe, shard)
     c = SeededChoices(recipe.seed, "corpus", shard)
 
@@ -108,12 +121,12 @@ def schedule(recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | Non
                 yield again
 
 
-def _just_outside(graded: Graded) -> bool:
-    misses = graded.solution.bounds.acc32_misses if graded.solution.bounds else {}
-    return len({ACC32_KEYS[miss] for miss in misses}) <= 1 or graded.family in ("edge32", "acc32_param")
+def _just_outside(trial: Trial) -> bool:
+    misses = trial.solution.bounds.acc32_misses if trial.solution.bounds else {}
+    return len({ACC32_KEYS[miss] for miss in misses}) <= 1 or trial.family in ("edge32", "acc32_param")
 
 
-def _random_graded(job: Job) -> Iterator[Graded]:
+def _random_trials(job: Job) -> Iterator[Trial]:
     whole = job.recipe.scope.space()
     try:
         yield from random_vectors(job.recipe, range(job.random), narrowed(SeededChoices(job.recipe.seed), whole))
@@ -133,31 +146,66 @@ def _damaged(c: Choices, space: Space) -> Case:
     return Case(data, case.decodes[:1] if _largest_pad(data) <= _DAMAGED_MOST_PAD else ())
 
 
-def trials_of(job: Job, bench: Bench) -> Iterator[tuple[str, Trial]]:
-    recipe, truth = job.recipe, bench.truth
-    scope = recipe.scope
-    # Graphs just outside the profile are sent too: the target must decline them or compute them exactly.
-    any_profile = replace(recipe, scope=replace(scope, profile=None))
-    graded = [
-        one
-        for family, index in job.plans
-        for one in planned_vectors(any_profile, family, index)
-        if scope.has_profile(one.solution.answer.profiles) or _just_outside(one)
-    ]
-    for one in [*graded, *(_random_graded(job) if job.random else ())]:
-        if trial := truth.complete(one.solution, one.rules):
-            yield one.family, trial
-    loose = [(family, case, recipe.limits) for family, case in job.ready]
+def _planned_trials(job: Job) -> Iterator[Trial]:
+    """Graphs just outside the profile are sent too: the target must decline them or compute them exactly."""
+    scope = job.recipe.scope
+    any_profile = replace(job.recipe, scope=replace(scope, profile=None))
+    for family, index in job.plans:
+        for trial in planned_vectors(any_profile, family, index):
+            if scope.has_profile(trial.expected.profiles) or _just_outside(trial):
+                yield trial
+
+
+def _loose_trial(bench: Bench, family: str, case: Case, scope: Scope, limits: Limits) -> Iterator[Trial]:
+    if trial := bench.truth.ours(case, scope, limits):
+        trial.family = family
+        yield trial
+
+
+def _mutants(job: Job, bench: Bench) -> Iterator[Trial]:
+    recipe = job.recipe
     for index, seed in enumerate(job.seeds):
         build = partial(mutated, case=seed.case, limits=recipe.limits, understood=seed.understood)
         case = built_once(recipe, build, CORPUS, index)
         if case.graph == seed.case.graph or _largest_pad(case.graph) <= _largest_pad(seed.case.graph):
-            loose.append((CORPUS, case, recipe.limits))
+            yield from _loose_trial(bench, CORPUS, case, seed.scope_within(recipe.scope), recipe.limits)
+
+
+def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
+    recipe, scope = job.recipe, job.recipe.scope
+    for family, case in job.ready:
+        yield from _loose_trial(bench, family, case, EVERYTHING, recipe.limits)
+    yield from _planned_trials(job)
+    yield from _mutants(job, bench)
+    if job.random:
+        yield from _random_trials(job)
     if job.random and "malformed" not in scope.banned_rules and not scope.families:
         space = replace(scope.space(), max_channels=8, max_extent=8)
-        cases = [_damaged(SeededChoices(recipe.seed, DAMAGED, index), space) for index in range(_DAMAGED_IN_A_JOB)]
-        loose += [(DAMAGED, case, _DAMAGED_LIMITS) for case in cases]
-    for family, case, limits in loose:
-        if trial := truth.expect(case, scope, limits):
-            truth.confirm(trial)
-            yield family, trial
+        for index in range(_DAMAGED_IN_A_JOB):
+            case = _damaged(SeededChoices(recipe.seed, DAMAGED, index), space)
+            yield from _loose_trial(bench, DAMAGED, case, scope, _DAMAGED_LIMITS)
+
+
+def _own_trials(job: Job, bench: Bench, tally: Tally) -> Iterator[Trial]:
+    recipe = job.recipe
+    for seed in job.seeds:
+        ours = next(_loose_trial(bench, CORPUS, seed.case, seed.scope_within(recipe.scope), recipe.limits), None)
+        if ours and (trial := bench.truth.complete(ours)):
+            yield trial.confirm()
+        else:
+            tally.asked += 1
+            reason = "to which the reference gives no answer" if ours else "by the filters"
+            tally.leave_out(f"of --corpus, {reason}", seed.name)
+
+
+def trials_of(job: Job, bench: Bench, tally: Tally) -> Iterator[Trial]:
+    """Counts in the tally what it leaves out."""
+    if job.is_own and job.seeds:
+        yield from _own_trials(job, bench, tally)
+        return
+    for ours in _our_trials(job, bench):
+        if trial := bench.truth.complete(ours):
+            yield trial.confirm()
+        else:
+            tally.asked += 1
+            tally.leave_out("to which the reference gives no answer")

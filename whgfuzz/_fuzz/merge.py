@@ -13,12 +13,31 @@ from whgfuzz_oracle.values import Limits
 from .._files.atomic import locked, writing_errors
 from .._files.campaign import Store
 from .._files.findings import FAILING, Finding
-from .._files.vectors import read_vectors
-from .groups import group_for, name_for, repro_rank, traits_of
+from .groups import group_for, repro_rank, traits_of
 
 
-def _preference(finding: Finding) -> tuple[bool, int, int]:
-    return finding.status != FAILING, *repro_rank(finding.grade, finding.size)
+def _preference(finding: Finding) -> tuple[bool, bool, int, int]:
+    return finding.status != FAILING, not finding.outcome, *repro_rank(finding.grade, finding.size)
+
+
+def _group_in(merged: Store, finding: Finding) -> Finding | None:
+    stored = merged.findings.values()
+    twin = next((found for found in stored if found.hash == finding.hash), None)
+    # A repro that came without its details has no traits to be grouped by.
+    groups = (group_for(traits, stored) for traits in traits_of(finding) if finding.outcome)
+    return twin or next(filter(None, groups), None)
+
+
+def _merge_finding(merged: Store, source: Store, finding: Finding) -> None:
+    group, repro = _group_in(merged, finding), source.repro(finding.name)
+    if group and _preference(group) <= _preference(finding):
+        if group.hash != finding.hash:
+            merged.keep_other_repro(group.name, repro)
+        return
+    if group:
+        merged.keep_other_repro(group.name, merged.repro(group.name))
+    name = group.name if group else merged.unused_name(finding.name)
+    merged.save(replace(finding, name=name), repro, source.unshrunk(finding.name))
 
 
 def merge_findings(folders: Sequence[Path], output: Path, limits: Limits) -> Store:
@@ -31,17 +50,8 @@ def merge_findings(folders: Sequence[Path], output: Path, limits: Limits) -> Sto
         for source in sources:
             runs |= Counter(source.runs_by_seed())
             for path in source.pending_files():
-                merged.add_pending(next(read_vectors(path, limits=limits)))
-            for name, finding in source.findings.items():
-                traits = traits_of(finding)
-                twins = (found for found in merged.findings.values() if found.hash == finding.hash)
-                groups = (group_for(one, merged.findings.values()) for one in traits)
-                group = next(twins, None) or next(filter(None, groups), None)
-                if group and _preference(group) <= _preference(finding):
-                    continue
-                taken = merged.names_taken()
-                new_name = group.name if group else name_for(traits[0], taken) if name in taken else name
-                command = finding.command.replace(str(source.repro_path(name)), str(merged.repro_path(new_name)))
-                merged.save(replace(finding, name=new_name, command=command), source.repro(name), source.unshrunk(name))
+                merged.add_pending(*source.pending(path))
+            for finding in source.findings.values():
+                _merge_finding(merged, source, finding)
         merged.record_runs(dict(runs))
     return merged

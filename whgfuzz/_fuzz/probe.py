@@ -12,9 +12,9 @@ from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 
 from .._core.outcomes import PASS, SKIP, UNSUPPORTED, Verdict
 from .._core.scope import Scope
-from .._core.vector import vector_of
 from .._files.entries import Entry, entry_of
 from .._generate.batches import Recipe, planned_vectors
+from .._targets.patience import Patience
 from .._targets.target import Target
 from .._targets.verdicts import Judge
 
@@ -46,9 +46,8 @@ class Probe(Struct):
 def _entries(family: str, scope: Scope, rule: str | None = None) -> Iterator[Entry]:
     for index, plan in enumerate(BOUNDARY_FAMILIES[family].plans):
         if rule is None or plan.arguments[0] == rule:
-            for graded in planned_vectors(Recipe(scope=scope), family, index):
-                vector = vector_of(f"probe/{rule or family}/{index}", graded.solution.case, graded.solution.answer)
-                yield entry_of(vector, graded.rules)
+            for trial in planned_vectors(Recipe(scope=scope), family, index):
+                yield entry_of(trial.vector(f"probe/{rule or family}/{index}"), trial.rules)
 
 
 def _declined(entry: Entry, verdict: Verdict) -> bool:
@@ -65,18 +64,25 @@ def _reading(rule: str, results: Sequence[tuple[Entry, Verdict]]) -> Reading:
     return Reading(rule, SHARED)
 
 
+def _passes_any(target: Target, judge: Judge) -> bool:
+    """A target may lack conv, or most convs, and still be worth probing. Refusing graphs computes nothing."""
+    computed = (entry for entry in _entries("open_rule", Scope()) if entry.load == OK)
+    return any(verdict.outcome == PASS for _, verdict in list(target.stream(computed, judge)))
+
+
 def probe(target: Target, given: Scope, any_refusal: bool) -> Probe:
     attested = list(_entries("bound", Scope(ops=("conv",), grade=ATTESTED)))
     narrow, wide = ([entry for entry in attested if len(entry.profiles or ()) == count] for count in (2, 1))
     plain = Judge(any_refusal=any_refusal)
-    baseline = []
+    baseline, patience = [], Patience()
     for _, verdict in target.stream(narrow[:_BASELINE_VECTORS], plain):
         baseline.append(verdict)
-        if verdict.failed and target.is_hopeless:
+        patience.note(verdict.outcome)
+        if patience.is_exhausted:
             break
     failure = next((verdict for verdict in baseline if verdict.failed), None)
-    if failure and all(verdict.outcome != PASS for verdict in baseline):
-        return Probe([], baseline_failure=failure)
+    if all(verdict.outcome != PASS for verdict in baseline) and (failure or not _passes_any(target, plain)):
+        return Probe([], baseline_failure=failure or baseline[0])
     declines_wide = all(_declined(entry, target.ask(entry, plain)) for entry in wide[:_BASELINE_VECTORS])
     acc32_only = given.profile == "acc32" or (declines_wide and any(verdict.outcome == PASS for verdict in baseline))
 
@@ -92,4 +98,4 @@ def probe(target: Target, given: Scope, any_refusal: bool) -> Probe:
     for rule in RULES:
         usable = [one for one in results[rule] if all(alone[r].result == SHARED for r in one[0].rules if r != rule)]
         readings.append(_reading(rule, usable or results[rule]))
-    return Probe(readings, acc32_only, failure)
+    return Probe(readings, acc32_only, failure or target.finish())

@@ -3,49 +3,21 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from math import inf
 
 from msgspec import Struct
-
-from whgfuzz_oracle.rules import grade_of
-from whgfuzz_oracle.values import Case
+from msgspec.structs import replace
 
 from .._core.outcomes import HANG, NO_REPLY, Verdict
 from .._core.tally import Tally
-from .._core.vector import Vector, case_in
-from .._files.entries import Entry
-from .._targets.bench import Bench, Setup, search_bench
-from .._targets.trials import Trial
+from .._core.trial import Trial
+from .._files.entries import Entry, entry_to_try
+from .._targets.bench import Bench, Setup
+from .caught import Caught, caught_from
 from .features import features_of
 from .jobs import Job, trials_of
-
-
-class Caught(Struct):
-    """A failure as it was met. `earlier` holds the request lines that the same process had seen."""
-
-    vector: Vector
-    grade: str
-    verdict: Verdict
-    features: frozenset[str]
-    earlier: Sequence[bytes] = ()
-    # Met while shrinking another failure, so there is no record of what came before it.
-    aside: bool = False
-
-    @property
-    def id(self) -> str:
-        return self.vector.id
-
-    @property
-    def case(self) -> Case:
-        return case_in(self.vector)
-
-
-def caught_from(
-    name: str, trial: Trial, verdict: Verdict, earlier: Iterable[bytes] = (), *, aside: bool = False
-) -> Caught:
-    return Caught(
-        trial.vector(name), grade_of(trial.rules), verdict, features_of(trial.solution), tuple(earlier), aside
-    )
 
 
 class Hazard(Struct, frozen=True):
@@ -57,91 +29,142 @@ class Hazard(Struct, frozen=True):
 
 
 class Allowance(Struct, frozen=True):
-    """How many vectors a task may send, for how long, and how long it may lose to known crashes and hangs."""
+    """How many vectors a task may send, for how long, and how long it may lose to known crashes and hangs.
+
+    A task that is taken up after `expires`, by this machine's clock, sends nothing.
+    """
 
     vectors: int
     seconds: float
     hazard_seconds: float
+    expires: float = inf
 
 
 class Searched(Struct):
+    """`rest` holds what the allowance did not reach."""
+
     tally: Tally
     caught: list[Caught] = []
-    left: list[tuple[str, Case]] = []
+    rest: Job | None = None
     known_hangs: list[str] = []
-    set_aside: int = 0
     hazard_seconds: float = 0
 
 
+class Searcher:
+    """A process of the target, which a worker keeps between tasks: some bugs show only after many requests."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.bench = Bench(setup)
+        self.latest: tuple[str, Trial] | None = None
+
+    def finish(self) -> Caught | None:
+        """A death after the last reply is put down to the last request, after all those before it."""
+        with self.bench:
+            target = self.bench.target
+            death = target.finish()
+            if death is None or self.latest is None:
+                return None
+            return replace(caught_from(*self.latest, death, list(target.history)[:-1]), at_exit=True)
+
+
+_lasting: dict[Setup, Searcher] = {}
+
+
+def finish_lasting_searchers() -> list[Caught]:
+    deaths = [_lasting.popitem()[1].finish() for _ in range(len(_lasting))]
+    return [death for death in deaths if death]
+
+
+def kill_lasting_searchers() -> None:
+    while _lasting:
+        _lasting.popitem()[1].bench.__exit__(KeyboardInterrupt, None, None)
+
+
 class _Search:
-    def __init__(self, bench: Bench, hazards: Sequence[Hazard], allowance: Allowance) -> None:
-        self._bench, self._hazards, self._allowance = bench, hazards, allowance
+    def __init__(self, searcher: Searcher, hazards: Sequence[Hazard], allowance: Allowance) -> None:
+        self._searcher, self._bench, self._hazards, self._allowance = searcher, searcher.bench, hazards, allowance
         self._deadline = 0.0
         self._sent = 0
-        self._trials: dict[str, Trial] = {}
+        self._in_flight: dict[str, Trial] = {}
+        self._waiting: deque[Trial] = deque()
+        self._risky: list[tuple[Trial, Hazard]] = []
         self.result = Searched(Tally())
 
     def _is_spent(self) -> bool:
         return self._sent >= self._allowance.vectors or (self._sent > 0 and time.monotonic() > self._deadline)
 
-    def _entry(self, family: str, trial: Trial) -> Entry:
-        name = f"fuzz/{family}/{self._sent}"
+    def _entry(self, trial: Trial) -> Entry:
+        name = f"fuzz/{trial.family}/{self._sent}"
         self._sent += 1
-        self._trials[name] = trial
-        return trial.entry(name)
+        self._in_flight[name] = trial
+        return entry_to_try(trial, name)
 
-    def _record(self, entry: Entry, verdict: Verdict, earlier: Sequence[bytes]) -> None:
+    def _count(self, entry: Entry, verdict: Verdict) -> Trial:
+        trial = self._in_flight.pop(entry.id)
+        self._searcher.latest = entry.id, trial
+        self.result.tally.asked += 1
         self.result.tally.add(entry.family, entry.rules, verdict.outcome)
-        if verdict.failed:
-            self.result.caught.append(caught_from(entry.id, self._trials[entry.id], verdict, earlier))
+        return trial
 
-    def run(self, trials: Sequence[tuple[str, Trial]]) -> Searched:
-        target, risky = self._bench.target, list[tuple[str, Trial, Hazard]]()
+    def _safe_entries(self) -> Iterator[Entry]:
+        while self._waiting and not self._is_spent():
+            trial = self._waiting.popleft()
+            features = features_of(trial.solution) if self._hazards else frozenset()
+            if hazard := next((hazard for hazard in self._hazards if hazard.needs <= features), None):
+                self._risky.append((trial, hazard))
+            else:
+                yield self._entry(trial)
+
+    def run(self, job: Job) -> Searched:
+        self._waiting.extend(trials_of(job, self._bench, self.result.tally))
         self._deadline = time.monotonic() + self._allowance.seconds
-        waiting = list(reversed(trials))
-
-        def safe_entries() -> Iterator[Entry]:
-            while waiting and not self._is_spent():
-                family, trial = waiting.pop()
-                features = features_of(trial.solution) if self._hazards else frozenset()
-                if hazard := next((hazard for hazard in self._hazards if hazard.needs <= features), None):
-                    risky.append((family, trial, hazard))
-                else:
-                    yield self._entry(family, trial)
-
-        for entry, verdict in target.stream(safe_entries(), self._bench.setup.judge):
-            self._record(entry, verdict, target.history)
-            del self._trials[entry.id]
+        target = self._bench.target
+        for entry, verdict in target.stream(self._safe_entries(), self._bench.setup.judge):
+            trial = self._count(entry, verdict)
+            if verdict.failed:
+                self.result.caught.append(caught_from(entry.id, trial, verdict, target.history))
             if verdict.outcome == HANG:
                 # Those sent after it may each hang too, so they wait until this hang is known.
-                waiting += [(name.split("/")[1], trial) for name, trial in self._trials.items()]
+                self._waiting.extendleft(reversed(self._in_flight.values()))
                 self._deadline = 0
                 break
-        for family, trial, hazard in risky:
+        for trial, hazard in self._risky:
             if self._is_spent():
-                waiting.append((family, trial))
+                self._waiting.append(trial)
+            elif self.result.hazard_seconds >= self._allowance.hazard_seconds and not job.is_own:
+                self.result.tally.asked += 1
+                self.result.tally.leave_out("likely to meet a known crash or hang")
             else:
-                self._try_risky(family, trial, hazard)
-        self.result.left = [(family, trial.case) for family, trial in reversed(waiting)]
+                self._try_risky(trial, hazard)
+        if self._waiting:
+            ready = [(trial.family, trial.case) for trial in self._waiting]
+            self.result.rest = Job(recipe=job.recipe, ready=ready, is_own=job.is_own)
         return self.result
 
-    def _try_risky(self, family: str, trial: Trial, hazard: Hazard) -> None:
-        if self.result.hazard_seconds >= self._allowance.hazard_seconds:
-            self.result.set_aside += 1
-            return
-        bench, entry = self._bench, self._entry(family, trial)
+    def _try_risky(self, trial: Trial, hazard: Hazard) -> None:
+        bench, entry = self._bench, self._entry(trial)
         began, starts = time.monotonic(), bench.target.starts
         with bench.impatient(0 if hazard.outcome == HANG else bench.setup.launch.timeout):
             verdict = bench.target.ask(entry, bench.setup.judge)
         if verdict.outcome in NO_REPLY or (bench.target.starts > starts and not bench.setup.launch.one_shot):
             self.result.hazard_seconds += time.monotonic() - began
+        self._count(entry, verdict)
         if verdict.outcome == hazard.outcome == HANG:
-            self.result.tally.add(entry.family, entry.rules, HANG)
             self.result.known_hangs.append(hazard.name)
-        else:
-            self._record(entry, verdict, list(bench.target.history)[:-1] if verdict.failed else ())
+        elif verdict.failed:
+            self.result.caught.append(caught_from(entry.id, trial, verdict, list(bench.target.history)[:-1]))
 
 
 def search(setup: Setup, job: Job, hazards: Sequence[Hazard], allowance: Allowance) -> Searched:
-    with search_bench(setup) as bench:
-        return _Search(bench, hazards, allowance).run(list(trials_of(job, bench)))
+    if setup.lasting:
+        if time.monotonic() > allowance.expires:
+            return Searched(Tally(), rest=job)
+        if setup not in _lasting:
+            _lasting[setup] = Searcher(setup)
+        return _Search(_lasting[setup], hazards, allowance).run(job)
+    searcher = Searcher(setup)
+    with searcher.bench:
+        searched = _Search(searcher, hazards, allowance).run(job)
+        if death := searcher.finish():
+            searched.caught.append(death)
+    return searched

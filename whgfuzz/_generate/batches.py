@@ -16,11 +16,11 @@ from whgfuzz_strategies.draft import random_case
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES, FAMILIES, RANDOM, Family
 from whgfuzz_strategies.space import Space
 
-from .._core.agreement import agree, confirm, without_idle_decodes
+from .._core.agreement import agree, without_idle_decodes
 from .._core.errors import Disagreement, InputError
 from .._core.scope import EVERYTHING, Scope, check_names
+from .._core.trial import Trial
 from .._core.vector import request_line
-from .rows import Graded
 
 T = TypeVar("T")
 
@@ -45,13 +45,13 @@ def chosen_families(scope: Scope) -> list[Family]:
     return [family for family in families if (family.name in scope.families if scope.families else family.default)]
 
 
-def admitted(case: Case, family: str, scope: Scope, limits: Limits) -> Graded | None:
+def admitted(case: Case, family: str, scope: Scope, limits: Limits) -> Trial | None:
     """The checker sees only what passes the filters."""
     solution = without_idle_decodes(solve(case, limits))
     if not (scope.has_profile(solution.answer.profiles) and scope.has_operators(operators_of(solution))):
         return None
     rules = open_rules(solution)
-    return Graded(family, confirm(solution), rules) if scope.has_rules(rules) else None
+    return Trial(solution, solution.answer, rules, family).confirm() if scope.has_rules(rules) else None
 
 
 def built_once(recipe: Recipe, build: Callable[[Choices], T], *key: object) -> T:
@@ -62,7 +62,7 @@ def built_once(recipe: Recipe, build: Callable[[Choices], T], *key: object) -> T
     return draw_examples(build, 1, repr((recipe.seed, *key)))[-1]
 
 
-def planned_vectors(recipe: Recipe, family: str, index: int) -> Iterator[Graded]:
+def planned_vectors(recipe: Recipe, family: str, index: int) -> Iterator[Trial]:
     plan = BOUNDARY_FAMILIES[family].plans[index]
     if not plan.may_use_only(recipe.scope.usable_ops):
         return
@@ -73,11 +73,11 @@ def planned_vectors(recipe: Recipe, family: str, index: int) -> Iterator[Graded]
             if result != results[0]:
                 raise Disagreement("equivalent graphs gave different outputs", request_line("disagreement", case))
     for case in cases:
-        if graded := admitted(case, family, recipe.scope, recipe.limits):
-            yield graded
+        if trial := admitted(case, family, recipe.scope, recipe.limits):
+            yield trial
 
 
-def random_vectors(recipe: Recipe, indices: range, space: Space) -> Iterator[Graded]:
+def random_vectors(recipe: Recipe, indices: range, space: Space) -> Iterator[Trial]:
     """One vector for each index. The space keeps most draws within the scope, and the rest are drawn again."""
     build, pool = partial(random_case, space=space), list[Case]()
     for index in indices:
@@ -88,8 +88,8 @@ def random_vectors(recipe: Recipe, indices: range, space: Space) -> Iterator[Gra
                 from whgfuzz_strategies.drawing import draw_examples
 
                 pool = draw_examples(build, indices.stop - index, repr((recipe.seed, index, attempt)))
-            if graded := admitted(pool.pop(), RANDOM.name, recipe.scope, recipe.limits):
-                yield graded
+            if trial := admitted(pool.pop(), RANDOM.name, recipe.scope, recipe.limits):
+                yield trial
                 break
         else:
             raise InputError("no random vector passes these filters")

@@ -12,10 +12,11 @@ from whgfuzz_strategies.families import FAMILIES, RANDOM
 from whgfuzz_strategies.given_graph import GIVEN, GIVEN_SENTENCE, boundary_cases, random_decodes_case
 
 from .._core.executors import Executor
+from .._core.trial import Trial
 from .._files.corpus import Row, write_corpus
 from .._files.manifest import Manifest
 from .batches import Recipe, admitted, built_once, chosen_families, planned_vectors, random_vectors
-from .rows import Graded, row_of
+from .rows import row_of
 
 DEFAULT_COUNT = 600
 DEFAULT_COUNT_FOR_A_GRAPH = 8
@@ -41,14 +42,14 @@ def plan_batches(recipe: Recipe, count: int, graph: bytes | None = None) -> list
     return batches + _split(RANDOM.name, count * recipe.scope.has_family(RANDOM.name), _RANDOM_IN_A_BATCH)
 
 
-def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> Iterator[Graded]:
+def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> Iterator[Trial]:
     family, indices = batch
     if graph is not None:
         for index in indices:
             build = boundary_cases if family == GIVEN else random_decodes_case
             for case in built_once(recipe, lambda c: build(c, graph, recipe.limits), family, index):  # noqa: B023
-                if graded := admitted(case, family, recipe.scope, recipe.limits):
-                    yield graded
+                if trial := admitted(case, family, recipe.scope, recipe.limits):
+                    yield trial
     elif family == RANDOM.name:
         yield from random_vectors(recipe, indices, recipe.scope.space())
     else:
@@ -56,12 +57,12 @@ def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> I
             yield from planned_vectors(recipe, family, index)
 
 
-def row_in_family(graded: Graded) -> Row:
-    return row_of(graded, load_file=graded.family in FAMILIES and FAMILIES[graded.family].load_file)
+def row_in_family(trial: Trial) -> Row:
+    return row_of(trial, load_file=trial.family in FAMILIES and FAMILIES[trial.family].load_file)
 
 
 def _batch_rows(recipe: Recipe, batch: Batch, graph: bytes | None) -> list[Row]:
-    return [row_in_family(graded) for graded in batch_vectors(recipe, batch, graph)]
+    return [row_in_family(trial) for trial in batch_vectors(recipe, batch, graph)]
 
 
 def recorded_options(recipe: Recipe, count: int) -> dict[str, Any]:

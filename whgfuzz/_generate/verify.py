@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-import hashlib
+from array import array
 from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 from msgspec import Struct
 
 from whgfuzz_oracle.errors import LimitExceeded
@@ -18,11 +21,9 @@ from .._core.differences import against_stored, first_difference
 from .._core.errors import InputError
 from .._core.executors import Executor
 from .._core.scope import Scope
-from .._core.text import printable
-from .._core.vector import answer_in, case_in, family_in, vector_line
-from .._files.lines import read_lines
-from .._files.manifest import OWN_FILES, is_corpus, is_intact, read_manifest
-from .._files.vectors import INDEX, parse_line, read_vectors, vector_files, vector_lines
+from .._core.text import plural, printable
+from .._core.vector import answer_in, case_in, family_in
+from .._files.vectors import parse_line, vector_files, vector_lines
 
 _CHUNK_BYTES = 1 << 18
 
@@ -35,10 +36,14 @@ class Verified(Struct):
     differences: list[str] = []
     on_open_rules: int = 0
     error: str | None = None
+    # For finding repeated ids: the file, and the checksum of each id with its line number.
+    path: Path | None = None
+    ids: list[tuple[int, int]] = []
 
 
 def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: Scope, limits: Limits) -> None:
     vector = parse_line(path, number, line)
+    report.ids.append((int.from_bytes(sha256(vector.id.encode(errors="replace")).digest()[:8]), number))
     in_scope = scope.has_family(family_in(vector.id)) and scope.has_profile(vector.profiles)
     if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph).operators)):
         report.filtered += 1
@@ -60,13 +65,14 @@ def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: 
     if solution.load_refusal:
         text += f" ({solution.load_refusal})"
     if rules := open_rules(solution):
-        text += f"\n    possibly another reading of the open rule{'s' * (len(rules) > 1)} {', '.join(rules)}"
+        noun = "rule" if len(rules) == 1 else "rules"
+        text += f"\n    possibly another reading of the open {noun} {', '.join(rules)}"
         report.on_open_rules += 1
     report.differences.append(text)
 
 
 def _verify_chunk(path: Path, lines: list[tuple[int, bytes]], scope: Scope, limits: Limits) -> Verified:
-    report = Verified()
+    report = Verified(path=path)
     try:
         for number, line in lines:
             _verify_line(report, path, number, line, scope, limits)
@@ -92,26 +98,21 @@ def verify_vectors(paths: Sequence[Path], scope: Scope, limits: Limits, executor
     return executor.map(_verify_chunk, tasks)
 
 
-def _canonical_hash(path: Path, name: str, limits: Limits) -> str:
-    """The hash that the file had as written, if it was only saved another way since."""
-    digest = hashlib.sha256()
-    if name == INDEX:
-        lines = (line + b"\n" for _, line in read_lines(path))
-    else:
-        lines = (vector_line(vector) for vector in read_vectors(path, limits=limits))
-    for line in lines:
-        digest.update(line)
-    return digest.hexdigest()
+class RepeatedIds:
+    """Any id is valid, but `show`, `shrink --id` and test reports tell the vectors of a file apart by theirs."""
 
+    def __init__(self) -> None:
+        self._ids: dict[Path | None, array[int]] = {}
 
-def manifest_differences(paths: Sequence[Path], limits: Limits) -> Iterator[str]:
-    """Lines that were removed, added or moved leave every vector right, so only the hashes show them."""
-    for folder in filter(is_corpus, paths):
-        manifest = read_manifest(folder)
-        for name in OWN_FILES:
-            if name in manifest.files and not is_intact(folder, manifest, name):
-                path = next(filter(Path.is_file, (folder / name, folder / f"{name}.gz")), None)
-                if path is None:
-                    yield f"{folder / name}: listed in the manifest, but missing"
-                elif _canonical_hash(path, name, limits) != manifest.files[name].sha256:
-                    yield f"{path}: its content does not match the hash in the manifest"
+    def add(self, report: Verified) -> None:
+        self._ids.setdefault(report.path, array("Q")).extend(chain.from_iterable(report.ids))
+
+    def notes(self) -> Iterator[str]:
+        for path, pairs in self._ids.items():
+            checksums, lines = np.frombuffer(pairs, np.uint64).reshape(-1, 2).T
+            _, firsts, groups = np.unique(checksums, return_index=True, return_inverse=True)
+            repeats = np.flatnonzero(firsts[groups] != np.arange(len(checksums)))
+            if len(repeats):
+                line, earlier = lines[repeats[0]], lines[firsts[groups[repeats[0]]]]
+                count = plural(len(repeats), "such line")
+                yield f"{path}:{line}: a duplicate of the id on line {earlier}; {count} in all"

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from whgfuzz_oracle.rules import ATTESTED
 
 from .._core.outcomes import CRASH, HANG, PASS, SKIP
+from .._core.tally import omitted_in_words
 from .._core.text import plural, printable
 from .._files.findings import Finding, grade_note, log_lines
 from .._files.report import Failure, Report, failed_in
@@ -45,10 +46,11 @@ def open_rules_note(report: Report, failing: Sequence[Failure | Finding]) -> str
     rows = {rule: report.by_rule.get(rule, {}) for rule in rules}
     ranked = sorted(rules, key=lambda rule: -failed_in(rows[rule]) / max(sum(rows[rule].values()), 1))
     noun = "failure" if report.kind == "run" else "finding"
-    some = f"{len(leaning):,} of {len(failing):,} {noun}s lean{'s' * (len(leaning) == 1)}"
+    some = f"{len(leaning):,} of {len(failing):,} {noun}s {'leans' if len(leaning) == 1 else 'lean'}"
+    named = ", ".join([*ranked[:6], "..."] if len(ranked) > 6 else ranked)
     share = f"Every {noun} leans" if len(leaning) == len(failing) else some
     return (
-        f"{share} on open rules ({', '.join(ranked[:6])}{', ...' * (len(ranked) > 6)}), so the target may follow "
+        f"{share} on open rules ({named}), so the target may follow "
         f"another reading of them.\nTo see which it shares: whgfuzz probe -- {report.command}"
     )
 
@@ -62,12 +64,17 @@ def summarise(report: Report, *, tables: bool = True) -> None:
         say(f"known failure now passes: {printable(name)} ({printable(digest)})")
     for digest, name in list(report.stale.items())[:_MOST_LISTED]:
         say(f"stale known failure, in none of the files: {printable(name)} ({printable(digest)})")
-    for note in report.notes:
-        say(note)
+    for line in (*report.notes, *omissions(report)):
+        say(line)
     counts = {PASS: 0, SKIP: 0} | report.outcomes
-    attested = failed_in(report.by_grade.get(ATTESTED, {}))
-    known = sum(failure.known for failure in report.failures)
-    remarks = [f"{attested:,} attested"] * bool(failed_in(counts)) + [f"{known:,} known"] * bool(known)
-    failed = f"; {failed_in(counts):,} failed ({', '.join(remarks)})" if remarks else ""
     outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
+    remarks = [f"{failed_in(report.by_grade.get(ATTESTED, {})):,} attested"]
+    if known := sum(failure.known for failure in report.failures):
+        remarks.append(f"{known:,} known")
+    failed = f"; {failed_in(counts):,} failed ({', '.join(remarks)})" if failed_in(counts) else ""
     say(f"{plural(report.vectors, 'vector')} in {report.seconds:.1f} s: {outcomes}{failed}")
+
+
+def omissions(report: Report) -> list[str]:
+    lines = [*omitted_in_words("Left out", report.left_out), *omitted_in_words("Not judged", report.not_judged)]
+    return [*lines, f"Fails: {'; '.join(report.objections)}."] if report.objections else lines

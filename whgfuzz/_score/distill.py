@@ -20,13 +20,12 @@ from .._core.errors import InputError
 from .._core.executors import Executor
 from .._core.scope import Scope
 from .._core.text import plural
+from .._core.trial import Trial
 from .._core.vector import Vector, case_in, family_in
 from .._files.corpus import Row, write_corpus
-from .._files.manifest import MANIFEST, OWN_FILES, Manifest
+from .._files.manifest import Manifest
 from .._files.score_report import ScoreReport
-from .._files.vectors import vector_files
 from .._generate.generate import SENTENCES, row_in_family
-from .._generate.rows import Graded
 from .cover import cover
 from .exposure import exposures, exposures_in_sequence, split_by_history
 from .history import arrange
@@ -49,18 +48,11 @@ class Subset(Struct):
     report: ScoreReport
 
 
-def check_apart(paths: Sequence[Path], folder: Path) -> None:
-    written = [target for name in (*OWN_FILES, MANIFEST) if (target := folder / name).exists()]
-    for path in *paths, *vector_files(paths):
-        if any(path.samefile(target) for target in (folder, *written) if target.exists()):
-            raise InputError(f"{folder}: writing here would overwrite the input {path}; choose another folder")
-
-
 def _row_of(vector: Vector, limits: Limits) -> Row:
     solution, family = agree(case_in(vector), limits), family_in(vector.id)
     # The family becomes part of an id of ours, and those are plain ASCII.
     family = family if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", family) else "other"
-    return row_in_family(Graded(family, solution, open_rules(solution)))
+    return row_in_family(Trial(solution, solution.answer, open_rules(solution), family))
 
 
 def _choose(

@@ -9,10 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .._core.executors import Executor
+from .._files.integrity import check_corpora
+from .._files.protection import protect_from_a_corpus
 from .._files.score_report import ScoreReport
 from .._generate.batches import Recipe
 from .._generate.generate import generate, plan_batches, recorded_options
-from .distill import Subset, check_apart, distill
+from .distill import Subset, distill
 from .score import Status, quiet, score
 from .survey import SurveyCounts
 
@@ -25,7 +27,8 @@ class Filled(Struct):
 
 
 def fill(path: Path, folder: Path, recipe: Recipe, count: int, executor: Executor, status: Status = quiet) -> Filled:
-    check_apart([path], folder)
+    protect_from_a_corpus([path], folder)
+    check_corpora([path], recipe.limits)
     # Filters that cannot be used are an error even when nothing is lacking.
     plan_batches(recipe, count)
     # --family says what to generate. The given corpus has families of its own, and all of them count.

@@ -15,7 +15,7 @@ from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 
 from .._core.differences import Difference
-from .._targets.trials import Trial
+from .._core.trial import Trial
 from .subject import cropped, descent, subranges
 from .value_passes import nearer_zero
 

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from whgfuzz_oracle.values import OK, Case
 
 from .._core.outcomes import CRASH, HANG, PASS, Verdict
+from .._core.trial import Trial
 from .._faults import CATALOGUE, Crash, Hang, plant
-from .._targets.trials import Trial
 
 # The catalogue's runtime is plain Python, and runs once for each fault.
 _MOST_MULTIPLY_ADDS = 50_000
@@ -55,7 +55,7 @@ class Witnesses:
 
     def diagnose(self, shrunk: Trial, verdict: Verdict) -> dict[str, str]:
         """The faults that reproduce every wrong answer and spoil no right one, with their sentences."""
-        if not _is_cheap(shrunk):
+        if not _is_cheap(shrunk) or (verdict.actual is None and verdict.outcome not in (CRASH, HANG)):
             return {}
         usable = [name for name, fault in CATALOGUE.items() if not fault.needs_history]
         wrong = [*self._wrong, *self._first]

@@ -12,15 +12,17 @@ from msgspec.structs import replace
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Require
 from whgfuzz_oracle.integers import I64
+from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.rules import GRADES, grade_of
 from whgfuzz_oracle.values import OK, Case, Limits
 from whgfuzz_strategies.rewriting import Editor, Rewrite, Rewritten
 
 from .._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
 from .._core.outcomes import CRASH, Verdict
-from .._core.scope import Scope
+from .._core.scope import EVERYTHING, Scope
+from .._core.trial import Trial
 from .._targets.crashes import crash_signature, same_crash
-from .._targets.trials import Trial, Truth
+from .._targets.truth import Truth
 from . import case_passes, crop_passes, fold_passes, graph_passes, value_passes
 from .order import sort_key
 from .subject import Candidate, Subject
@@ -127,6 +129,9 @@ class Shrinker:
         self.best, self.verdict = start, verdict
         self._start, self._given_scope = (start, verdict), scope
         self.test, self._truth, self._limits = test, truth, limits
+        if not scope.admits(start.rules, operators_of(start.solution)):
+            # The filters go by our reading of a graph, and a reference has another.
+            scope = EVERYTHING.refined(profile=scope.profile)
         weakest = GRADES[min(GRADES.index(scope.grade), GRADES.index(grade_of(start.rules)))]
         # A target that must decline or compute a graph outside its profile can fail on one, and shrinks within them.
         profile = scope.profile if scope.has_profile(start.expected.profiles) else None

@@ -7,7 +7,7 @@ from whgfuzz_oracle.integers import I64
 from whgfuzz_oracle.ops import Conv
 from whgfuzz_strategies.rewriting import Program
 
-from .._targets.trials import Trial
+from .._core.trial import Trial
 from .slots import slots_of
 
 

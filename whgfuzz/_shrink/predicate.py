@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
-import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from .._core.outcomes import PASSED, Verdict
+from .._core.trial import Trial
 from .._core.vector import vector_line
-from .._targets.process import Process, Silence
-from .._targets.target import Launch
-from .._targets.trials import Trial
+from .._targets.bench import SHRINKING, Bench, Setup
+from .._targets.process import Process
 
 INTERESTING = "interesting"
 
 
-def ask_predicate(launch: Launch, file: Path, name: str, trial: Trial) -> Verdict:
-    """The file's path replaces each `{}` in the command, or else follows it."""
-    file.write_bytes(vector_line(trial.vector(name)))
-    command = [str(file) if word == "{}" else word for word in launch.command]
-    process = Process(command if "{}" in launch.command else [*command, str(file)], launch.line_bytes)
-    try:
-        process.end_input()
-        deadline = time.monotonic() + launch.timeout
-        # What the test prints is of no interest, but has to be read.
-        while (heard := process.receive(deadline - time.monotonic())) is not Silence.EXITED:
-            if isinstance(heard, Silence) or time.monotonic() > deadline:
-                return PASSED
-        return Verdict(INTERESTING, "the test exits 0") if process.status == 0 else PASSED
-    finally:
-        process.end()
+class PredicateBench(Bench):
+    """The path of `file` replaces each `{}` in the command, or else follows it."""
+
+    def __init__(self, setup: Setup, file: Path) -> None:
+        super().__init__(setup)
+        self._file = file
+        self.timeouts = 0
+
+    def ask(self, trial: Trial, name: str = SHRINKING) -> Verdict:
+        launch = self.setup.launch
+        self._file.write_bytes(vector_line(trial.vector(name)))
+        command = [str(self._file) if word == "{}" else word for word in launch.command]
+        process = Process(command if "{}" in launch.command else [*command, str(self._file)], launch.line_bytes)
+        try:
+            status = process.wait_for_exit(launch.timeout)
+        finally:
+            process.end()
+        if status is None:
+            self.timeouts += 1
+        return Verdict(INTERESTING, "the test exits 0") if status == 0 else PASSED
+
+    def ask_fresh(self, trial: Trial, earlier: Sequence[bytes] = (), name: str = SHRINKING) -> Verdict:
+        return self.ask(trial, name)

@@ -13,12 +13,13 @@ from whgfuzz_oracle.solve import solve
 from .._core.differences import against_stored, first_difference
 from .._core.errors import InputError
 from .._core.outcomes import Verdict
-from .._core.text import printable
-from .._core.vector import Vector, answer_in, case_in
+from .._core.text import plural, printable
+from .._core.trial import Trial
+from .._core.vector import Vector, answer_in, case_in, family_in, size_of
 from .._files.vectors import write_vectors
 from .._targets.bench import Bench
-from .._targets.trials import Trial
-from .engine import Shrinker
+from .driver import Reduction
+from .predicate import PredicateBench
 
 # The checker confirms each case before it is saved, which takes seconds for a model-sized one.
 _CHEAP_MULTIPLY_ADDS, _SECONDS_BETWEEN_COSTLY_SAVES = 2_000_000, 10
@@ -45,47 +46,60 @@ def trial_for(bench: Bench, path: Path, vector: Vector) -> Trial:
     return trial
 
 
-def first_failing(
-    bench: Bench, path: Path, vectors: Iterable[Vector], test: Callable[[Trial, str], Verdict]
-) -> tuple[Vector, Trial, Verdict]:
+def first_failing(bench: Bench, path: Path, vectors: Iterable[Vector]) -> tuple[Vector, Trial, Verdict, list[bytes]]:
+    """With the requests that the target had seen before it."""
     scope, unusable, tried = bench.setup.judge.scope, None, 0
     for vector in vectors:
         try:
-            trial = trial_for(bench, path, vector)
+            trial = trial_for(bench, path, vector) if scope.has_family(family_in(vector.id)) else None
         except InputError as error:
             unusable = unusable or error
             continue
-        if scope.has_rules(trial.rules) and scope.has_operators(operators_of(trial.solution)):
+        if trial and (trial.is_foreign or scope.admits(trial.rules, operators_of(trial.solution))):
             tried += 1
-            if (verdict := test(trial, vector.id)).failed:
-                return vector, trial, verdict
+            if (verdict := bench.ask(trial, vector.id)).failed:
+                return vector, trial, verdict, list(bench.target.history)[:-1]
     if unusable:
         raise unusable
-    cause = "it does not fail" if tried == 1 else "no vector fails" if tried else "no vector passes these filters"
-    cause += "; with --predicate, a failing vector is one on which the test exits 0" * (tried > bench.target.calls)
-    raise InputError(f"{path}: nothing to shrink: {cause}")
+    raise InputError(f"{path}: nothing to shrink: {_why_none_fails(bench, tried)}")
 
 
-class Saver:
-    """Keeps the best case so far on disk."""
+def _why_none_fails(bench: Bench, tried: int) -> str:
+    if not tried:
+        return "no vector passes these filters"
+    cause = "it does not fail" if tried == 1 else "no vector fails"
+    if isinstance(bench, PredicateBench):
+        if bench.timeouts:
+            limit = bench.setup.launch.timeout
+            return (
+                f"the test ran past the timeout of {limit:g} s on {plural(bench.timeouts, 'vector')}; raise --timeout"
+            )
+        return f"{cause}; with --predicate, a failing vector is one on which the test exits 0"
+    if death := bench.target.finish():
+        return f"{cause}, but {death.detail}; --one-shot shows on which vector"
+    return cause
 
-    def __init__(self, bench: Bench, shrinker: Shrinker, output: Path, name: str) -> None:
-        self._bench, self._shrinker, self._output, self._name = bench, shrinker, output, name
-        self._saved: Trial | None = None
-        self._when = time.monotonic()
 
-    def keep(self, vector: Vector) -> None:
-        """The starting vector, whose expectation is the stored one."""
-        write_vectors(self._output, [vector])
+class SavedReduction(Reduction):
+    """Keeps the best case so far in a file, under the vector's id."""
+
+    def __init__(self, bench: Bench, path: Path, vectors: Iterable[Vector], seconds: float, output: Path) -> None:
+        vector, start, verdict, history = first_failing(bench, path, vectors)
+        super().__init__(bench, start, verdict, vector.id, history, seconds)
+        self._output = output
+        self._saved_at = time.monotonic()
+        self.status: Callable[[str], None] = lambda text: None
 
     def save(self) -> None:
-        best = self._shrinker.best
-        if best is not self._saved:
-            self._bench.truth.confirm(best)
-            write_vectors(self._output, [best.vector(self._name)])
-            self._saved, self._when = best, time.monotonic()
+        names = [
+            f"{self.name.partition('/')[0]}/{family_in(self.name)}/earlier-{at}" for at in range(len(self.earlier))
+        ]
+        vectors = [trial.vector(name) for trial, name in zip(self.earlier, names)]
+        write_vectors(self._output, [*vectors, self.best.vector(self.name)])
+        self._saved_at = time.monotonic()
 
-    def save_if_cheap(self) -> None:
-        is_cheap = self._shrinker.best.solution.multiply_adds < _CHEAP_MULTIPLY_ADDS
-        if is_cheap or time.monotonic() - self._when > _SECONDS_BETWEEN_COSTLY_SAVES:
+    def on_progress(self) -> None:
+        is_cheap = self.best.solution.multiply_adds < _CHEAP_MULTIPLY_ADDS
+        if is_cheap or time.monotonic() - self._saved_at > _SECONDS_BETWEEN_COSTLY_SAVES:
             self.save()
+        self.status(f"size {size_of(self.best.case):,} after {plural(self.calls, 'call')}")

@@ -8,6 +8,9 @@ from .._core.outcomes import Verdict
 from .._core.text import printable
 
 _SIMILAR = 88
+# The default statuses of LeakSanitizer, ThreadSanitizer, MemorySanitizer and a Rust panic.
+_SANITIZER_EXITS = 23, 66, 77, 101
+_SANITIZER_REPORT = re.compile(rb"Sanitizer|runtime error:|ERROR SUMMARY: [1-9]")
 _TELLING = re.compile(r"error|panic|assert|exception|fault|abort|fatal|signal|summary|overflow", re.IGNORECASE)
 _FRAME = re.compile(r'^\s*(#[0-2] |[0-2]: |File ")')
 _PLACE = re.compile(r'([\w-]+\.[A-Za-z]{1,4})(?::|", line )(\d+)')
@@ -43,3 +46,15 @@ def same_crash(one: str, other: str) -> bool:
 def names_a_place(signature: str) -> bool:
     """Without a place, a log may be no more than the target's usual chatter."""
     return bool(signature) and (" at []\n" not in signature or bool(_TELLING.search(signature.partition("\n")[2])))
+
+
+def is_death(status: int, log: bytes) -> bool:
+    """Whether an exit after the last reply is a failure. Many correct programs exit 1 when their input ends."""
+    # A shell reports a signal as 128 and its number.
+    by_signal = status < 0 or 128 < status <= 128 + 64
+    return by_signal or status in _SANITIZER_EXITS or (status != 0 and _SANITIZER_REPORT.search(log) is not None)
+
+
+def same_crash_in_any_build(one: str, other: str) -> bool:
+    """An edit elsewhere in the file moves a crash to another line."""
+    return same_crash(re.sub(r":\d+", "", one), re.sub(r":\d+", "", other))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import queue
 import threading
 import time
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import ExitStack, closing, suppress
 
 from .._core.outcomes import Verdict
@@ -13,18 +13,14 @@ from .._files.entries import Entry
 from .target import Judging, Launch, Target
 
 _GATHER_SECONDS = 0.05
-_Judged = tuple[Entry, Verdict]
+# The entry is None for a process that died after its last reply.
+_Judged = tuple[Entry | None, Verdict]
 
 
-class GaveUp(Exception):
-    """The target has never given a valid reply, so more requests would only repeat the same error."""
-
-
-def _until_hopeless(target: Target, entries: Iterator[Entry], judge: Judging) -> Generator[_Judged, None, None]:
-    for judged in target.stream(entries, judge):
-        yield judged
-        if judged[1].failed and target.is_hopeless:
-            raise GaveUp
+def judged_by_one_process(target: Target, entries: Iterable[Entry], judge: Judging) -> Generator[_Judged, None, None]:
+    yield from target.stream(entries, judge)
+    if death := target.finish():
+        yield None, death
 
 
 class _Shared:
@@ -50,7 +46,7 @@ def judged_entries(
     """In order with one job, and as they finish with more. Threads suffice, since they mostly wait."""
     if jobs == 1:
         with Target(launch) as target:
-            yield from _until_hopeless(target, entries, judge)
+            yield from judged_by_one_process(target, entries, judge)
         return
     shared = _Shared(entries)
     results: queue.Queue[list[_Judged] | BaseException | None] = queue.Queue(2 * jobs)
@@ -61,7 +57,7 @@ def judged_entries(
         gathered: list[_Judged] = []
         handed_over, error = time.monotonic(), None
         try:
-            with target, closing(_until_hopeless(target, shared, judge)) as stream:
+            with target, closing(judged_by_one_process(target, shared, judge)) as stream:
                 for judged in stream:
                     if shared.ended:
                         break

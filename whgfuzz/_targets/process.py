@@ -21,9 +21,24 @@ LOG_BYTES = 16 << 10
 _CHUNK = 1 << 16
 # How often to look whether the target has exited while a child of its own keeps the pipes open.
 _TICK_SECONDS = 0.05
+# A tick that takes this much longer than it should means that whgfuzz was stopped, and perhaps the target too.
+_STOPPED_SECONDS = 0.25
 _MARK = "WHGFUZZ_TARGET"
 # Outlives whgfuzz if that is killed, sees its pipe close, and ends the target's group.
 _WATCHDOG = 'read -r line; kill -s KILL -- "-$0"'
+
+
+class Countdown:
+    """A time limit that stands still while the process is stopped. It must be asked once a tick."""
+
+    def __init__(self, seconds: float) -> None:
+        self._left, self._asked = seconds, time.monotonic()
+
+    def left(self) -> float:
+        now = time.monotonic()
+        self._left -= min(now - self._asked, _TICK_SECONDS + _STOPPED_SECONDS)
+        self._asked = now
+        return self._left
 
 
 class Silence(Enum):
@@ -172,11 +187,11 @@ class Process:
         if linger:
             self._write()
             time.sleep(0 if self._unsent else linger)
-        deadline = time.monotonic() + seconds
+        countdown = Countdown(seconds)
         exited = False
         while True:
             tick = 0 if exited else 0.002 if self.closed_output else _TICK_SECONDS
-            heard = self._pump(min(deadline - time.monotonic(), tick))
+            heard = self._pump(min(countdown.left(), tick))
             if self._lines:
                 return self._lines.popleft()
             if len(self.partial) > self._most_line_bytes:
@@ -185,26 +200,25 @@ class Process:
             if exited and not heard:
                 return Silence.EXITED
             exited = self.status is not None
-            if not exited and time.monotonic() >= deadline:
+            if not exited and countdown.left() <= 0:
                 return Silence.TIMED_OUT
 
-    def end(self, grace: float = 0) -> None:
-        """With a `grace`, the target first gets that long to exit by itself and write its coverage or leak report."""
+    def wait_for_exit(self, seconds: float) -> int | None:
+        """Closes the input, and discards the output. None if the process is still running after that long."""
+        self._unsent.clear()
+        self._stdin.close()
+        countdown = Countdown(seconds)
+        while self.status is None and countdown.left() > 0:
+            self._pump(0.002)
+            self._lines.clear()
+            self.partial.clear()
+        return self.status
+
+    def end(self) -> None:
         if self._ended:
             return
-        try:
-            self._unsent.clear()
-            self._stdin.close()
-            deadline = time.monotonic() + grace
-            while self.status is None and time.monotonic() < deadline:
-                self._pump(0.002)
-                self._lines.clear()
-                self.partial.clear()
-        finally:
-            self._kill()
-
-    def _kill(self) -> None:
         self._ended = True
+        self._stdin.close()
         with suppress(OSError):
             os.killpg(self._child.pid, signal.SIGKILL)
         self._child.kill()

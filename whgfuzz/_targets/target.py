@@ -5,7 +5,7 @@ from __future__ import annotations
 import shlex
 import signal
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager
 from typing import TypeAlias
@@ -18,6 +18,7 @@ from .._core.outcomes import CRASH, HANG, PROTOCOL, Verdict
 from .._core.text import printable
 from .._files.entries import Entry
 from .._files.fields import FieldError
+from .crashes import is_death
 from .process import Process, Silence
 from .verdicts import WrongId
 
@@ -26,12 +27,11 @@ Judging: TypeAlias = Callable[[Entry, bytes], Verdict]
 DEFAULT_TIMEOUT = 5.0
 # Added to the time limit of a first reply, until a start has been timed.
 _FIRST_START_SECONDS = 2.0
-_EXIT_SECONDS = 1.0
+# A target that has once outlived its input for the whole time limit gets only this long afterwards.
+_LINGERER_SECONDS = 0.2
 # Requests sent ahead of their replies cover about this long, so a fast target never waits and a slow one gets one.
 _AHEAD_SECONDS, _MOST_AHEAD = 0.01, 64
 _HISTORY_REQUESTS, _HISTORY_BYTES = 4096, 16 << 20
-# A target that has never given a valid reply is given up after this many tries or this long.
-_HOPELESS_TRIES, _HOPELESS_SECONDS = 50, 8.0
 
 
 class Launch(Struct, frozen=True):
@@ -53,6 +53,16 @@ def _exit_in_words(status: int) -> str:
     return "was killed by " + next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
 
 
+class _Habits(Struct):
+    """What has been learnt of a command, and holds for each of its processes."""
+
+    start_seconds: float | None = None
+    lingers: bool = False
+
+
+_habits: defaultdict[tuple[str, ...], _Habits] = defaultdict(_Habits)
+
+
 class Target(AbstractContextManager["Target"]):
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
@@ -64,26 +74,34 @@ class Target(AbstractContextManager["Target"]):
         self._history_bytes = 0
         self._process: Process | None = None
         self._replies = 0
-        self._start_seconds: float | None = None
+        self._habits = _habits[launch.command]
         self._has_replied = False
-        self._holds_back_replies = False
-        self._created = time.monotonic()
 
     def __exit__(self, *details: object) -> None:
-        self.stop(0 if details[0] else _EXIT_SECONDS)
+        if details[0] is None:
+            self.finish()
+        self.stop()
 
-    @property
-    def is_hopeless(self) -> bool:
-        if self._has_replied:
-            return False
-        waited = time.monotonic() - self._created > _HOPELESS_SECONDS
-        return self.calls >= _HOPELESS_TRIES or (waited and (self.calls >= 3 or self._holds_back_replies))
-
-    def stop(self, grace: float = 0) -> None:
+    def stop(self) -> None:
         """The next request goes to a fresh process."""
         process, self._process = self._process, None
         if process:
-            process.end(grace)
+            process.end()
+
+    def finish(self) -> Verdict | None:
+        """Ends the input and lets the target exit by itself. Gives a crash if it dies in doing so."""
+        process = self._process
+        if process is None:
+            return None
+        try:
+            status = process.wait_for_exit(_LINGERER_SECONDS if self._habits.lingers else self.launch.timeout)
+        finally:
+            self.stop()
+        if status is None:
+            self._habits.lingers = True
+        elif is_death(status, process.log):
+            return Verdict(CRASH, f"the target {_exit_in_words(status)} after its last reply", log=process.log)
+        return None
 
     def interrupt(self) -> None:
         if process := self._process:
@@ -148,7 +166,7 @@ class Target(AbstractContextManager["Target"]):
             process.end_input()
         seconds = self.timeout
         if not self._replies:
-            seconds += _FIRST_START_SECONDS if self._start_seconds is None else 2 * self._start_seconds
+            seconds += _FIRST_START_SECONDS if self._habits.start_seconds is None else 2 * self._habits.start_seconds
         began = time.monotonic()
         line = process.receive(seconds, min(self.seconds_per_reply * (len(waiting) // 4), _AHEAD_SECONDS))
         if line is Silence.EXITED and process.status == 0 and process.partial.rstrip().endswith(b"}"):
@@ -165,12 +183,12 @@ class Target(AbstractContextManager["Target"]):
         took = time.monotonic() - began
         if self._replies:
             self.seconds_per_reply += (max(took, 1e-6) - self.seconds_per_reply) / 8
-        elif self._start_seconds is None or took < self._start_seconds:
-            self._start_seconds = took
+        elif self._habits.start_seconds is None or took < self._habits.start_seconds:
+            self._habits.start_seconds = took
         self._replies += 1
         self._has_replied = True
-        if self.launch.one_shot:
-            self.stop(_EXIT_SECONDS)
+        if self.launch.one_shot and (death := self.finish()):
+            return death
         if verdict.failed:
             verdict.log = process.log
         return verdict
@@ -198,6 +216,5 @@ class Target(AbstractContextManager["Target"]):
         elif not self._has_replied and not self.launch.one_shot:
             process.end_input()
             if isinstance(process.receive(0.5), bytes):
-                self._holds_back_replies = True
                 detail += "; one came when its input was closed, so read line by line and flush after each reply"
         return Verdict(HANG, detail)

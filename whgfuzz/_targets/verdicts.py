@@ -93,7 +93,9 @@ class Judge(Struct, frozen=True):
         if actual.load != OK and not self.scope.has_profile(entry.profiles):
             return Verdict(SKIP, "outside the profile, and declined", actual)
         if actual.load == UNSUPPORTED:
-            if not self.scope.declares_support or UNKNOWN_OPERATOR in entry.operators():
+            operators = entry.operators()
+            is_declared = self.scope.declares_support and self.scope.has_operators(operators)
+            if not is_declared or UNKNOWN_OPERATOR in operators:
                 return Verdict(SKIP, UNSUPPORTED, actual)
             detail = (
                 f"load: expected {entry.load}, got unsupported for a graph within the declared operators and profile"

@@ -29,7 +29,9 @@ def correlate(
     extents = [(source.shape[1 + axis] + 2 * pad[axis] - kernel[axis]) // stride[axis] + 1 for axis in (0, 1)]
 
     def multiply(values: _Matrix, factors: _Matrix) -> _Matrix:
-        return _multiply_patches(values, factors, kernel, stride, pad, extents[0], extents[1])
+        # The sums are exact, but NumPy on Apple silicon is reported to raise floating-point flags for them.
+        with np.errstate(all="ignore"):
+            return _multiply_patches(values, factors, kernel, stride, pad, extents[0], extents[1])
 
     if weights.size * extents[0] * extents[1] < BLAS_WORTHWHILE:
         # Unsigned words wrap by definition, and the load has proved that the complete sum fits int64.
@@ -106,7 +108,10 @@ def _patch_reader(
 
     def indices(axis: int, outputs: slice) -> _Matrix:
         extent = source.shape[1 + axis]
-        at = np.arange(kernel[axis])[:, None] + np.arange(outputs.start, outputs.stop) * stride[axis] - pad[axis]
+        # The default integer has 32 bits on Windows before NumPy 2.
+        taps = np.arange(kernel[axis], dtype=np.int64)
+        starts = np.arange(outputs.start, outputs.stop, dtype=np.int64) * stride[axis] - pad[axis]
+        at = taps[:, None] + starts
         found: _Matrix = np.where((at < 0) | (at >= extent), extent, at)
         return found
 

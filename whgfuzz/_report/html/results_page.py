@@ -10,8 +10,9 @@ from msgspec import Struct
 from whgfuzz_oracle.rules import ATTESTED
 
 from ..._core.outcomes import PASS, SKIP
-from ..._files.findings import FAILING, FLAKY, Finding
+from ..._files.findings import Finding
 from ..._files.report import Failure, Report, failed_in
+from ..summary import omissions
 from .exhibits import view_of
 from .rendering import render
 from .timeline import timeline_of
@@ -42,7 +43,7 @@ def _worst_first(table: dict[str, dict[str, int]]) -> list[Breakdown]:
 
 
 def _is_open(item: Failure | Finding) -> bool:
-    return item.status in (FAILING, FLAKY) if isinstance(item, Finding) else not item.known
+    return item.is_open if isinstance(item, Finding) else not item.known
 
 
 def _cards(report: Report, items: Sequence[Failure | Finding]) -> tuple[list[Markup], list[Failure | Finding]]:
@@ -77,6 +78,7 @@ def results_page(report: Report) -> str:
     return render(
         "results.html",
         report=report,
+        notes=[*report.notes, *omissions(report)],
         overall=_rows({"all": report.outcomes})[0],
         open_count=len(open_items),
         closed_count=len(items) - len(open_items),

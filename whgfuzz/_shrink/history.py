@@ -8,11 +8,11 @@ from contextlib import suppress
 from functools import partial
 
 from .._core.outcomes import PASSED, Verdict
+from .._core.trial import Trial
 from .._core.vector import request_line
 from .._files import fields
 from .._shrink.engine import STRUCTURE, OutOfTime, Shrinker
 from .._targets.bench import Bench
-from .._targets.trials import Trial
 
 # Each call starts a process, so a sequence gets less time than a single vector.
 SEQUENCE_SECONDS = 10.0
@@ -28,10 +28,16 @@ def fewest_earlier(
     def reproduces(requests: Sequence[bytes]) -> bool:
         return bench.ask_fresh(trial, requests).outcome == outcome
 
-    lengths = [*[4**power for power in range(6) if 4**power < len(earlier)], len(earlier)]
-    kept = next((list(earlier[-length:]) for length in lengths if length and reproduces(earlier[-length:])), None)
-    if kept is None:
-        return None
+    length = 1
+    while length < len(earlier) and time.monotonic() < deadline:
+        if reproduces(earlier[-length:]):
+            kept = list(earlier[-length:])
+            break
+        length *= 4
+    else:
+        if not (earlier and reproduces(earlier)):
+            return None
+        kept = list(earlier)
     size = len(kept) // 2
     while size and time.monotonic() < deadline:
         start = 0

@@ -1,0 +1,62 @@
+"""A failure as it was met."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from whgfuzz_oracle.rules import grade_of
+from whgfuzz_oracle.values import Case
+
+from .._core.explain import describe
+from .._core.outcomes import CRASH, Verdict
+from .._core.trial import Trial
+from .._core.vector import Vector, case_in
+from .._targets.crashes import crash_signature
+from .features import features_of
+
+_MOST_DESCRIBED = 3
+
+
+class Caught(Struct):
+    """A failure as it was met. `earlier` holds the request lines that the same process had seen."""
+
+    vector: Vector
+    grade: str
+    verdict: Verdict
+    features: frozenset[str]
+    earlier: Sequence[bytes] = ()
+    # Met while shrinking another failure, so there is no record of what came before it.
+    aside: bool = False
+    # The vector itself was judged before the process died.
+    at_exit: bool = False
+
+    @property
+    def id(self) -> str:
+        return self.vector.id
+
+    @property
+    def case(self) -> Case:
+        return case_in(self.vector)
+
+
+def caught_from(
+    name: str, trial: Trial, verdict: Verdict, earlier: Iterable[bytes] = (), *, aside: bool = False
+) -> Caught:
+    return Caught(
+        trial.vector(name), grade_of(trial.rules), verdict, features_of(trial.solution), tuple(earlier), aside
+    )
+
+
+def case_in_words(earlier: Sequence[Trial], last: Trial) -> str:
+    lines = []
+    for number, trial in enumerate(earlier[:_MOST_DESCRIBED], 1):
+        lines += [f"Earlier request {number} of {len(earlier)}:", *describe(trial.solution), ""]
+    if earlier:
+        lines.append("The request that fails:")
+    return "\n".join([*lines, *describe(last.solution)])
+
+
+def signature_of(verdict: Verdict) -> str:
+    return crash_signature(verdict) if verdict.outcome == CRASH else ""

@@ -1,0 +1,60 @@
+"""A finished campaign as a report."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterator, Mapping
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.rules import GRADES
+
+from .._core.text import plural
+from .._files.findings import FIXED, KNOWN
+from .._files.known_failures import KnownFailure
+from .._files.report import Report
+from .._targets.decision import decide
+from .._targets.patience import GAVE_UP
+from .acceptance import accepted, changes
+from .campaign import Campaign
+
+
+def now_passing(campaign: Campaign, known: Container[str]) -> dict[str, str]:
+    fixed = {found.hash: found.name for found in campaign.store.findings.values() if found.status == FIXED}
+    return {digest: name for digest, name in (campaign.stored.now_passing | fixed).items() if digest in known}
+
+
+def _notes(campaign: Campaign, known: Mapping[str, KnownFailure], any_accepted: bool) -> Iterator[str]:
+    yield from changes(campaign.store.findings.values(), known)
+    yield from (f"known failure has changed {change}" for change in campaign.changed_failures)
+    if campaign.known_failures:
+        yield f"{plural(campaign.known_failures, 'failing vector')} matched the known failures."
+    if any_accepted and campaign.triage.by_resemblance:
+        alike = plural(campaign.triage.by_resemblance, "failing vector")
+        yield f"{alike} had all that a finding needs, and went to it without being shrunk."
+    for path in campaign.stored.shelved:
+        yield f"A failure from an earlier run no longer shows. It is kept in {path}"
+    if campaign.gave_up:
+        yield GAVE_UP
+
+
+def conclude(
+    campaign: Campaign, seed: int, known: Mapping[str, KnownFailure], *, strict: bool, interrupted: bool
+) -> Report:
+    store, tally = campaign.store, campaign.tally
+    report = Report(kind="fuzz", command=campaign.setup.launch.text, seed=seed, seconds=campaign.seconds)
+    known_names = accepted(store.findings.values(), known, strict=strict)
+    for finding in sorted(store.findings.values(), key=lambda found: (GRADES.index(found.grade), found.name)):
+        report.findings.append(replace(finding, status=KNOWN) if finding.name in known_names else finding)
+    report.now_passing = now_passing(campaign, known)
+    report.notes += _notes(campaign, known, bool(known_names))
+    for path in store.pending_files():
+        tally.asked += 1
+        tally.fail_to_judge(f"in {path.parent}, failed and not yet shrunk; a rerun takes them up")
+    if interrupted:
+        report.notes.append("Interrupted; a rerun on this folder goes on from here.")
+    explained = campaign.triage.pending + campaign.known_failures
+    if strict:
+        explained -= len(campaign.changed_failures)
+    explained += sum(count for name, count in campaign.filing.counted.items() if store.findings[name].is_open)
+    decide(report, tally, explained=explained, strict=strict, replayed=campaign.stored.judged, interrupted=interrupted)
+    return report
