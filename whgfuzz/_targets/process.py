@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from enum import Enum
 
+from .._core.cancellation import interrupt_on_cancel, stop_if_cancelled
 from .._core.environment import users_environment
 from .._core.errors import InputError
 from .._core.text import printable
@@ -78,6 +79,7 @@ class Process:
     def __init__(self, command: Sequence[str], most_line_bytes: int) -> None:
         if sys.platform == "win32":
             raise InputError("running a target needs a POSIX system; on Windows, use WSL")
+        stop_if_cancelled()
         self._mark = os.urandom(8).hex()
         pipe, nothing = subprocess.PIPE, subprocess.DEVNULL
         try:
@@ -113,6 +115,7 @@ class Process:
         self._log = b""
         self._ended = False
         self.partial = bytearray()
+        interrupt_on_cancel(self)
 
     @property
     def log(self) -> bytes:
