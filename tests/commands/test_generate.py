@@ -16,8 +16,9 @@ from click.testing import CliRunner
 
 import whgfuzz
 from tests.support import GENERATED, WHGFUZZ, wait_until
-from whgfuzz import agreement, strategies
+from whgfuzz import strategies
 from whgfuzz._cli import main
+from whgfuzz._core import agreement
 from whgfuzz._core.vector import case_in
 from whgfuzz_oracle.errors import LOAD_CONDITIONS
 from whgfuzz_oracle.rules import RULES

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import whgfuzz
+from benchmarks.agreement import generated, mutated
 from whgfuzz import Clamp, Conv, Elu, L2Norm, Requant, Require, Rq, Sigmoid, strategies
 from whgfuzz._core.agreement import checker_answer
 from whgfuzz._core.vector import answer_in, case_in
@@ -34,7 +35,6 @@ def test_upstream_is_reproduced_leans_on_nothing_and_round_trips(upstream, tmp_p
 
 
 def test_oracle_and_checker_agree_on_generated_and_mutated_graphs():
-    from agreement import generated, mutated
 
     assert generated(3000, seed=1)["ok"] == 3000
     outcomes = mutated(6000, seed=1)

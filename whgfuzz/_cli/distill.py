@@ -13,27 +13,29 @@ from .._core.text import plural
 from .._core.workers import open_executor
 from .._files.integrity import check_corpora
 from .._files.protection import protect_from_a_corpus
-from .._report.score import say_rejections, say_shares
+from .._report.score import say_rejections, say_shares, say_untried
 from .._report.terminal import corpus_summary, live_status, say
 from .._score.distill import distill
 from .._score.score import faults_in, obligations_in
 from .._score.survey import SurveyCounts
 from . import options
+from .effort import effort_option
 
 
 @click.command("distill")
 @options.paths_argument
 @options.output_folder_option
+@effort_option
 @options.scope_options
 @options.jobs_option
 @options.limit_options
-def command(paths: tuple[Path, ...], output: Path, scope: Scope, jobs: int, limits: Limits) -> None:
+def command(paths: tuple[Path, ...], output: Path, effort: float, scope: Scope, jobs: int, limits: Limits) -> None:
     """Write a small subset of the vectors that meets the same obligations and exposes the same faults."""
     protect_from_a_corpus(paths, output)
     check_corpora(paths, limits)
     tally = SurveyCounts()
     with open_executor(jobs) as executor, live_status() as status:
-        subset = distill(
+        distilled = distill(
             paths,
             output,
             scope,
@@ -45,9 +47,14 @@ def command(paths: tuple[Path, ...], output: Path, scope: Scope, jobs: int, limi
             options={"distill": True, **msgspec.to_builtins(scope)},
             tally=tally,
             status=status,
+            effort=effort,
         )
     say_rejections(tally.rejections, tally.rejected)
+    subset, obligations, faults = distilled.subset, distilled.untried_obligations, distilled.untried_faults
+    say_untried(obligations, faults, "all of the input", "no vector was kept for them")
     if subset is None:
+        if obligations or faults:
+            raise InputError("the work budget found no vector to keep, so nothing was written")
         counted = tally.vectors or tally.rejected
         why = "no vector meets an obligation or exposes a fault" if counted else "no vector passes these filters"
         raise InputError(f"{why}, so nothing was written")

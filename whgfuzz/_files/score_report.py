@@ -8,22 +8,27 @@ from msgspec import Struct
 
 
 class ObligationResult(Struct, frozen=True, kw_only=True):
-    """`operator` is "graph" for an obligation of no one operator. `met_by` is a vector's id."""
+    """`operator` is "graph" for an obligation of no one operator. `met_by` is a vector's id.
+
+    While it is unmet, `untried_on` counts the vectors on which the work budget cut its search short.
+    """
 
     name: str
     operator: str
     group: str
     sentence: str
     met_by: str | None
+    untried_on: int = 0
 
 
 class FaultResult(Struct, frozen=True, kw_only=True):
-    """`exposed_by` is a vector's id."""
+    """`exposed_by` is a vector's id. While it is unexposed, `untried_on` counts the vectors that it was not run on."""
 
     name: str
     kind: str
     sentence: str
     exposed_by: str | None
+    untried_on: int = 0
 
 
 class ScoreReport(Struct, kw_only=True):
@@ -44,6 +49,8 @@ class ScoreReport(Struct, kw_only=True):
     filtered: int = 0
     rejected: int = 0
     rejections: list[str] = []
+    work_budget: int | None = None
+    work_spent: int | None = None
 
     @property
     def unmet(self) -> list[ObligationResult]:
@@ -52,3 +59,13 @@ class ScoreReport(Struct, kw_only=True):
     @property
     def unexposed(self) -> list[FaultResult]:
         return [fault for fault in self.faults if fault.exposed_by is None]
+
+    @property
+    def untried_obligations(self) -> list[ObligationResult]:
+        """Those of `unmet` that a larger budget might find."""
+        return [obligation for obligation in self.obligations if obligation.untried_on]
+
+    @property
+    def untried_faults(self) -> list[FaultResult]:
+        """Those of `unexposed` that a larger budget might expose."""
+        return [fault for fault in self.faults if fault.untried_on]

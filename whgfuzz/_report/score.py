@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from pathlib import Path
 
 from .._core.text import plural
@@ -26,13 +26,29 @@ def say_rejections(rejections: Sequence[str], rejected: int) -> None:
         say()
 
 
+def _say_table(headings: list[str], rows: list[list[str]]) -> None:
+    if rows:
+        table(headings, rows)
+        say()
+
+
 def say_missing(report: ScoreReport) -> None:
-    if report.unmet:
-        table(["missing obligation", "what a vector must show"], [[each.name, each.sentence] for each in report.unmet])
-        say()
-    if report.unexposed:
-        table(["unexposed fault", "kind", "mistake"], [[f.name, f.kind, f.sentence] for f in report.unexposed])
-        say()
+    _say_table(
+        ["missing obligation", "what a vector must show"],
+        [[each.name, each.sentence] for each in report.unmet if not each.untried_on],
+    )
+    _say_table(
+        ["unexposed fault", "kind", "mistake"],
+        [[each.name, each.kind, each.sentence] for each in report.unexposed if not each.untried_on],
+    )
+    _say_table(
+        ["undecided obligation", "not tried on", "what a vector must show"],
+        [[each.name, plural(each.untried_on, "vector"), each.sentence] for each in report.untried_obligations],
+    )
+    _say_table(
+        ["undecided fault", "not tried on", "mistake"],
+        [[each.name, plural(each.untried_on, "vector"), each.sentence] for each in report.untried_faults],
+    )
 
 
 def say_totals(report: ScoreReport) -> None:
@@ -42,8 +58,18 @@ def say_totals(report: ScoreReport) -> None:
 
 
 def say_shares(report: ScoreReport) -> None:
-    say(f"Obligations met: {_share(len(report.obligations) - len(report.unmet), len(report.obligations))}")
-    say(f"Faults exposed: {_share(len(report.faults) - len(report.unexposed), len(report.faults))}")
+    for label, total, missing, untried in (
+        ("Obligations met", len(report.obligations), report.unmet, report.untried_obligations),
+        ("Faults exposed", len(report.faults), report.unexposed, report.untried_faults),
+    ):
+        say(f"{label}: {'at least ' if untried else ''}{_share(total - len(missing), total)}")
+    say_untried(report.untried_obligations, report.untried_faults, "every vector", "they count as missing")
+
+
+def say_untried(obligations: Sized, faults: Sized, where: str, consequence: str) -> None:
+    if obligations or faults:
+        counts = _counts(len(obligations), len(faults))
+        say(f"The work budget left {counts} not tried on {where}, so {consequence}; --effort raises it")
 
 
 def _counts(obligations: int, faults: int) -> str:
@@ -51,14 +77,19 @@ def _counts(obligations: int, faults: int) -> str:
 
 
 def say_filled(path: Path, folder: Path, filled: Filled) -> None:
-    before, subset = filled.before, filled.subset
+    before, added, subset = filled.before, filled.added, filled.added.subset
     say_rejections(before.rejections, before.rejected)
     lacking = _counts(len(before.unmet), len(before.unexposed))
+    lacks = "may lack" if before.untried_obligations or before.untried_faults else "lacks"
     if subset is not None:
         corpus_summary(folder, subset.manifest)
-        say(f"{path} lacks {lacking}; these vectors add {_counts(len(subset.obligations), len(subset.faults))}")
+        say(f"{path} {lacks} {lacking}; these vectors add {_counts(len(subset.obligations), len(subset.faults))}")
+    elif added.untried_obligations or added.untried_faults:
+        say(f"{path} {lacks} {lacking}; no vector was found to add, so nothing was written")
     elif before.unmet or before.unexposed:
         say(f"{path} lacks nothing that this seed and these filters can add, so nothing was written")
         say(f"Still missing: {lacking}; `whgfuzz score` lists them")
     else:
         say(f"{path} lacks nothing, so nothing was written")
+    say_untried(before.untried_obligations, before.untried_faults, f"all of {path}", "they count as lacking")
+    say_untried(added.untried_obligations, added.untried_faults, "every generated vector", "they were not added")

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cache
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +29,21 @@ from .._files.manifest import Manifest
 from .._files.score_report import ScoreReport
 from .._generate.generate import SENTENCES, row_in_family
 from .cover import cover
-from .exposure import exposures, exposures_in_sequence, split_by_history
+from .exposure import exposures_in_sequence, split_by_history, try_faults
 from .history import arrange
+from .meeting import try_obligations
 from .score import Status, quiet, score
-from .spool import Spool, open_spool
+from .search import search
+from .spool import HEAVY, Spool, open_spool
 from .survey import SurveyCounts, survey
+from .work import Allowance, budget_for, part_for_history, part_for_obligations
 
 # Each vector costs 1. These add to that, so that fewer vectors come first and then smaller and stronger ones.
 _COST_OF_A_BYTE, _COST_OF_A_WEAKER_GRADE = 1 / 20_000, 0.05
 # Enough vectors for each fault to give the cover a choice, without trying every fault on every vector.
 _WITNESSES = 8
+# A score needs one vector for each obligation and fault, and a choice among vectors needs many.
+_TIMES_THE_BUDGET_OF_SCORE = 2
 
 
 class Subset(Struct):
@@ -48,6 +55,14 @@ class Subset(Struct):
     report: ScoreReport
 
 
+class Distilled(Struct):
+    """`subset` is None when nothing was written. The rest were not found, and not tried on every vector."""
+
+    subset: Subset | None
+    untried_obligations: list[str]
+    untried_faults: list[str]
+
+
 def _row_of(vector: Vector, limits: Limits) -> Row:
     solution, family = agree(case_in(vector), limits), family_in(vector.id)
     # The family becomes part of an id of ours, and those are plain ASCII.
@@ -56,19 +71,32 @@ def _row_of(vector: Vector, limits: Limits) -> Row:
 
 
 def _choose(
-    spool: Spool, masks: dict[int, int], costs: dict[int, float], bits: dict[str, int], executor: Executor
+    spool: Spool,
+    masks: dict[int, int],
+    costs: dict[int, float],
+    bits: dict[str, int],
+    allowance: Allowance,
+    executor: Executor,
+    untried: Counter[str],
 ) -> tuple[list[int], set[str]]:
     """Adds the bits of these faults to `masks`, and returns the cover and the faults that it exposes."""
     exposed = set()
 
-    def try_on(places: Sequence[int], faults: Sequence[str]) -> None:
-        for place, fault in exposures(spool.at(places), faults, executor, each=_WITNESSES):
+    def try_on(places: Iterable[int], faults: Sequence[str], each: int, passed_over: Counter[str]) -> None:
+        for place, fault in search(try_faults, spool.at(places), faults, allowance, executor, passed_over, each=each):
             masks[place] |= bits[fault]
             exposed.add(fault)
 
+    def lacking() -> list[str]:
+        return [fault for fault in bits if fault not in exposed]
+
     # The vectors that the obligations need anyway expose most faults, and only the rest need a search.
-    try_on(cover(masks, costs), list(bits))
-    try_on(sorted(masks, key=costs.__getitem__), [fault for fault in bits if fault not in exposed])
+    needed_anyway = [place for place in cover(masks, costs) if spool.work(place) < HEAVY]
+    try_on(needed_anyway, lacking(), _WITNESSES, Counter())
+    by_cost = sorted(masks, key=costs.__getitem__)
+    try_on((place for place in by_cost if spool.work(place) < HEAVY), lacking(), _WITNESSES, untried)
+    # Among the heavy vectors, a choice is not worth its price.
+    try_on(spool.heavy_last([]), lacking(), 1, untried)
     return cover(masks, costs), exposed
 
 
@@ -85,28 +113,47 @@ def distill(
     options: dict[str, Any],
     tally: SurveyCounts,
     status: Status = quiet,
-) -> Subset | None:
-    """Writes few vectors that have as many of these obligations and faults as `paths` have. None when that is none."""
+    effort: float = 1,
+) -> Distilled:
+    """Writes few vectors that have as many of these obligations and faults as `paths` have."""
     alone, with_history = split_by_history(faults)
     bits = {name: 1 << index for index, name in enumerate((*obligations, *alone))}
     masks: dict[int, int] = {}
     costs: dict[int, float] = {}
     met: set[str] = set()
+    untried = Counter[str]()
     with open_spool() as spool:
-        for vector in tally.confirmed(survey(paths, scope, limits, executor, obligations)):
-            place = spool.add(vector.line)
-            masks[place] = sum([bits[name] for name in vector.met])
+        for vector in tally.confirmed(survey(paths, scope, limits, executor)):
+            place = spool.add(vector.line, vector.work)
+            masks[place] = 0
             weakness = GRADES.index(grade_of(vector.rules))
             costs[place] = 1 + len(vector.line) * _COST_OF_A_BYTE + weakness * _COST_OF_A_WEAKER_GRADE
-            met |= vector.met
             status(f"{plural(tally.vectors, 'vector')} read")
+        budget = budget_for(spool.vector_bytes, effort)
+        allowance = Allowance(_TIMES_THE_BUDGET_OF_SCORE * budget)
+        status("Trying the obligations")
+        trying = partial(try_obligations, limits, budget)
+        with allowance.part(part_for_obligations(allowance.left)) as part:
+            # First one vector for each, as `score` finds it. What is left then buys a choice among the light ones.
+            vectors = spool.at(spool.heavy_last(spool.places()))
+            for place, name in search(trying, vectors, obligations, part, executor, untried):
+                masks[place] |= bits[name]
+                met.add(name)
+            vectors = spool.at(place for place in spool.interleaved() if spool.work(place) < HEAVY)
+            for place, name in search(trying, vectors, sorted(met), part, executor, Counter(), each=sys.maxsize):
+                masks[place] |= bits[name]
         status("Trying the faults")
-        chosen, exposed = _choose(spool, masks, costs, {fault: bits[fault] for fault in alone}, executor)
-        exposed_at = exposures_in_sequence(spool.vectors(), with_history)
+        with allowance.part(part_for_history(budget)) as part:
+            exposed_at = exposures_in_sequence(spool.at(spool.places()), with_history, part, untried)
+        fault_bits = {fault: bits[fault] for fault in alone}
+        chosen, exposed = _choose(spool, masks, costs, fault_bits, allowance, executor, untried)
+        exposed.update(exposed_at)
+        untried_obligations = [name for name in obligations if untried[name] and name not in met]
+        untried_faults = [name for name in faults if untried[name] and name not in exposed]
         stem_of = cache(lambda place: _row_of(spool.vector(place), limits).stem)
-        slots = arrange(spool, list(masks), chosen, exposed_at, stem_of)
+        slots = arrange(spool, list(masks), chosen, exposed_at, stem_of, part_for_history(budget))
         if not slots:
-            return None
+            return Distilled(None, untried_obligations, untried_faults)
 
         def rows() -> Iterator[Row]:
             for stem, place in slots:
@@ -115,10 +162,10 @@ def distill(
         manifest = write_corpus(folder, rows(), seed=seed, options=options, sentences=SENTENCES)
     status("Scoring what was written")
     files = [folder / name for name in sorted(manifest.files) if name.startswith("graphs/")]
-    report = score(files, Scope(ops=scope.ops), limits, executor)
-    subset = Subset(manifest, met, exposed.union(exposed_at), report)
-    lost = [each.name for each in report.unmet if each.name in met]
-    lost += [each.name for each in report.unexposed if each.name in subset.faults]
+    report = score(files, Scope(ops=scope.ops), limits, executor, budget=budget)
+    subset = Subset(manifest, met, exposed, report)
+    lost = [each.name for each in report.unmet if each.name in met and not each.untried_on]
+    lost += [each.name for each in report.unexposed if each.name in exposed and not each.untried_on]
     if lost:
         raise InputError(f"{folder}: as written it lacks {', '.join(lost)}, which is a bug in whgfuzz")
-    return subset
+    return Distilled(subset, untried_obligations, untried_faults)

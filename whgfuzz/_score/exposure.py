@@ -1,25 +1,29 @@
-"""Which vectors expose which catalogued faults."""
+"""Which catalogued faults a vector exposes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from functools import cache
-from itertools import takewhile
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import cache, cached_property
 
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.values import OK, Answer, Case
 
-from .._core.executors import Executor
-from .._core.vector import Vector, answer_in, case_in
+from .._core.vector import answer_in, case_in
 from .._faults import CATALOGUE, Crash, Hang, Runtime, plant
 from .._faults.analysis import Analysis
 from .._faults.model import Graph
 from .._faults.parser import Parser
 from .._faults.registry import CLASSES
-from .._files import fields
-from .survey import chunks
+from .search import Charge, Tried
+from .spool import Spooled
+from .work import Allowance, Work
 
 _LOAD_STEPS = {*vars(Parser), *vars(Analysis), "check_declared_extents", "declared_extents", "carry_extent"}
+# A fault in the dot product may take the products one by one, at about this many times the cost.
+_SLOW_DOT = 8
+# File order cannot put the heavy vectors last, so no one of them may take more than this part of the allowance.
+_PARTS_IN_SEQUENCE = 16
 
 
 def _answers_wrongly(runtime: Runtime, case: Case, expected: Answer) -> bool:
@@ -29,22 +33,24 @@ def _answers_wrongly(runtime: Runtime, case: Case, expected: Answer) -> bool:
         return True
 
 
-def _exposes(runtime: Runtime, case: Case, expected: Answer) -> bool:
-    # A vector that is too large for the correct runtime too says nothing about the fault.
-    return _answers_wrongly(runtime, case, expected) and not _answers_wrongly(Runtime(), case, expected)
-
-
 @cache
+def _class_with(fault: str) -> type[Runtime]:
+    return type(plant([fault]))
+
+
 def _runtime_with(fault: str) -> Runtime:
-    """Only for a fault that needs no history, so that one runtime serves every vector."""
-    return plant([fault])
+    """A new one each time, since a runtime holds on to its last graph and all its tensors."""
+    return _class_with(fault)()
 
 
 @cache
-def _acts_only_at_load(fault: str) -> bool:
+def _steps_of(fault: str) -> set[str]:
     own_classes = [cls for cls in CLASSES[fault].__mro__ if cls not in Runtime.__mro__]
-    steps = {name for cls in own_classes for name in vars(cls) if not name.startswith("__") and hasattr(Runtime, name)}
-    return steps <= _LOAD_STEPS
+    return {name for cls in own_classes for name in vars(cls) if not name.startswith("__") and hasattr(Runtime, name)}
+
+
+def _price_of_run(fault: str, work: Work) -> int:
+    return work.total + (_SLOW_DOT * work.multiply_adds if "dot" in _steps_of(fault) else 0)
 
 
 def _loaded(runtime: Runtime, blob: bytes) -> Graph | None:
@@ -54,53 +60,79 @@ def _loaded(runtime: Runtime, blob: bytes) -> Graph | None:
         return None
 
 
-def _faults_exposed(vector: Vector, faults: Iterable[str]) -> Iterator[str]:
-    case, expected, operators = case_in(vector), answer_in(vector), outline(vector.graph).operators
-    correct_graph = cache(lambda: _loaded(Runtime(), case.graph))
-    for name in faults:
-        ops, runtime = CATALOGUE[name].ops, _runtime_with(name)
-        if ops and ops.isdisjoint(operators):
-            continue
+class _Subject:
+    """One vector, with what all the faults share."""
+
+    def __init__(self, spooled: Spooled) -> None:
+        vector = spooled.vector()
+        self.case, self._expected = case_in(vector), answer_in(vector)
+        self._operators = outline(vector.graph).operators
+
+    @cached_property
+    def _correct_graph(self) -> Graph | None:
+        return _loaded(Runtime(), self.case.graph)
+
+    @cached_property
+    def _is_fair(self) -> bool:
+        """A vector that is too large for the correct runtime too says nothing about a fault."""
+        return not _answers_wrongly(Runtime(), self.case, self._expected)
+
+    def concerns(self, fault: str) -> bool:
+        ops = CATALOGUE[fault].ops
+        return not ops or not ops.isdisjoint(self._operators)
+
+    def loads_rightly(self, fault: str) -> bool:
+        return _loaded(_runtime_with(fault), self.case.graph) == self._correct_graph
+
+    def exposes(self, runtime: Runtime) -> bool:
+        return _answers_wrongly(runtime, self.case, self._expected) and self._is_fair
+
+
+def try_faults(spooled: Spooled, faults: Collection[str], allowance: Allowance) -> Tried:
+    """None of these faults may need history."""
+    subject, tried = _Subject(spooled), Tried(spooled.place)
+
+    def pay(fault: str, units: int) -> bool:
+        if not allowance.pay(units):
+            tried.untried.append(fault)
+            return False
+        tried.charges.append(Charge((fault,), units))
+        return True
+
+    to_run = []
+    for fault in filter(subject.concerns, faults):
         # Decodes are most of the work, and a load that came out right leaves them nothing to get wrong.
-        if case.decodes and _acts_only_at_load(name) and _loaded(runtime, case.graph) == correct_graph():
-            continue
-        if _exposes(runtime, case, expected):
-            yield name
+        if subject.case.decodes and _steps_of(fault) <= _LOAD_STEPS:
+            if pay(fault, spooled.work.load) and not subject.loads_rightly(fault):
+                to_run.append(fault)
+        else:
+            to_run.append(fault)
+    for fault in to_run:
+        if pay(fault, _price_of_run(fault, spooled.work)) and subject.exposes(_runtime_with(fault)):
+            tried.found.append(fault)
+    return tried
 
 
-def _try_chunk(lines: list[tuple[int, bytes]], needed: dict[str, int]) -> list[tuple[int, str]]:
-    found = []
-    for place, line in lines:
-        for name in _faults_exposed(fields.vector(line), [name for name, count in needed.items() if count]):
-            found.append((place, name))
-            needed[name] -= 1
-    return found
-
-
-def exposures(
-    lines: Iterable[tuple[int, bytes]], faults: Iterable[str], executor: Executor, *, each: int = 1
-) -> Iterator[tuple[int, str]]:
-    """The places of the first `each` vectors that expose each of these faults, none of which may need history."""
-    needed = dict.fromkeys(faults, each)
-    tasks = ((chunk, dict(needed)) for chunk in takewhile(lambda _: needed, chunks(lines)))
-    for found in executor.map(_try_chunk, tasks):
-        for place, name in found:
-            if name in needed:
-                yield place, name
-                needed[name] -= 1
-                if not needed[name]:
-                    del needed[name]
-
-
-def exposures_in_sequence(vectors: Iterable[tuple[int, Vector]], faults: Iterable[str]) -> dict[str, int]:
+def exposures_in_sequence(
+    vectors: Iterable[Spooled], faults: Iterable[str], allowance: Allowance, untried: Counter[str]
+) -> dict[str, int]:
     """Where each fault first shows, when one runtime takes the vectors in this order."""
-    runtimes = {name: plant([name]) for name in faults}
+    runtimes = {fault: _runtime_with(fault) for fault in faults}
+    most = allowance.left // _PARTS_IN_SEQUENCE
     found: dict[str, int] = {}
-    for place, vector in takewhile(lambda _: len(found) < len(runtimes), vectors):
-        case, expected = case_in(vector), answer_in(vector)
-        for name, runtime in runtimes.items():
-            if name not in found and _exposes(runtime, case, expected):
-                found[name] = place
+    for spooled in vectors:
+        if not runtimes:
+            break
+        subject = _Subject(spooled)
+        for fault in list(filter(subject.concerns, runtimes)):
+            price = _price_of_run(fault, spooled.work)
+            if price > most or not allowance.pay(price):
+                untried[fault] += 1
+                # The vectors on either side are not neighbours, so they must not meet in one runtime.
+                runtimes[fault] = _runtime_with(fault)
+            elif subject.exposes(runtimes[fault]):
+                found[fault] = spooled.place
+                del runtimes[fault]
     return found
 
 

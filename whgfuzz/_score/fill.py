@@ -14,32 +14,41 @@ from .._files.protection import protect_from_a_corpus
 from .._files.score_report import ScoreReport
 from .._generate.batches import Recipe
 from .._generate.generate import generate, plan_batches, recorded_options
-from .distill import Subset, distill
+from .distill import Distilled, distill
 from .score import Status, quiet, score
 from .survey import SurveyCounts
 
 
 class Filled(Struct):
-    """`before` is the given corpus's score, and `subset` is None when nothing was written."""
+    """`before` is the given corpus's score, and `added` what was found for it."""
 
     before: ScoreReport
-    subset: Subset | None
+    added: Distilled
 
 
-def fill(path: Path, folder: Path, recipe: Recipe, count: int, executor: Executor, status: Status = quiet) -> Filled:
+def fill(
+    path: Path,
+    folder: Path,
+    recipe: Recipe,
+    count: int,
+    executor: Executor,
+    status: Status = quiet,
+    *,
+    effort: float = 1,
+) -> Filled:
     protect_from_a_corpus([path], folder)
     check_corpora([path], recipe.limits)
     # Filters that cannot be used are an error even when nothing is lacking.
     plan_batches(recipe, count)
     # --family says what to generate. The given corpus has families of its own, and all of them count.
-    before = score([path], replace(recipe.scope, families=()), recipe.limits, executor, status)
+    before = score([path], replace(recipe.scope, families=()), recipe.limits, executor, status, effort=effort)
     if not before.unmet and not before.unexposed:
-        return Filled(before, None)
+        return Filled(before, Distilled(None, [], []))
     with tempfile.TemporaryDirectory(prefix="whgfuzz-") as temporary:
         full = Path(temporary)
         status("Generating")
         generate(full, recipe, count, executor)
-        subset = distill(
+        added = distill(
             [full],
             folder,
             recipe.scope,
@@ -51,5 +60,6 @@ def fill(path: Path, folder: Path, recipe: Recipe, count: int, executor: Executo
             options=recorded_options(recipe, count) | {"fill": True},
             tally=SurveyCounts(),
             status=status,
+            effort=effort,
         )
-    return Filled(before, subset)
+    return Filled(before, added)

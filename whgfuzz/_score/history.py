@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from .._files.manifest import file_of
 from .exposure import exposures_in_sequence
 from .spool import Spool
+from .work import Allowance
 
 # A run of vectors that must stay together goes to the end of this file, whatever their operators.
 _STEM_FOR_RUNS = "multi"
@@ -15,14 +17,14 @@ _STEM_FOR_RUNS = "multi"
 Slot = tuple[str, int]
 
 
-def _shows(spool: Spool, places: Sequence[int], fault: str) -> bool:
-    return bool(exposures_in_sequence(((place, spool.vector(place)) for place in places), [fault]))
+def _shown(spool: Spool, places: Iterable[int], faults: Iterable[str], units: int) -> dict[str, int]:
+    return exposures_in_sequence(spool.at(places), faults, Allowance(units), Counter())
 
 
-def _short_run(spool: Spool, places: Sequence[int], fault: str) -> list[int]:
+def _short_run(spool: Spool, places: Sequence[int], fault: str, units: int) -> list[int]:
     """A few of `places`, in order, that expose the fault as all of them do at the last."""
     length = 2
-    while length < len(places) and not _shows(spool, places[-length:], fault):
+    while length < len(places) and not _shown(spool, places[-length:], [fault], units):
         length *= 2
     run = list(places[-length:])
     size = len(run) // 2
@@ -30,7 +32,7 @@ def _short_run(spool: Spool, places: Sequence[int], fault: str) -> list[int]:
         start = 0
         while start < len(run) - 1:
             shorter = run[:start] + run[min(start + size, len(run) - 1) :]
-            if _shows(spool, shorter, fault):
+            if _shown(spool, shorter, [fault], units):
                 run = shorter
             else:
                 start += size
@@ -44,10 +46,12 @@ def arrange(
     chosen: Sequence[int],
     exposed_at: Mapping[str, int],
     stem_of: Callable[[int], str],
+    units: int,
 ) -> list[Slot]:
     """The chosen vectors in the order in which they will be read, with any more that these faults need.
 
     `places` are all the vectors, and `exposed_at` says where each fault shows when they are taken in order.
+    `units` is the allowance for each pass over vectors.
     """
     loose, runs = set(chosen), dict[str, list[int]]()
     while True:
@@ -55,8 +59,8 @@ def arrange(
         slots = [(stem_of(place), place) for place in sorted(loose.difference(in_runs))]
         slots += [(_STEM_FOR_RUNS, place) for place in in_runs]
         slots.sort(key=lambda slot: file_of(slot[0]))
-        shown = exposures_in_sequence(((place, spool.vector(place)) for _, place in slots), exposed_at)
+        shown = _shown(spool, (place for _, place in slots), exposed_at, units)
         lost = next((fault for fault in exposed_at if fault not in shown and fault not in runs), None)
         if lost is None:
             return slots
-        runs[lost] = _short_run(spool, places[: places.index(exposed_at[lost]) + 1], lost)
+        runs[lost] = _short_run(spool, places[: places.index(exposed_at[lost]) + 1], lost, units)

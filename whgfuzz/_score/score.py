@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
@@ -18,12 +19,15 @@ from .._faults import CATALOGUE
 from .._files.documents import FORMAT_VERSION
 from .._files.score_report import FaultResult, ObligationResult, ScoreReport
 from .._version import __version__
-from .exposure import exposures, exposures_in_sequence, split_by_history
+from .exposure import exposures_in_sequence, split_by_history, try_faults
+from .meeting import try_obligations
 from .obligations import OBLIGATIONS
-from .spool import Spool, open_spool
+from .search import search
+from .spool import HEAVY, Spool, open_spool
 from .survey import SurveyCounts, survey
+from .work import Allowance, budget_for, part_for_history, part_for_obligations
 
-_LENGTH_TIERS = 0, 1 << 11, 1 << 16, float("inf")
+_WORK_TIERS = 0, 1 << 14, 1 << 17, HEAVY
 
 Status = Callable[[str], None]
 
@@ -40,42 +44,57 @@ def faults_in(scope: Scope) -> list[str]:
     return [name for name, fault in CATALOGUE.items() if not (scope.ops and fault.ops) or fault.ops & set(scope.ops)]
 
 
-def _search_order(spool: Spool, promising: dict[int, int]) -> Iterator[tuple[int, bytes]]:
-    """Every vector once, so that most faults are exposed before the costly ones come.
+def _search_order(spool: Spool, promising: set[int]) -> Iterator[int]:
+    """An order in which most faults are exposed before the costly vectors come.
 
-    `promising` gives the length of each vector that was first to meet an obligation. Those differ most.
+    `promising` are the vectors that were first to meet an obligation. Those differ most.
     """
-    yield from spool.at(sorted(promising, key=promising.__getitem__))
-    for shortest, longest in pairwise(_LENGTH_TIERS):
-        for place, line in spool.interleaved():
-            if shortest <= len(line) < longest and place not in promising:
-                yield place, line
+    yield from sorted(sorted(promising), key=spool.work)
+    for least, most in pairwise(_WORK_TIERS):
+        for place in spool.interleaved():
+            if least <= spool.work(place) < most and place not in promising:
+                yield place
 
 
 def score(
-    paths: Sequence[Path], scope: Scope, limits: Limits, executor: Executor, status: Status = quiet
+    paths: Sequence[Path],
+    scope: Scope,
+    limits: Limits,
+    executor: Executor,
+    status: Status = quiet,
+    *,
+    effort: float = 1,
+    budget: int | None = None,
 ) -> ScoreReport:
+    """`budget` replaces the one that `effort` and the size of the corpus give."""
     obligations, faults = obligations_in(scope), faults_in(scope)
-    unmet, met_by = set(obligations), dict[str, str]()
-    families, rules = Counter[str](), Counter[str]()
+    alone, with_history = split_by_history(faults)
+    families, rules, untried = Counter[str](), Counter[str](), Counter[str]()
     tally = SurveyCounts()
-    promising: dict[int, int] = {}
+    met_at: dict[str, int] = {}
     with open_spool() as spool:
-        for vector in tally.confirmed(survey(paths, scope, limits, executor, unmet)):
-            place = spool.add(vector.line)
+        for vector in tally.confirmed(survey(paths, scope, limits, executor)):
+            spool.add(vector.line, vector.work)
             families[family_in(vector.id)] += 1
             rules.update(vector.rules)
-            if new := vector.met & unmet:
-                met_by |= dict.fromkeys(new, vector.id)
-                unmet -= new
-                promising[place] = len(vector.line)
-            status(f"{plural(tally.vectors, 'vector')} read, {plural(len(met_by), 'obligation')} met")
-        alone, with_history = split_by_history(faults)
-        exposed_at = exposures_in_sequence(spool.vectors(), with_history)
-        for place, name in exposures(_search_order(spool, promising), alone, executor):
+            status(f"{plural(tally.vectors, 'vector')} read")
+        if budget is None:
+            budget = budget_for(spool.vector_bytes, effort)
+        allowance = Allowance(budget)
+        with allowance.part(part_for_obligations(budget)) as part:
+            trying, vectors = partial(try_obligations, limits, budget), spool.at(spool.heavy_last(spool.places()))
+            for place, name in search(trying, vectors, obligations, part, executor, untried):
+                met_at[name] = place
+                status(f"{len(met_at)} of {plural(len(obligations), 'obligation')} met")
+        with allowance.part(part_for_history(budget)) as part:
+            exposed_at = exposures_in_sequence(spool.at(spool.places()), with_history, part, untried)
+        vectors = spool.at(spool.heavy_last(_search_order(spool, set(met_at.values()))))
+        for place, name in search(try_faults, vectors, alone, allowance, executor, untried):
             exposed_at[name] = place
             status(f"{len(exposed_at)} of {plural(len(faults), 'fault')} exposed")
-        exposed_by = {name: spool.vector(place).id for name, place in exposed_at.items()}
+        ids = {place: spool.vector(place).id for place in {*met_at.values(), *exposed_at.values()}}
+    met_by = {name: ids[place] for name, place in met_at.items()}
+    exposed_by = {name: ids[place] for name, place in exposed_at.items()}
     return ScoreReport(
         format_version=FORMAT_VERSION,
         tool_version=__version__,
@@ -88,11 +107,18 @@ def score(
                 group=each.group,
                 sentence=each.sentence,
                 met_by=met_by.get(each.name),
+                untried_on=0 if each.name in met_by else untried[each.name],
             )
             for each in map(OBLIGATIONS.__getitem__, obligations)
         ],
         faults=[
-            FaultResult(name=each.name, kind=each.kind, sentence=each.sentence, exposed_by=exposed_by.get(each.name))
+            FaultResult(
+                name=each.name,
+                kind=each.kind,
+                sentence=each.sentence,
+                exposed_by=exposed_by.get(each.name),
+                untried_on=0 if each.name in exposed_by else untried[each.name],
+            )
             for each in map(CATALOGUE.__getitem__, faults)
         ],
         families=dict(sorted(families.items())),
@@ -100,4 +126,6 @@ def score(
         filtered=tally.filtered,
         rejected=tally.rejected,
         rejections=tally.rejections,
+        work_budget=budget,
+        work_spent=budget - allowance.left,
     )

@@ -5,14 +5,31 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from struct import Struct as Layout
 from typing import BinaryIO
+
+from msgspec import Struct
+from msgspec.structs import astuple
 
 from .._core.vector import Vector
 from .._files import fields
+from .work import Work
 
 # A prime, so that it does not keep step with a family that cycles through its cases.
 _STRIDE = 13
+# A vector of this much work waits until the lighter ones have had their share of the budget.
+HEAVY = 1 << 20
+# Before each line: its length, and the fields of its Work.
+_HEAD = Layout("<5Q")
+
+
+class Spooled(Struct, frozen=True, gc=False):
+    place: int
+    line: bytes
+    work: Work
+
+    def vector(self) -> Vector:
+        return fields.vector(self.line)
 
 
 class Spool:
@@ -21,37 +38,53 @@ class Spool:
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
         self._end = 0
+        self._heavy: dict[int, int] = {}
+        self.vector_bytes = 0
 
-    def add(self, line: bytes) -> int:
+    def add(self, line: bytes, work: Work) -> int:
         """Every line is added before any is read."""
-        place = self._end
-        self._end += self._stream.write(line.rstrip() + b"\n")
+        place, line = self._end, line.rstrip()
+        self._end += self._stream.write(_HEAD.pack(len(line), *astuple(work))) + self._stream.write(line)
+        self.vector_bytes += len(line)
+        if work.total >= HEAVY:
+            self._heavy[place] = work.total
         return place
 
-    def line(self, place: int) -> bytes:
+    def _head(self, place: int) -> tuple[int, Work]:
         self._stream.seek(place)
-        return self._stream.readline()
+        length, *counts = _HEAD.unpack(self._stream.read(_HEAD.size))
+        return length, Work(*counts)
+
+    def read(self, place: int) -> Spooled:
+        length, work = self._head(place)
+        return Spooled(place, self._stream.read(length), work)
 
     def vector(self, place: int) -> Vector:
-        return fields.vector(self.line(place))
+        return self.read(place).vector()
 
-    def at(self, places: Iterable[int]) -> Iterator[tuple[int, bytes]]:
-        return ((place, self.line(place)) for place in places)
+    def work(self, place: int) -> int:
+        _, work = self._head(place)
+        return work.total
 
-    def vectors(self) -> Iterator[tuple[int, Vector]]:
-        return ((place, fields.vector(line)) for place, line in self)
+    def at(self, places: Iterable[int]) -> Iterator[Spooled]:
+        return map(self.read, places)
 
-    def interleaved(self) -> Iterator[tuple[int, bytes]]:
-        """Every line once. Neighbours are alike, so a search that takes them far apart ends sooner."""
-        for start in range(_STRIDE):
-            yield from islice(self, start, None, _STRIDE)
-
-    def __iter__(self) -> Iterator[tuple[int, bytes]]:
+    def places(self) -> Iterator[int]:
         place = 0
         while place < self._end:
-            line = self.line(place)
-            yield place, line
-            place += len(line)
+            length, _ = self._head(place)
+            yield place
+            place += _HEAD.size + length
+
+    def interleaved(self) -> Iterator[int]:
+        """Every place once. Neighbours are alike, so a search that takes them far apart ends sooner."""
+        for start in range(_STRIDE):
+            yield from (place for index, place in enumerate(self.places()) if index % _STRIDE == start)
+
+    def heavy_last(self, places: Iterable[int]) -> Iterator[int]:
+        """The light ones among `places`, and then every heavy vector, from the least work to the most."""
+        yield from (place for place in places if place not in self._heavy)
+        yield from sorted(self._heavy, key=self._heavy.__getitem__)
 
 
 @contextmanager

@@ -1,8 +1,8 @@
-"""The one reading of a corpus: it filters, confirms each expectation and finds the obligations that are met."""
+"""The one reading of a corpus: it filters, and confirms each expectation."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,7 +21,7 @@ from .._core.scope import Scope
 from .._core.text import printable
 from .._core.vector import answer_in, case_in, family_in
 from .._files.vectors import parse_line, vector_files, vector_lines
-from .obligations import obligations_met
+from .work import Work, work_of
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ class Confirmed(Struct, gc=False):
     id: str
     line: bytes
     rules: tuple[str, ...]
-    met: set[str]
+    work: Work
 
 
 class Rejected(Struct, gc=False):
@@ -67,11 +67,11 @@ class SurveyCounts(Struct):
                 yield result
 
 
-def chunks(lines: Iterable[tuple[T, bytes]]) -> Iterator[list[tuple[T, bytes]]]:
+def chunks(items: Iterable[T], bytes_in: Callable[[T], int]) -> Iterator[list[T]]:
     chunk, size = [], 0
-    for keyed in lines:
-        chunk.append(keyed)
-        size += len(keyed[1])
+    for item in items:
+        chunk.append(item)
+        size += bytes_in(item)
         if size >= _CHUNK_BYTES:
             yield chunk
             chunk, size = [], 0
@@ -79,9 +79,7 @@ def chunks(lines: Iterable[tuple[T, bytes]]) -> Iterator[list[tuple[T, bytes]]]:
         yield chunk
 
 
-def _examine(
-    path: Path, number: int, line: bytes, scope: Scope, limits: Limits, wanted: Collection[str]
-) -> Confirmed | Rejected | None:
+def _examine(path: Path, number: int, line: bytes, scope: Scope, limits: Limits) -> Confirmed | Rejected | None:
     vector = parse_line(path, number, line)
     in_scope = scope.has_family(family_in(vector.id)) and scope.has_profile(vector.profiles)
     if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph).operators)):
@@ -98,26 +96,28 @@ def _examine(
         detail = difference.detail if difference else "profiles: expected both for a refused graph, got one"
         detail = against_stored(detail)
         return Rejected(printable(f"{path}:{number}: {printable(vector.id, most=200)}: {detail}"))
-    return Confirmed(vector.id, line, rules, obligations_met(solution, wanted) if wanted else set())
+    return Confirmed(vector.id, line, rules, work_of(solution))
 
 
 def _examine_chunk(
-    path: Path, lines: list[tuple[int, bytes]], scope: Scope, limits: Limits, wanted: frozenset[str]
+    path: Path, lines: list[tuple[int, bytes]], scope: Scope, limits: Limits
 ) -> list[Confirmed | Rejected | None]:
-    return [_examine(path, number, line, scope, limits, wanted) for number, line in lines]
+    return [_examine(path, number, line, scope, limits) for number, line in lines]
+
+
+def _bytes_in(numbered: tuple[int, bytes]) -> int:
+    _, line = numbered
+    return len(line)
 
 
 def survey(
-    paths: Sequence[Path], scope: Scope, limits: Limits, executor: Executor, wanted: Collection[str]
+    paths: Sequence[Path], scope: Scope, limits: Limits, executor: Executor
 ) -> Iterator[Confirmed | Rejected | None]:
-    """Each vector in file order, or None for one that the filters leave out.
-
-    To save work, the caller may remove names from `wanted` as it goes. Later vectors can still report them.
-    """
+    """Each vector in file order, or None for one that the filters leave out."""
     tasks = (
-        (path, chunk, scope, limits, frozenset(wanted))
+        (path, chunk, scope, limits)
         for path in vector_files(paths)
-        for chunk in chunks(vector_lines(path, limits))
+        for chunk in chunks(vector_lines(path, limits), _bytes_in)
     )
     for results in executor.map(_examine_chunk, tasks):
         yield from results

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from whgfuzz_oracle.graph import Node, Require
 from whgfuzz_oracle.integers import I64, Span, clip, within
 from whgfuzz_oracle.model import LoadedGraph, to_array
-from whgfuzz_oracle.ops import Conv, Operator, Rq
+from whgfuzz_oracle.ops import Conv, Lut16, Operator, Rq
 from whgfuzz_oracle.ops.base import Array
 from whgfuzz_oracle.values import Decode
+
+_PER_NODE, _PER_WEIGHT, _PER_ELEMENT, _MULTIPLY_ADDS_PER_UNIT = 600, 2, 2, 32
+
+
+def price_of_evaluation(nodes: int, weights: int, elements: int, multiply_adds: int) -> int:
+    """In the units of the budget, for the oracle's NumPy kernels."""
+    arithmetic = _PER_ELEMENT * elements + multiply_adds // _MULTIPLY_ADDS_PER_UNIT
+    return _PER_NODE * nodes + _PER_WEIGHT * weights + arithmetic
 
 
 def span_of(array: Array) -> Span:
@@ -20,10 +30,12 @@ class Trace:
     """A decode whose shapes are settled. The dictionaries are by tensor id.
 
     `produced` is before the tensor's check and `values` after it. A require that fails is noted in `strays` and then
-    acts as a clamp, so that later failures are seen too. The `shows` methods are for a decode with no strays.
+    acts as a clamp, so that later failures are seen too. The `shows` methods are for a decode with no strays. They
+    give `pay` the price of each evaluation first.
     """
 
-    def __init__(self, model: LoadedGraph, decode: Decode) -> None:
+    def __init__(self, model: LoadedGraph, decode: Decode, pay: Callable[[int], None]) -> None:
+        self._pay = pay
         self.graph = graph = model.graph
         self.intervals = model.bounds.intervals
         self._stages = {node.result: stages for node, stages in zip(graph.nodes, model.bounds.stages)}
@@ -41,7 +53,7 @@ class Trace:
                 self.accumulators[node.result] = source
                 self._store(node.result, op.requant.apply(source, stages))
             else:
-                self._store(node.result, self._evaluate(node, op, source))
+                self._store(node.result, op.evaluate(source, self.intervals[node.source], stages))
 
     def _store(self, tensor: int, array: Array) -> None:
         self.produced[tensor] = array
@@ -58,6 +70,10 @@ class Trace:
         return isinstance(check, Require) and not within(span_of(array), check.span)
 
     def _evaluate(self, node: Node, op: Operator, source: Array) -> Array:
+        weights = len(op.weights) if isinstance(op, Conv) else 0
+        table = len(op.table) if isinstance(op, Lut16) else 0
+        size = self.values[node.result].size
+        self._pay(price_of_evaluation(1, weights + table, source.size + size, size * op.terms()))
         return op.evaluate(source, self.intervals[node.source], self._stages[node.result])
 
     def shows(self, tensor: int, index: int, *wrong_values: int) -> bool:

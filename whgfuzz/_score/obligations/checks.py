@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import partial
+from math import inf
 
 import numpy as np
 
@@ -51,6 +53,10 @@ def _shows_unclamped(trace: Trace, tensor: int, index: int) -> bool:
     return trace.shows_after_check(tensor, index, trace.produced[tensor].item(index))
 
 
+def _past_by(values: list[int], limit: int, outward: int, least: int, most: float) -> Iterator[int]:
+    return (index for index, value in enumerate(values) if least <= (value - limit) * outward <= most)
+
+
 def _find_in_run(evidence: Evidence, trace: Trace) -> None:
     graph = trace.graph
     makers = {node.result: node.op.name for node in graph.nodes}
@@ -64,11 +70,11 @@ def _find_in_run(evidence: Evidence, trace: Trace) -> None:
                 if extreme == limit and limit not in I64:
                     evidence.meet(f"graph/require/{role}-{end}-at")
             elif (extreme - limit) * outward > 0:
-                past = {index: gap for index, value in enumerate(values) if (gap := (value - limit) * outward) > 0}
-                evidence.claim_at_any(f"graph/clamp/{role}-{end}-past", shows, (at for at in past if past[at] == 1))
-                evidence.claim_at_any("graph/clamp/wide-value", shows, (at for at in past if past[at] > 1 << 32))
+                gaps = partial(_past_by, values, limit, outward)
+                evidence.claim_at_any(f"graph/clamp/{role}-{end}-past", shows, gaps(1, 1))
+                evidence.claim_at_any("graph/clamp/wide-value", shows, gaps((1 << 32) + 1, inf))
                 if tensor in makers:
-                    evidence.claim_at_any(f"{makers[tensor]}/clamp/{end}", shows, past)
+                    evidence.claim_at_any(f"{makers[tensor]}/clamp/{end}", shows, gaps(1, inf))
 
 
 def _find_in_refusal(evidence: Evidence, trace: Trace) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from whgfuzz_oracle.graph import Node
 from whgfuzz_oracle.values import FIELD_RANGE, GEOMETRY_MISMATCH, OPERATOR_NAMES, Decode
 
 from .checks import needed_tensors
@@ -36,6 +37,14 @@ def _size(decode: Decode) -> int:
     return sum([len(tensor.data) for tensor in decode.inputs])
 
 
+def _find_stale_values(evidence: Evidence, nodes: list[Node], one: Decode, other: Decode) -> None:
+    if any(evidence.wants(f"{node.op.name}/state/new-values") for node in nodes):
+        before, after = evidence.trace_of(one), evidence.trace_of(other)
+        for node in nodes:
+            stale = before.values[node.source]
+            evidence.claim(f"{node.op.name}/state/new-values", after.shows_run, node, node.op, stale)
+
+
 def find(evidence: Evidence) -> None:
     solution = evidence.solution
     decodes, results = solution.case.decodes, solution.answer.results
@@ -61,8 +70,5 @@ def find(evidence: Evidence) -> None:
         for case in holding(cases):
             evidence.meet(f"graph/state/{case}")
         if changed and same_shapes:
-            before, after = evidence.trace_of(one), evidence.trace_of(other)
-            for node in solution.graph.nodes:
-                if node.result in needed:
-                    stale = before.values[node.source]
-                    evidence.claim(f"{node.op.name}/state/new-values", after.shows_run, node, node.op, stale)
+            nodes = [node for node in solution.graph.nodes if node.result in needed]
+            _find_stale_values(evidence, nodes, one, other)
