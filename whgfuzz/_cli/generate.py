@@ -21,6 +21,7 @@ from .._generate.batches import Recipe
 from .._generate.generate import DEFAULT_COUNT, DEFAULT_COUNT_FOR_A_GRAPH, generate
 from .._report.terminal import corpus_summary, live_status, progress
 from . import options
+from .effort import effort_option
 
 
 def _given_graph(path: Path, limits: Limits) -> bytes:
@@ -37,12 +38,14 @@ def _given_graph(path: Path, limits: Limits) -> bytes:
     return data
 
 
-def _fill(path: Path, output: Path, recipe: Recipe, count: int, jobs: int, scheduler: str | None) -> None:
+def _fill(
+    path: Path, output: Path, recipe: Recipe, count: int, jobs: int, scheduler: str | None, effort: float
+) -> None:
     from .._report.score import say_filled
     from .._score.fill import fill
 
     with open_executor(jobs, scheduler) as executor, live_status() as status:
-        filled = fill(path, output, recipe, count, executor, status)
+        filled = fill(path, output, recipe, count, executor, status, effort=effort)
     say_filled(path, output, filled)
 
 
@@ -59,6 +62,7 @@ def _fill(path: Path, output: Path, recipe: Recipe, count: int, jobs: int, sched
 )
 @click.option("--graph", type=options.FILE, help="Write decodes for this graph (raw bytes, hex or a vector).")
 @click.option("--fill", type=options.PATH, help="Write only vectors that add to the score of this corpus.")
+@effort_option
 @options.scope_options
 @options.engine_option
 @options.jobs_option
@@ -71,6 +75,7 @@ def command(
     count: int | None,
     graph: Path | None,
     fill: Path | None,
+    effort: float,
     scope: Scope,
     engine: str,
     jobs: int,
@@ -86,8 +91,10 @@ def command(
         if graph or shard:
             why = "--graph: it chooses among all graphs" if graph else "--shard: it chooses from the whole corpus"
             raise click.UsageError(f"--fill cannot be used with {why}")
-        _fill(fill, output, recipe, count, jobs, scheduler)
+        _fill(fill, output, recipe, count, jobs, scheduler, effort)
         return
+    if effort != 1:
+        raise click.UsageError("--effort needs --fill")
     protect_from_a_corpus([graph] if graph else [], output)
     data = _given_graph(graph, limits) if graph else None
     with open_executor(jobs, scheduler) as executor:
