@@ -97,6 +97,11 @@ def test_other_source_under_the_same_version_is_an_error(cli, scheduler, add_wor
     assert "install the same release" in cli(*GENERATE, "--scheduler", scheduler.address, code=2).stderr
 
 
+def heed_ctrl_c():
+    """A shell starts a background job with it ignored."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 @pytest.mark.slow
 def test_the_target_ends_with_the_command(scheduler, add_worker, tmp_path):
     add_worker()
@@ -104,7 +109,8 @@ def test_the_target_ends_with_the_command(scheduler, add_worker, tmp_path):
         pids = tmp_path / f"{how.name}.pids"
         target = "sh", "-c", 'echo $$ >> "$0"; exec sleep 600', pids
         options = "--scheduler", scheduler.address, "--seed", "1", "--timeout", "600"
-        with subprocess.Popen([*WHGFUZZ, "fuzz", "-o", how.name, *options, "--", *target], cwd=tmp_path) as client:
+        command = [*WHGFUZZ, "fuzz", "-o", how.name, *options, "--", *target]
+        with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed_ctrl_c) as client:
             wait_until(lambda pids=pids: pids.exists() and pids.read_text())
             client.send_signal(how)
         (pid,) = pids.read_text().split()
