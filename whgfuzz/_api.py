@@ -10,10 +10,10 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from whgfuzz_oracle.arrays import to_array
 from whgfuzz_oracle.graph import Graph
 from whgfuzz_oracle.integers import I64, Shape, hull, within
 from whgfuzz_oracle.leaning import open_rules as rules_of_solution
-from whgfuzz_oracle.model import to_array
 from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.solve import Solution, solve
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode, Limits, Tensor

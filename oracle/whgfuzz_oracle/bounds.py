@@ -6,25 +6,41 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
+from .authoring import is_real_end
 from .errors import Refusal
 from .graph import Check, Clamp, Graph, Require
-from .integers import I32, I64, Span, clip, signed, within
+from .integers import I32, I64, Span, clip, within
 from .ops import Conv
-from .ops.base import Stages
+from .stages import Stages
 
 # When 0 joins a conv's source interval. The format says "padded"; the others are other readings of `pad-interval`.
 ZeroJoins: TypeAlias = Literal["padded", "always", "never"]
 
-_LOAD_LIMITS = {"acc": I64, "acc+pre": I64, "q": I64, "y": I64, "squares": signed(128)}
-_ACC32_LIMITS = {"acc": I32, "acc+pre": I32, "q": I32, "y": I32, "squares": I64}
+UNMET = "operator-needs"
 ACCUMULATOR_STAGES = frozenset({"acc", "acc+pre"})
 
-# Each way to miss acc32, and the format's key for it.
-ACC32_KEYS = {
-    "acc": "accumulator", "acc+pre": "accumulator", "weight": "weight", "multiplier": "multiplier", "shift": "shift",
-    "require": "require", "bias": "bias", "input": "values", "q": "values", "y": "values", "checked": "values",
-    "alpha": "alpha", "eps": "eps", "squares": "squares",
-}  # fmt: skip
+# The format's key for a way to miss acc32, where that has another name.
+_ACC32_KEYS = {
+    "acc": "accumulator",
+    "acc+pre": "accumulator",
+    "input": "values",
+    "q": "values",
+    "y": "values",
+    "checked": "values",
+}
+
+
+def acc32_key(miss: str) -> str:
+    return _ACC32_KEYS.get(miss.rpartition(".")[2], miss)
+
+
+def _limit_in_words(limit: Span) -> str:
+    if limit == I64:
+        return "i64"
+    lo, hi = (
+        f"2^{end.bit_length()} - 1" if end > 1 << 16 and (end + 1).bit_count() == 1 else str(end) for end in limit
+    )
+    return hi if not is_real_end(limit[0]) else lo if not is_real_end(limit[1]) else f"[{lo}, {hi}]"
 
 
 class Bounds(Struct, gc=False):
@@ -45,9 +61,12 @@ class Bounds(Struct, gc=False):
             stages = self.stages[index]
             if condition == "empty-require":
                 return Refusal(condition, f"node {index}: y spans {list(stages['y'])}, all outside its require")
-            if condition == "squares":
-                return Refusal(condition, f"node {index}: S reaches {stages[condition][1]}, past 2^127 - 1")
-            return Refusal(condition, f"node {index}: {condition} spans {list(stages[condition])}, past i64")
+            if stages.unmet is not None:
+                return Refusal(UNMET, f"node {index}: {stages.unmet}", step=8)
+            limit = _limit_in_words(stages.limits[condition].load or I64)
+            return Refusal(
+                condition, f"node {index}: {condition} spans {list(stages[condition])}, past {limit}", step=8
+            )
         return None
 
 
@@ -72,13 +91,17 @@ def analyse(graph: Graph, zero_joins: ZeroJoins = "padded") -> Bounds:
         if zero_joins != "padded" and isinstance(op, Conv):
             stages = op.bounds_under_kernel(source if zero_joins == "never" else (min(source[0], 0), max(source[1], 0)))
         else:
-            stages = op.bounds(source, graph.tensors[node.source].channels)
+            sources = node.sources
+            stages = op.stages([intervals[at] for at in sources], [graph.tensors[at].channels for at in sources])
         bounds.stages.append(stages)
-        for stage, limit in _ACC32_LIMITS.items():
-            if stage in stages and not within(stages[stage], limit):
+        if stages.unmet is not None:
+            overflows[UNMET] = result
+            break
+        for stage, limit in stages.limits.items():
+            if limit.acc32 and not within(stages[stage], limit.acc32):
                 misses.setdefault(stage, result)
-                if not within(stages[stage], _LOAD_LIMITS[stage]):
-                    overflows.setdefault(stage, result)
+            if limit.load and not within(stages[stage], limit.load):
+                overflows.setdefault(stage, result)
         check = graph.tensors[result].check
         span = after_check(stages["y"], check)
         if span[0] > span[1]:

@@ -7,17 +7,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from .errors import Refusal
-from .graph import MAX_ELEMENTS, Clamp, Graph, Input, Node, Require, TensorSpec
-from .layout import HEADER, INPUT, MAGIC, NODE, OUTPUT, TENSOR
-from .ops import OPERATORS
+from .field_types import context_for
+from .graph import MAX_ELEMENTS, Clamp, Graph, Input, Node, Require, TensorSpec, node_of
+from .layout import HEADER, INPUT, MAGIC, NODE, OUTPUT, TENSOR, WORD
+from .spec import BUILT_IN, Spec
 from .wire import Payload
 
 
-def encode(graph: Graph) -> bytes:
+def encode(graph: Graph, spec: Spec = BUILT_IN) -> bytes:
     """The graph's bytes, whether or not it would load. Raises ValueError for a value that its field cannot hold."""
     try:
         counts = len(graph.tensors), len(graph.nodes), len(graph.inputs), len(graph.outputs)
-        parts = [HEADER.pack(MAGIC, 1, 1, 0, *counts, 0, graph.max_elements)]
+        parts = [HEADER.pack(MAGIC, 1, 1, 0, *counts, graph.scalars, graph.max_elements)]
         parts += [INPUT.pack(entry.tensor, entry.max_h, entry.max_w, b"") for entry in graph.inputs]
         parts += map(OUTPUT.pack, graph.outputs)
         for tensor in graph.tensors:
@@ -26,15 +27,16 @@ def encode(graph: Graph) -> bytes:
             parts.append(TENSOR.pack(tensor.channels, 0x80, code, 0, lo, hi))
         for node in graph.nodes:
             payload = node.op.encode()
-            parts += NODE.pack(node.op.code, 1, 1, 0, node.source, node.result, len(payload)), payload
+            words = *node.sources, node.result, len(payload)
+            parts += struct.pack(f"<4B{len(words)}I", spec.code_of(node.op), len(node.sources), 1, 0, *words), payload
     except (struct.error, TypeError, AttributeError) as error:
         raise ValueError(f"the graph holds a value that its field cannot store: {error}") from error
     return b"".join(parts)
 
 
-def parse(data: bytes) -> Graph:
+def parse(data: bytes, spec: Spec = BUILT_IN) -> Graph:
     """The graph in `data`. Raises Refusal when one of load steps 1 to 4 fails."""
-    tensor_count, node_count, input_count, output_count, max_elements = _parse_header(data)
+    tensor_count, node_count, input_count, output_count, scalars, max_elements = _parse_header(data, spec)
     offset = HEADER.size
 
     def records(layout: struct.Struct, count: int, name: str) -> Iterator[tuple[Any, ...]]:
@@ -55,22 +57,24 @@ def parse(data: bytes) -> Graph:
     tensors = tuple([_parse_tensor(n, *fields) for n, fields in enumerate(records(TENSOR, tensor_count, "tensor"))])
     nodes = []
     for index in range(node_count):
-        node, offset = _parse_node(data, offset, index, tensors)
+        node, offset = _parse_node(data, offset, index, tensors, scalars, spec)
         nodes.append(node)
     if offset != len(data):
         raise Refusal("trailing-bytes", f"{len(data) - offset} bytes follow the last node")
-    return Graph(tuple(inputs), outputs, tensors, tuple(nodes), max_elements)
+    return Graph(tuple(inputs), outputs, tensors, tuple(nodes), max_elements, scalars)
 
 
-def _parse_header(data: bytes) -> tuple[int, int, int, int, int]:
+def _parse_header(data: bytes, spec: Spec) -> tuple[int, int, int, int, int, int]:
     if len(data) < HEADER.size:
         raise Refusal("header-short", f"the header needs {HEADER.size} bytes and the graph has {len(data)}")
-    magic, major, minor, zero, tensors, nodes, inputs, outputs, reserved, max_elements = HEADER.unpack_from(data)
+    magic, major, minor, zero, tensors, nodes, inputs, outputs, scalars, max_elements = HEADER.unpack_from(data)
     if magic != MAGIC:
         raise Refusal("magic", "the graph does not start with WHG1")
     if (major, minor) != (1, 1):
         raise Refusal("version", f"header bytes 4 and 5 are {major} and {minor}, not 1 and 1")
-    if zero or reserved:
+    if spec.scalars and scalars > spec.scalars:
+        raise Refusal("scalar-count", f"the graph asks for {scalars} scalars, and the most is {spec.scalars}", step=1)
+    if zero or scalars > spec.scalars:
         raise Refusal("header-reserved", "a reserved byte of the header is not 0")
     for name, count in ("nodes", nodes), ("inputs", inputs), ("outputs", outputs):
         if not count:
@@ -78,7 +82,7 @@ def _parse_header(data: bytes) -> tuple[int, int, int, int, int]:
     if not 1 <= max_elements <= MAX_ELEMENTS:
         condition = "max-elements-large" if max_elements else "max-elements-zero"
         raise Refusal(condition, f"max_elements is {max_elements}, outside 1 to 2^26")
-    return tensors, nodes, inputs, outputs, max_elements
+    return tensors, nodes, inputs, outputs, scalars, max_elements
 
 
 def _check_ids(ids: Sequence[int], tensor_count: int, name: str) -> None:
@@ -104,21 +108,30 @@ def _parse_tensor(index: int, channels: int, constant: int, check: int, zero: in
     return TensorSpec(channels, Clamp(lo, hi) if check == Clamp.code else Require(lo, hi))
 
 
-def _parse_node(data: bytes, offset: int, index: int, tensors: Sequence[TensorSpec]) -> tuple[Node, int]:
-    start = offset + NODE.size
+def _parse_node(
+    data: bytes, offset: int, index: int, tensors: Sequence[TensorSpec], scalars: int, spec: Spec
+) -> tuple[Node, int]:
+    if offset + NODE.size > len(data):
+        raise Refusal("nodes-short", f"the bytes end inside the record of node {index}")
+    code, count, results, zero = data[offset : offset + 4]
+    listed = spec.by_code.get(code)
+    if listed and listed.is_own and count not in listed.sources:
+        raise Refusal("source-count", f"node {index}: {listed.name} cannot have {count} sources", step=4)
+    if (results, zero) != (1, 0) or count not in (listed.sources if listed else (1,)):
+        raise Refusal("node-constant", f"node {index}: a constant byte has another value")
+    if listed is None:
+        raise Refusal("unknown-op", f"node {index}: {code} is not a known op")
+    start = offset + NODE.size + WORD.size * (count - 1)
     if start > len(data):
         raise Refusal("nodes-short", f"the bytes end inside the record of node {index}")
-    code, sources, results, zero, source, result, size = NODE.unpack_from(data, offset)
-    if (sources, results, zero) != (1, 1, 0):
-        raise Refusal("node-constant", f"node {index}: a constant byte has another value")
-    if code not in OPERATORS:
-        raise Refusal("unknown-op", f"node {index}: {code} is not a known op")
-    for name, tensor in ("source", source), ("result", result):
+    *sources, result, size = struct.unpack_from(f"<{count + 2}I", data, offset + 4)
+    for name, tensor in ("source", max(sources)), ("result", result):
         if tensor >= len(tensors):
             raise Refusal(f"{name}-id", f"node {index}: its {name} is tensor {tensor}, and there are {len(tensors)}")
     if start + size > len(data):
         raise Refusal("nodes-short", f"the bytes end inside the payload of node {index}")
     payload = Payload(data[start : start + size], index)
-    op = OPERATORS[code].parse(payload, tensors[source].channels, tensors[result].channels)
+    context = context_for([tensors[source].channels for source in sources], tensors[result].channels, scalars)
+    op = spec.kinds[listed.name].parse(payload, context)
     payload.finish()
-    return Node(op, source, result), start + size
+    return node_of(op, sources, result), start + size

@@ -1,10 +1,10 @@
-"""The two ways in which the oracle declines: a refusal that the format defines, and a resource limit."""
+"""The ways in which the oracle declines: a refusal that the format defines, a resource limit, or a faulty spec."""
 
 from __future__ import annotations
 
 from .values import FIELD_RANGE, GEOMETRY_MISMATCH, MODEL_MISMATCH
 
-# Every condition that refuses a graph, by load step.
+# Every condition that refuses a graph of the built-in operators, by load step.
 LOAD_CONDITIONS: dict[int, tuple[str, ...]] = {
     1: (
         "header-short", "magic", "version", "header-reserved", "no-nodes", "no-inputs", "no-outputs",
@@ -22,7 +22,7 @@ LOAD_CONDITIONS: dict[int, tuple[str, ...]] = {
     7: ("declared-misfit",),
     8: ("acc", "acc+pre", "q", "y", "squares", "empty-require"),
 }  # fmt: skip
-RANGE_CONDITIONS = ("input-require", "result-require")
+RANGE_CONDITIONS = ("input-require", "result-require", "operator-range")
 _STEPS = {condition: step for step, conditions in LOAD_CONDITIONS.items() for condition in conditions}
 
 
@@ -33,11 +33,11 @@ class Refusal(Exception):
     for the test that failed, and `reason` a sentence for people.
     """
 
-    def __init__(self, condition: str, reason: str) -> None:
+    def __init__(self, condition: str, reason: str, *, step: int | None = None) -> None:
         super().__init__(condition, reason)
         self.condition = condition
         self.reason = reason
-        self.step = _STEPS.get(condition)
+        self.step = step or _STEPS.get(condition)
         if self.step is not None:
             self.code = MODEL_MISMATCH
         else:
@@ -49,3 +49,7 @@ class Refusal(Exception):
 
 class LimitExceeded(Exception):
     """A vector asks for more work than the limits allow. This says nothing on whether the format accepts it."""
+
+
+class SpecError(Exception):
+    """A mistake in a spec. The message gives its file, line and cause."""

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import ClassVar
 
 from msgspec import Struct
 
+from .authoring import Unmet
 from .integers import Span
-from .ops import Operator
+from .operators import Operator
 
 MAX_ELEMENTS = 1 << 26
 
@@ -55,6 +57,15 @@ class Node(Struct, frozen=True, gc=False):
     op: Operator
     source: int
     result: int
+    other_sources: tuple[int, ...] = ()
+
+    @property
+    def sources(self) -> tuple[int, ...]:
+        return self.source, *self.other_sources
+
+
+def node_of(op: Operator, sources: Sequence[int], result: int) -> Node:
+    return Node(op, sources[0], result, tuple(sources[1:]))
 
 
 class Graph(Struct, frozen=True, gc=False):
@@ -65,6 +76,8 @@ class Graph(Struct, frozen=True, gc=False):
     tensors: tuple[TensorSpec, ...]
     nodes: tuple[Node, ...]
     max_elements: int = MAX_ELEMENTS
+    # How many scalars each decode has. Only a spec can allow any.
+    scalars: int = 0
 
 
 class GraphBuilder:
@@ -80,14 +93,20 @@ class GraphBuilder:
         self._tensors.append(TensorSpec(channels, check))
         return len(self._tensors) - 1
 
-    def node(self, op: Operator, source: int, *, check: Check | None = None) -> int:
-        if not 0 <= source < len(self._tensors):
-            raise ValueError(f"tensor {source} has not been added yet")
-        self._nodes.append(Node(op, source, len(self._tensors)))
-        self._tensors.append(TensorSpec(op.result_channels(self._tensors[source].channels), check))
-        return len(self._tensors) - 1
+    def node(self, op: Operator, source: int, *other_sources: int, check: Check | None = None) -> int:
+        node = Node(op, source, len(self._tensors), other_sources)
+        for tensor in node.sources:
+            if not 0 <= tensor < len(self._tensors):
+                raise ValueError(f"tensor {tensor} has not been added yet")
+        try:
+            channels = op.count_from("result_channels", *[self._tensors[tensor].channels for tensor in node.sources])
+        except Unmet as unmet:
+            raise ValueError(f"{op.name} cannot read these tensors: {unmet.reason}") from None
+        self._nodes.append(node)
+        self._tensors.append(TensorSpec(channels, check))
+        return node.result
 
-    def finish(self, *outputs: int, max_elements: int = MAX_ELEMENTS) -> Graph:
+    def finish(self, *outputs: int, max_elements: int = MAX_ELEMENTS, scalars: int = 0) -> Graph:
         """With no `outputs`, the last tensor is the output."""
         chosen = outputs or (len(self._tensors) - 1,)
-        return Graph(tuple(self._inputs), chosen, tuple(self._tensors), tuple(self._nodes), max_elements)
+        return Graph(tuple(self._inputs), chosen, tuple(self._tensors), tuple(self._nodes), max_elements, scalars)

@@ -11,25 +11,29 @@ from .bounds import ACCUMULATOR_STAGES, Bounds, analyse
 from .errors import Refusal
 from .graph import MAX_ELEMENTS, Clamp, Graph, Require, TensorSpec
 from .integers import I32, I64, hull, signed_bits, within
-from .layout import HEADER, NODE, OUTPUT, UNKNOWN_OPERATOR, outline
+from .layout import HEADER, NODE, OUTPUT, outline
 from .model import LoadedGraph
-from .ops import Conv, Rq
+from .ops import Conv
 from .shapes import Misfit, carry_extents, declared_misfits
 from .solve import Solution
+from .translation import asks_for_scalars
 from .values import FIELD_RANGE, GEOMETRY_MISMATCH, Decode, Result
 
-_ORDER = {rule: index for index, rule in enumerate(rules.RULES)}
+_ORDER = {rule: index for index, rule in enumerate((rules.OWN, *rules.RULES))}
 
 
 def operators_of(solution: Solution) -> tuple[str, ...]:
     """Each node's operator, as far as the bytes show."""
     if solution.graph is None:
-        return outline(solution.case.graph).operators
+        return outline(solution.case.graph, solution.spec).operators
     return tuple([node.op.name for node in solution.graph.nodes])
 
 
 def open_rules(solution: Solution) -> tuple[str, ...]:
-    found = {f"op-{name}" for name in operators_of(solution) if name not in ("conv", UNKNOWN_OPERATOR)}
+    spec, operators = solution.spec, set(operators_of(solution))
+    found = {f"op-{name}" for name in operators.intersection(spec.built_in_names) - {"conv"}}
+    if not operators.isdisjoint(spec.own_names) or asks_for_scalars(solution.case.graph, spec):
+        found.add(rules.OWN)
     graph, refusal = solution.graph, solution.load_refusal
     if refusal and refusal.step is not None and refusal.step <= 6:
         found.add("malformed")
@@ -129,14 +133,14 @@ def _stage_limits_matter(graph: Graph, bounds: Bounds, verdict: str) -> bool:
 def _acc32_keys_matter(graph: Graph, misses: Collection[str]) -> bool:
     if misses and set(misses) != {"multiplier"}:
         return any(set(misses) <= limit for limit in ({"bias"}, {"input"}, {"q"}, {"y", "checked"}))
-    scaled = [node.op for node in graph.nodes if isinstance(node.op, Conv | Rq)]
-    multiplier_bits = max([signed_bits(op.requant.multipliers) for op in scaled], default=0)
+    ops = [node.op for node in graph.nodes]
+    multiplier_bits = max([signed_bits(block.multipliers) for op in ops for block in op.blocks().values()], default=0)
     if misses:
         return multiplier_bits <= 40
     checks = [graph.tensors[node.result].check for node in graph.nodes]
     return (
         multiplier_bits > 16
-        or any(isinstance(op, Conv) and signed_bits(op.weights) > 21 for op in scaled)
+        or any(isinstance(op, Conv) and signed_bits(op.weights) > 21 for op in ops)
         or any(check is not None and not within(check.span, I32) for check in checks)
     )
 
@@ -151,10 +155,10 @@ def _result(model: LoadedGraph, decode: Decode) -> Result:
 def _wide_shift_matters(solution: Solution, graph: Graph, bounds: Bounds) -> bool:
     nodes = list(graph.nodes)
     for index, node in enumerate(nodes):
-        if isinstance(op := node.op, Conv | Rq) and max(op.requant.shifts) > 64:
-            shift = op.requant.shift
-            capped = 64 if isinstance(shift, int) else tuple([min(amount, 64) for amount in shift])
-            nodes[index] = replace(node, op=replace(op, requant=replace(op.requant, shift=capped)))
+        for name, block in node.op.blocks().items():
+            if max(block.shifts) > 64:
+                capped = 64 if isinstance(block.shift, int) else tuple([min(amount, 64) for amount in block.shift])
+                nodes[index] = replace(node, op=replace(nodes[index].op, **{name: replace(block, shift=capped)}))
     if tuple(nodes) == graph.nodes:
         return False
     other_graph = replace(graph, nodes=tuple(nodes))
@@ -176,6 +180,8 @@ def _of_decode(model: LoadedGraph, decode: Decode, result: Result, refusal: Refu
         if check is not None and tensor.data and not within(span := hull(tensor.data), check.span):
             strays[entry.tensor] = Clamp(*hull(span + check.span))
     if refusal is not None and refusal.code == GEOMETRY_MISMATCH:
+        if refusal.condition == "operator-geometry":
+            return
         if refusal.condition != "misfit":
             yield "extent"
         elif _all_within_stride(carry_extents(graph, [tensor.shape[1:] for tensor in decode.inputs])[1]):

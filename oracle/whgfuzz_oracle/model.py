@@ -6,23 +6,17 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from .arrays import Array, from_array, to_array
+from .authoring import Unmet
 from .bounds import Bounds, analyse
 from .codec import parse
 from .errors import LimitExceeded, Refusal
 from .graph import Check, Clamp, Graph
 from .integers import Shape, hull
-from .ops.base import Array
 from .shapes import declared_misfits, decode_shapes
+from .spec import BUILT_IN, Spec
 from .structure import check_channels, check_wiring
-from .values import ACC64_ONLY, BOTH_PROFILES, Decode, Limits, Tensor
-
-
-def to_array(tensor: Tensor) -> Array:
-    return np.array(tensor.data, np.int64).reshape(tensor.shape)
-
-
-def from_array(array: Array) -> Tensor:
-    return Tensor(array.shape, tuple(array.ravel().tolist()))
+from .values import ACC64_ONLY, BOTH_PROFILES, FIELD_RANGE, Decode, Limits, Tensor
 
 
 class LoadedGraph:
@@ -47,7 +41,7 @@ class LoadedGraph:
         for shapes in runs:
             sizes = [channels * height * width for channels, height, width in shapes]
             elements += sum(sizes)
-            multiply_adds += sum([sizes[node.result] * node.op.terms() for node in self.graph.nodes])
+            multiply_adds += sum([sizes[node.result] * node.op.count_from("terms") for node in self.graph.nodes])
         for name, flag, needed, most in (
             ("elements", "--max-elements", elements, limits.elements),
             ("multiply-adds", "--max-multiply-adds", multiply_adds, limits.multiply_adds),
@@ -56,19 +50,24 @@ class LoadedGraph:
                 raise LimitExceeded(f"the vector needs {needed} {name}, past the limit of {most} ({flag} raises it)")
         return multiply_adds
 
-    def run(self, inputs: Sequence[Array]) -> dict[int, Array]:
-        """Every tensor by id, for inputs whose shapes are settled. Raises Refusal for a field_range."""
+    def run(self, inputs: Sequence[Array], scalars: Sequence[int]) -> dict[int, Array]:
+        """Every tensor by id, for inputs whose shapes are settled. Raises Refusal."""
         graph, intervals = self.graph, self.bounds.intervals
         values = {}
         for entry, array in zip(graph.inputs, inputs):
             values[entry.tensor] = _checked(array, graph.tensors[entry.tensor].check, entry.tensor, "input")
-        for node, stages in zip(graph.nodes, self.bounds.stages):
-            array = node.op.evaluate(values[node.source], intervals[node.source], stages)
+        for index, (node, stages) in enumerate(zip(graph.nodes, self.bounds.stages)):
+            sources = node.sources
+            try:
+                array = node.op.run([values[at] for at in sources], [intervals[at] for at in sources], stages, scalars)
+            except Unmet as unmet:
+                condition = "operator-range" if unmet.code == FIELD_RANGE else "operator-geometry"
+                raise Refusal(condition, f"node {index}: {unmet.reason}") from None
             values[node.result] = _checked(array, graph.tensors[node.result].check, node.result, "result")
         return values
 
     def values(self, decode: Decode) -> dict[int, Array]:
-        return self.run([to_array(tensor) for tensor in decode.inputs])
+        return self.run([to_array(tensor) for tensor in decode.inputs], decode.scalars)
 
     def outputs(self, decode: Decode) -> tuple[Tensor, ...]:
         values = self.values(decode)
@@ -105,5 +104,5 @@ def load_parsed(graph: Graph) -> LoadedGraph:
     return LoadedGraph(graph, bounds)
 
 
-def load(data: bytes) -> LoadedGraph:
-    return load_parsed(parse(data))
+def load(data: bytes, spec: Spec = BUILT_IN) -> LoadedGraph:
+    return load_parsed(parse(data, spec))

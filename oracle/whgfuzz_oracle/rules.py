@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 
-from .values import OPERATOR_NAMES
+from .built_in import OPERATOR_NAMES
 
 ATTESTED, INFERRED, PROVISIONAL = GRADES = ("attested", "inferred", "provisional")
+
+# The rule and the grade of a vector with anything of a spec's own: the user's truth, and no reading of ours.
+OWN = "spec"
+RANKED_GRADES = (*GRADES, OWN)
 
 RULES: dict[str, str] = {
     "container": PROVISIONAL,
@@ -30,9 +34,16 @@ ATTESTED_CHANNELS, ATTESTED_KERNEL, ATTESTED_STRIDE, ATTESTED_PAD = 12, 5, 3, 2
 ATTESTED_EXTENT, ATTESTED_DECLARED = 8, 10
 
 
-def grade_of(rules: Iterable[str]) -> str:
+def grade_of(rules: Collection[str]) -> str:
+    if OWN in rules:
+        return OWN
     grades = {RULES[rule] for rule in rules}
     return PROVISIONAL if PROVISIONAL in grades else INFERRED if grades else ATTESTED
+
+
+def excusing(rules: Sequence[str]) -> Sequence[str]:
+    """The rules of which another reading could explain a failure."""
+    return () if OWN in rules else rules
 
 
 def rules_weaker_than(grade: str) -> frozenset[str]:

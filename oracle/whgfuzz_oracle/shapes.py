@@ -6,21 +6,40 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from .authoring import Unmet
 from .errors import Refusal
 from .graph import Graph
 from .integers import Shape
+from .operators import Operator
+from .ops.conv import Conv
 
 AXES = ("height", "width")
 
 
 class Misfit(Struct, frozen=True, gc=False):
+    """A conv's kernel passes its padded input by `shortfall`. Any other operator gives a `reason`."""
+
     node: int
     axis: int
-    shortfall: int
-    stride: int
+    shortfall: int = 1
+    stride: int = 1
+    reason: str = ""
 
     def __str__(self) -> str:
+        if self.reason:
+            return f"node {self.node}, along the {AXES[self.axis]}: {self.reason}"
         return f"node {self.node}: the kernel's {AXES[self.axis]} passes the padded input's by {self.shortfall}"
+
+
+def _extent_or_misfit(op: Operator, index: int, axis: int, extents: Sequence[int]) -> int | Misfit:
+    if isinstance(op, Conv):
+        slack, stride = op.slack(axis, extents[0])
+        return Misfit(index, axis, -slack, stride) if slack < 0 else slack // stride + 1
+    try:
+        extent = op.count_from("result_extent", axis, *extents)
+    except Unmet as unmet:
+        return Misfit(index, axis, reason=unmet.reason)
+    return extent if extent > 0 else Misfit(index, axis, reason="its source is too small")
 
 
 def carry_extents(graph: Graph, extents: Sequence[Sequence[int]]) -> tuple[list[list[int]], list[Misfit]]:
@@ -34,12 +53,12 @@ def carry_extents(graph: Graph, extents: Sequence[Sequence[int]]) -> tuple[list[
     misfits = []
     for index, node in enumerate(graph.nodes):
         result = carried[node.result] = [0, 0]
-        for axis, extent in enumerate(carried[node.source]):
-            if extent:
-                slack, stride = node.op.slack(axis, extent)
-                if slack < 0:
-                    misfits.append(Misfit(index, axis, -slack, stride))
-                result[axis] = max(slack, 0) // stride + 1
+        for axis, origin in enumerate(node.op.axes):
+            if all(given := [carried[source][origin] for source in node.sources]):
+                extent = _extent_or_misfit(node.op, index, axis, given)
+                if isinstance(extent, Misfit):
+                    misfits.append(extent)
+                result[axis] = 1 if isinstance(extent, Misfit) else extent
     return carried, misfits
 
 
@@ -48,8 +67,9 @@ def declared_misfits(graph: Graph) -> list[Misfit]:
 
 
 def check_arguments(graph: Graph, shapes: Sequence[Sequence[int]], scalars: Sequence[int]) -> None:
-    if len(scalars):
-        raise Refusal("scalars", "scalars is not empty")
+    if len(scalars) != graph.scalars:
+        counts = f"the graph has {graph.scalars} scalars and the decode gives {len(scalars)}"
+        raise Refusal("scalars", counts if graph.scalars else "scalars is not empty")
     if len(shapes) != len(graph.inputs):
         raise Refusal("input-count", f"the graph has {len(graph.inputs)} inputs and the decode gives {len(shapes)}")
     for index, (entry, shape) in enumerate(zip(graph.inputs, shapes)):
@@ -64,9 +84,9 @@ def check_arguments(graph: Graph, shapes: Sequence[Sequence[int]], scalars: Sequ
                 raise Refusal("above-declared", f"input {index} has a {axis} of {extent}, above the declared {most}")
 
 
-def decode_shapes(graph: Graph, shapes: Sequence[Sequence[int]], scalars: Sequence[int] = ()) -> list[Shape]:
-    """Every tensor's shape, by id. Raises Refusal for a geometry_mismatch."""
-    check_arguments(graph, shapes, scalars)
+def decode_shapes(graph: Graph, shapes: Sequence[Sequence[int]], scalars: Sequence[int] | None = None) -> list[Shape]:
+    """Every tensor's shape, by id. Raises Refusal for a geometry_mismatch. With no `scalars`, any will do."""
+    check_arguments(graph, shapes, range(graph.scalars) if scalars is None else scalars)
     extents, misfits = carry_extents(graph, [shape[1:] for shape in shapes])
     if misfits:
         raise Refusal("misfit", str(misfits[0]))

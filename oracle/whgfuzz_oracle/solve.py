@@ -10,6 +10,7 @@ from .errors import Refusal
 from .graph import Graph
 from .integers import Shape
 from .model import LoadedGraph, check_before_bounds
+from .spec import BUILT_IN, Spec
 from .values import DEFAULT_LIMITS, OK, REFUSED, Answer, Case, Limits, Result
 
 
@@ -17,6 +18,7 @@ class Solution(Struct):
     """`graph` is None when steps 1 to 4 fail, `bounds` when steps 1 to 7 do, and `model` when any step does."""
 
     case: Case
+    spec: Spec = BUILT_IN
     answer: Answer = REFUSED
     graph: Graph | None = None
     bounds: Bounds | None = None
@@ -25,17 +27,19 @@ class Solution(Struct):
     # One entry for each decode.
     decode_refusals: tuple[Refusal | None, ...] = ()
     multiply_adds: int = 0
+    # Set when a second opinion was asked for and none was to be had.
+    computed_once: bool = False
 
     @property
     def first_refusal(self) -> Refusal | None:
         return self.load_refusal or next(filter(None, self.decode_refusals), None)
 
 
-def solve(case: Case, limits: Limits = DEFAULT_LIMITS) -> Solution:
+def solve(case: Case, limits: Limits = DEFAULT_LIMITS, spec: Spec = BUILT_IN) -> Solution:
     """Raises LimitExceeded before it computes any value."""
-    solution = Solution(case)
+    solution = Solution(case, spec)
     try:
-        graph = solution.graph = parse(case.graph)
+        graph = solution.graph = parse(case.graph, spec)
         check_before_bounds(graph)
     except Refusal as refusal:
         # A traceback would tie the solution into a cycle with this frame.

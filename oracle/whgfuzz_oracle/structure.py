@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .authoring import Unmet
 from .errors import Refusal
 from .graph import Graph
 from .ops import Conv
@@ -10,8 +11,9 @@ from .ops import Conv
 def check_wiring(graph: Graph) -> None:
     defined = {entry.tensor for entry in graph.inputs}
     for index, node in enumerate(graph.nodes):
-        if node.source not in defined:
-            raise Refusal("read-before-defined", f"node {index} reads tensor {node.source} before it is defined")
+        for source in node.sources:
+            if source not in defined:
+                raise Refusal("read-before-defined", f"node {index} reads tensor {source} before it is defined")
         if node.result in defined:
             raise Refusal("defined-twice", f"node {index} writes tensor {node.result}, which is already defined")
         defined.add(node.result)
@@ -28,6 +30,10 @@ def check_channels(graph: Graph) -> None:
                 if channels % op.groups:
                     reason = f"node {index}: {op.groups} groups do not divide {channels} {side} channels"
                     raise Refusal(f"groups-{side}", reason)
-        if (given := op.result_channels(source)) != recorded:
+        try:
+            given = op.count_from("result_channels", *[graph.tensors[tensor].channels for tensor in node.sources])
+        except Unmet as unmet:
+            raise Refusal("source-channels", f"node {index}: {unmet.reason}", step=6) from None
+        if given != recorded:
             reason = f"node {index} gives {given} channels, and tensor {node.result} records {recorded}"
             raise Refusal("result-channels", reason)

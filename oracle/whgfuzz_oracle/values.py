@@ -13,7 +13,6 @@ GEOMETRY_MISMATCH = "geometry_mismatch"
 FIELD_RANGE = "field_range"
 BOTH_PROFILES = ("acc32", "acc64")
 ACC64_ONLY = ("acc64",)
-OPERATOR_NAMES = ("conv", "rq", "lut16", "sigmoid", "elu", "l2norm")
 
 
 class Tensor(Struct, frozen=True, gc=False):

@@ -36,16 +36,18 @@ class Payload:
     def fields(self, layout: struct.Struct) -> tuple[int, ...]:
         return layout.unpack_from(self._data, self._advance(layout.size))
 
-    def signed(self, count: int, width: int) -> tuple[int, ...]:
-        start = self._advance(count * width)
-        return struct.unpack_from(f"<{count}{_SIGNED_CODES[width]}", self._data, start)
+    def array(self, count: int, size: int, code: str) -> tuple[int, ...]:
+        start = self._advance(count * size)
+        return struct.unpack_from(f"<{count}{code}", self._data, start)
 
-    def rest(self, count: int, width: int, name: str) -> tuple[int, ...]:
-        """The signed values that must fill the rest of the payload."""
+    def signed(self, count: int, width: int) -> tuple[int, ...]:
+        return self.array(count, width, _SIGNED_CODES[width])
+
+    def expect_rest(self, count: int, width: int, name: str) -> None:
+        """These values must fill the rest of the payload."""
         if (left := len(self._data) - self._offset) != count * width:
             condition = "payload-short" if left < count * width else "payload-long"
             raise self.refusal(condition, f"{count} {name} need {count * width} bytes, and the payload has {left} left")
-        return self.signed(count, width)
 
     def octets(self, count: int) -> tuple[int, ...]:
         start = self._advance(count)
@@ -64,4 +66,4 @@ class Payload:
             raise self.refusal("payload-long", f"the payload has {len(self._data)} bytes and uses {self._offset}")
 
     def refusal(self, condition: str, reason: str) -> Refusal:
-        return Refusal(condition, f"node {self.node}: {reason}")
+        return Refusal(condition, f"node {self.node}: {reason}", step=4)

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from whgfuzz_oracle.bounds import after_check
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Clamp, Graph, GraphBuilder, Require
 from whgfuzz_oracle.integers import I64, Shape, Span, clip, magnitude, signed
 from whgfuzz_oracle.ops import Operator
 from whgfuzz_oracle.rules import ATTESTED_CHANNELS, ATTESTED_DECLARED, ATTESTED_EXTENT
+from whgfuzz_oracle.stages import RESULT
 from whgfuzz_oracle.values import Case, Decode
 
+from .builders import BUILDERS
+from .builders.base import Builder, Site
 from .choices import Choices, shuffled
 from .inputs import any_decode, patterned, random_shapes, varied_decode, with_stray
-from .numbers import I8, I16, U8, random_span
-from .operators import BUILDERS, Site, l2norm_room, long_size
+from .numbers import I8, I16, U8, long_size
 from .rewriting import renumbered
 from .space import Space
 
@@ -30,16 +34,9 @@ class Draft:
         self.shapes: list[Shape] = []
         self.input_shapes: list[Shape] = []
 
-    def random_shape(self, reader: str) -> Shape:
+    def random_shape(self, reader: Builder) -> Shape:
         c, space = self.c, self.space
-        if reader == "conv":
-            sizes = [c.pick((1, 2, 2, 3, 4, 4, 6)), c.integer(1, 5), c.integer(1, 6)]
-        else:
-            sizes = [
-                c.pick((1, 2, 3, 4) if reader != "l2norm" else (1, 2, 2, 3, 3, 4, 5)),
-                c.integer(1, 3),
-                c.integer(1, 4),
-            ]
+        sizes = reader.source_sizes(c)
         if sizes[1] * sizes[2] == 1 and c.chance(0.8):
             sizes[c.integer(1, 2)] = 3
         if space.uses(c, "long-axis", 0.12):
@@ -50,30 +47,19 @@ class Draft:
         extent = min(space.max_extent, ATTESTED_EXTENT) if small else space.max_extent
         return min(sizes[0], channels), min(sizes[1], extent), min(sizes[2], extent)
 
-    def random_span(self, reader: str, channels: int) -> Span:
-        c, most = self.c, self.limit_bits
-        if reader == "lut16" and c.chance(0.85):
-            return c.pick((I16, (-32768, 32768), (-40000, 40000), random_span(c, 10, 17)))
-        if reader == "l2norm":
-            most -= (channels.bit_length() + 1) // 2
-        elif reader == "conv" and c.chance(0.95):
-            most -= 10
-        least = 17 if "narrow" in self.space.without else 3
-        return random_span(c, least, most if c.chance(0.5) else max(least, min(most, 20)))
-
     def add_input(self, shape: Shape, check: Check | None, declared: tuple[int, int] = (0, 0)) -> int:
         self.spans.append(after_check(I64, check))
         self.shapes.append(shape)
         self.input_shapes.append(shape)
         return self.builder.input(shape[0], check=check, max_h=declared[0], max_w=declared[1])
 
-    def random_input(self, reader: str) -> int:
+    def random_input(self, name: str) -> int:
         """An input that suits the operator that will read it."""
-        c, space = self.c, self.space
+        c, space, reader = self.c, self.space, BUILDERS[name]
         shape = self.random_shape(reader)
         check: Check | None = None
-        if reader == "l2norm" or self.limit_bits == 32 or not space.uses(c, "unchecked-input", 0.04):
-            check = (Clamp if c.chance(0.15) else Require)(*self.random_span(reader, shape[0]))
+        if not reader.takes_unchecked_input or self.limit_bits == 32 or not space.uses(c, "unchecked-input", 0.04):
+            check = (Clamp if c.chance(0.15) else Require)(*reader.source_span(c, space, shape[0], self.limit_bits))
         declared = [0, 0]
         if space.uses(c, "declared", 0.35):
             most = ATTESTED_DECLARED if "size" in space.avoid else 1 << 31
@@ -86,22 +72,23 @@ class Draft:
         return Site(self.space, self.spans[source], self.shapes[source], self.limit_bits, result_bits)
 
     def can_read(self, name: str, source: int) -> bool:
-        return name != "l2norm" or l2norm_room(self.site(source, 0)) >= 0
+        return BUILDERS[name].can_read(self.site(source, 0))
 
     def random_op(self, name: str, source: int, *, inner: bool = False) -> Operator:
         """An inner node keeps its result narrow enough for any operator to read."""
         widths = (8, 12, 16, 16, 17, 20) if inner else (8, 12, 16, 16, 24, 32, self.limit_bits - 16, self.limit_bits)
-        return BUILDERS[name](self.c, self.site(source, self.c.pick(widths)))
+        return BUILDERS[name].build(self.c, self.site(source, self.c.pick(widths)))
 
-    def result_span(self, op: Operator, source: int) -> Span:
-        return op.bounds(self.spans[source], self.shapes[source][0])["y"]
+    def result_span(self, op: Operator, *sources: int) -> Span:
+        return op.stages([self.spans[at] for at in sources], [self.shapes[at][0] for at in sources])[RESULT]
 
     def add(self, op: Operator, source: int, check: Check | None = None, span: Span | None = None) -> int:
-        channels, *extents = self.shapes[source]
-        height, width = (slack // stride + 1 for slack, stride in map(op.slack, (0, 1), extents))
-        self.spans.append(after_check(span or self.result_span(op, source), check))
-        self.shapes.append((op.result_channels(channels), height, width))
-        return self.builder.node(op, source, check=check)
+        return self.join(op, [source], check, span)
+
+    def join(self, op: Operator, sources: Sequence[int], check: Check | None = None, span: Span | None = None) -> int:
+        self.spans.append(after_check(span or self.result_span(op, *sources), check))
+        self.shapes.append(op.result_shape([self.shapes[at] for at in sources]))
+        return self.builder.node(op, *sources, check=check)
 
     def grow(self, name: str, source: int, *, inner: bool = False) -> int:
         op = self.random_op(name, source, inner=inner)
@@ -159,8 +146,11 @@ def random_operators(c: Choices, space: Space) -> list[str]:
     count = space.min_nodes
     if count < most and c.chance(0.28):
         count = min(count + c.pick((1, 1, 1, 2, 2, 3, c.integer(1, most))), most)
-    # Conv has by far the most ways to go wrong.
-    names = [*space.ops, *["conv"] * 3, "rq"] if {"conv", "rq"} <= set(space.ops) else space.ops
+    names = list(space.ops)
+    if "conv" in names:
+        names += [
+            name for name in space.ops if name not in space.spec.own_names for _ in range(BUILDERS[name].extra_weight)
+        ]
     return [c.pick(names) for _ in range(count)]
 
 

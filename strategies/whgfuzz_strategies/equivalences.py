@@ -11,6 +11,9 @@ from whgfuzz_oracle.ops import Conv, Operator, Requant, Rq
 
 from .rewriting import Editor, Program, rewrite
 
+# The operators that can pass their source on.
+IDENTITIES = "conv", "rq"
+
 
 def identity(name: str, channels: int, requant: Requant = Requant()) -> Operator:  # noqa: B008 - immutable
     """A conv or an rq whose accumulator is its source."""
@@ -48,7 +51,7 @@ def duplicate_node(program: Program, node: Node) -> Iterator[Editor]:
 
 @rewrite("*")
 def insert_identity(program: Program, node: Node) -> Iterator[Editor]:
-    for name in "conv", "rq":
+    for name in IDENTITIES:
         editor = Editor(program)
         scaled = Requant(multiplier=1 << 14, shift=14, rounding=1) if name == "rq" else Requant()
         copy = editor.add_node(identity(name, editor.tensors[node.source].channels, scaled), node.source)

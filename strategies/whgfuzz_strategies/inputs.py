@@ -27,7 +27,7 @@ def smallest_shapes(graph: Graph) -> list[Shape]:
     needed = [[1, 1] for _ in graph.tensors]
     for node in reversed(graph.nodes):
         for axis in 0, 1:
-            slack, stride = node.op.slack(axis, 0)
+            slack, stride = node.op.slack(axis, 0) if isinstance(node.op, Conv) else (-1, 1)
             least = (needed[node.result][axis] - 1) * stride - slack
             needed[node.source][axis] = max(needed[node.source][axis], least)
     return [(graph.tensors[e.tensor].channels, needed[e.tensor][0], needed[e.tensor][1]) for e in graph.inputs]

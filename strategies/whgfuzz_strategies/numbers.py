@@ -80,3 +80,10 @@ def around(*centres: int) -> list[int]:
 def inside(values: list[int], span: Span) -> list[int]:
     """The distinct values that lie in `span`, in order."""
     return [value for value in dict.fromkeys(values) if span[0] <= value <= span[1]]
+
+
+def long_size(c: Choices, most: int) -> int:
+    """A power of two or a neighbour of one, as vector loops and tiles meet them; sometimes any size."""
+    if c.chance(0.25):
+        return c.integer(1, most)
+    return min((1 << c.pick((3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 8))) + c.integer(-1, 1), most)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.graph import Check, Graph, Input, Node, TensorSpec
+from whgfuzz_oracle.graph import Check, Graph, Input, Node, TensorSpec, node_of
 from whgfuzz_oracle.ops import Operator
 from whgfuzz_oracle.values import Decode, Tensor
 
@@ -19,12 +19,12 @@ from .patterns import Match, Pattern, pattern
 def renumbered(graph: Graph, order: Sequence[int]) -> Graph:
     """The same graph with only the tensors in `order`, whose ids become their places in it."""
     new = {old: index for index, old in enumerate(order)}
-    return Graph(
-        tuple([replace(entry, tensor=new[entry.tensor]) for entry in graph.inputs]),
-        tuple([new[tensor] for tensor in graph.outputs]),
-        tuple([graph.tensors[old] for old in order]),
-        tuple([Node(node.op, new[node.source], new[node.result]) for node in graph.nodes]),
-        graph.max_elements,
+    return replace(
+        graph,
+        inputs=tuple([replace(entry, tensor=new[entry.tensor]) for entry in graph.inputs]),
+        outputs=tuple([new[tensor] for tensor in graph.outputs]),
+        tensors=tuple([graph.tensors[old] for old in order]),
+        nodes=tuple([node_of(node.op, [new[at] for at in node.sources], new[node.result]) for node in graph.nodes]),
     )
 
 
@@ -47,13 +47,16 @@ class Editor:
         self.outputs = list(graph.outputs)
         self.feeds = [dict(zip(self.inputs, decode.inputs)) for decode in program.decodes]
         # Tensors that nothing needed before the edit. They stay, since their checks still apply.
-        self.spare = set(range(len(graph.tensors))) - {node.source for node in graph.nodes} - set(graph.outputs)
+        self.spare = set(range(len(graph.tensors))).difference(graph.outputs, *[node.sources for node in graph.nodes])
 
     def set_op(self, result: int, op: Operator) -> None:
         self.nodes[result] = replace(self.nodes[result], op=op)
 
     def set_source(self, result: int, source: int) -> None:
         self.nodes[result] = replace(self.nodes[result], source=source)
+
+    def set_node(self, result: int, op: Operator, sources: Sequence[int]) -> None:
+        self.nodes[result] = node_of(op, sources, result)
 
     def set_check(self, tensor: int, check: Check | None) -> None:
         self.tensors[tensor] = TensorSpec(self.tensors[tensor].channels, check)
@@ -78,21 +81,22 @@ class Editor:
     def redirect(self, old: int, new: int) -> None:
         """Whatever read `old`, other than the node that gives `new`, now reads `new`."""
         for result, node in self.nodes.items():
-            if node.source == old and result != new:
-                self.set_source(result, new)
+            if result != new:
+                self.set_node(result, node.op, [new if source == old else source for source in node.sources])
         self.outputs = list(dict.fromkeys(new if tensor == old else tensor for tensor in self.outputs))
 
     def finish(self) -> Program:
-        """Drops what is no longer needed, puts each node after its source, and closes the gaps in the ids."""
+        """Drops what is no longer needed, puts each node after its sources, and closes the gaps in the ids."""
         needed: set[int] = set()
-        for tensor in (*self.outputs, *self.spare):
-            while tensor not in needed:
+        pending = [*self.outputs, *self.spare]
+        while pending:
+            if (tensor := pending.pop()) not in needed:
                 needed.add(tensor)
-                tensor = self.nodes[tensor].source if tensor in self.nodes else tensor
+                pending += self.nodes[tensor].sources if tensor in self.nodes else ()
         results = [result for result in self.nodes if result in needed]
         places = {result: place for place, result in enumerate(results)}
-        if any(places.get(self.nodes[result].source, -1) > places[result] for result in results):
-            sorter = TopologicalSorter({result: [self.nodes[result].source] for result in results})
+        if any(places.get(source, -1) > places[result] for result in results for source in self.nodes[result].sources):
+            sorter = TopologicalSorter({result: self.nodes[result].sources for result in results})
             results = [result for result in sorter.static_order() if result in places]
         inputs = [tensor for tensor in self.inputs if tensor in needed]
         graph = Graph(
@@ -101,6 +105,7 @@ class Editor:
             tuple(self.tensors),
             tuple([self.nodes[result] for result in results]),
             self.graph.max_elements,
+            self.graph.scalars,
         )
         decodes = [
             # A decode with too many inputs keeps the extra ones.

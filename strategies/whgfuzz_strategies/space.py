@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.values import OPERATOR_NAMES
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
+from whgfuzz_oracle.spec import BUILT_IN, Spec
 
 from .choices import Choices
 
@@ -20,6 +21,7 @@ FEATURES = (
 class Space(Struct, frozen=True, kw_only=True):
     """`avoid` holds open rules to stay clear of, and `without` holds features that are switched off."""
 
+    spec: Spec = BUILT_IN
     ops: tuple[str, ...] = OPERATOR_NAMES
     acc32: bool = False
     avoid: frozenset[str] = frozenset()

@@ -12,7 +12,8 @@ import pytest
 
 from devkit.fault_witnesses import WITNESSES, conv, elu, graph, l2norm, loading, lut, only, rq, running, sigmoid
 from whgfuzz._faults import CATALOGUE, Crash, Hang, plant
-from whgfuzz_oracle.values import OPERATOR_NAMES, REFUSED, Answer, Case, Decode, Tensor
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
+from whgfuzz_oracle.values import REFUSED, Answer, Case, Decode, Tensor
 
 ALL_CASES = [case for cases in WITNESSES.values() for case in cases]
 every_fault = pytest.mark.parametrize("name", CATALOGUE)

@@ -13,10 +13,10 @@ from benchmarks.agreement import generated, mutated
 from whgfuzz import Clamp, Conv, Elu, L2Norm, Requant, Require, Rq, Sigmoid, strategies
 from whgfuzz._core.agreement import checker_answer
 from whgfuzz._core.vector import answer_in, case_in
+from whgfuzz_oracle.arrays import SMALL
 from whgfuzz_oracle.errors import LOAD_CONDITIONS
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.ops import conv_kernels
-from whgfuzz_oracle.ops.base import SMALL
 from whgfuzz_oracle.solve import solve
 from whgfuzz_strategies.families.parts import one_node
 

@@ -8,13 +8,14 @@ import pytest
 
 from whgfuzz._score.cover import cover
 from whgfuzz._score.obligations import GRAPH, OBLIGATIONS, obligations_met
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.errors import LOAD_CONDITIONS
 from whgfuzz_oracle.graph import Clamp, GraphBuilder, Require
 from whgfuzz_oracle.integers import I32, I64, TIES_EVEN, TIES_UP
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Requant, Rq, Sigmoid
 from whgfuzz_oracle.solve import solve
-from whgfuzz_oracle.values import OPERATOR_NAMES, Case, one_input
+from whgfuzz_oracle.values import Case, one_input
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.draft import random_case
 from whgfuzz_strategies.space import Space

@@ -11,8 +11,9 @@ from typing import Any, Literal, TypeAlias
 
 import click
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.rules import GRADES
-from whgfuzz_oracle.values import DEFAULT_LIMITS, OPERATOR_NAMES, Limits
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Limits
 
 from .._core.scope import EVERYTHING, Scope
 from .._files.atomic import writing_errors

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import prod
 
-from whgfuzz_oracle.bounds import ACC32_KEYS
+from whgfuzz_oracle.arrays import preview
+from whgfuzz_oracle.bounds import acc32_key
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.leaning import open_rules
-from whgfuzz_oracle.ops.base import preview
-from whgfuzz_oracle.rules import RULES, grade_of
+from whgfuzz_oracle.rules import OWN, RULES, grade_of
 from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import Tensor
 
@@ -18,7 +18,7 @@ from .differences import position_of
 from .errors import InputError
 
 _MOST_DECODES = 8
-_MISS_WORDS = {"input": "the input's interval", "checked": "the interval after the check", "squares": "S"}
+_MISS_WORDS = {"input": "the input's interval", "checked": "the interval after the check"}
 
 
 def _tensor_line(solution: Solution, graph: Graph, tensor: int) -> str:
@@ -38,15 +38,18 @@ def _graph_lines(solution: Solution, graph: Graph) -> Iterator[str]:
         yield f"input {index}: t{entry.tensor}, {_tensor_line(solution, graph, entry.tensor)}{declared}"
     stages = solution.bounds.stages if solution.bounds else []
     for index, node in enumerate(graph.nodes):
-        yield f"node {index}: t{node.result} = {node.op.name}(t{node.source})"
+        sources = ", ".join(f"t{source}" for source in node.sources)
+        yield f"node {index}: t{node.result} = {node.op.name}({sources})"
         yield from (f"  {line}" for line in node.op.describe())
-        if index < len(stages):
+        if index < len(stages) and stages[index]:
             # A stage with the same span as the one before it adds nothing.
             spans = [(name, span) for name, span in stages[index].items() if name != "partial"]
             fresh = [pair for at, pair in enumerate(spans) if not at or pair[1] != spans[at - 1][1]]
-            yield "  bounds: " + ", ".join(f"{'S' if name == 'squares' else name} {list(span)}" for name, span in fresh)
+            yield "  bounds: " + ", ".join(f"{name} {list(span)}" for name, span in fresh)
         yield f"  t{node.result}: {_tensor_line(solution, graph, node.result)}"
     yield "outputs: " + ", ".join(f"t{tensor}" for tensor in graph.outputs)
+    if graph.scalars:
+        yield f"scalars: {graph.scalars}"
     if graph.max_elements != MAX_ELEMENTS:
         yield f"max_elements: {graph.max_elements}"
 
@@ -57,11 +60,16 @@ def _verdict_lines(solution: Solution) -> Iterator[str]:
     elif solution.bounds:
         yield f"load: ok, profiles {' and '.join(solution.answer.profiles or ())}"
         for miss, tensor in solution.bounds.acc32_misses.items():
-            key = ACC32_KEYS[miss]
+            key = acc32_key(miss)
             yield f"  outside acc32 by the key {key}: {_MISS_WORDS.get(miss, miss)} at t{tensor}"
     rules = open_rules(solution)
-    listed = ", ".join(f"{rule} ({RULES[rule]})" for rule in rules)
-    yield f"grade: {grade_of(rules)}; open rules: {listed or 'none'}"
+    if OWN in rules:
+        yield f"grade: {OWN}; it is the spec {solution.spec.name} that defines this vector"
+    else:
+        listed = ", ".join(f"{rule} ({RULES[rule]})" for rule in rules)
+        yield f"grade: {grade_of(rules)}; open rules: {listed or 'none'}"
+    if solution.computed_once:
+        yield "its expectation was computed once, by the spec alone"
 
 
 def _shown(tensor: Tensor) -> str:
@@ -72,7 +80,7 @@ def describe(solution: Solution) -> list[str]:
     data = solution.case.graph
     lines = [f"graph: {len(data)} bytes"]
     if solution.graph is None:
-        if operators := outline(data).operators:
+        if operators := outline(data, solution.spec).operators:
             lines.append(f"nodes, as far as the bytes show: {', '.join(operators[:32])}")
         lines += [
             f"  {start:4}: {data[start : start + 32].hex(' ', -4)}" for start in range(0, min(len(data), 512), 32)
@@ -111,7 +119,9 @@ def arithmetic(solution: Solution, decode: int, output: int, element: tuple[int,
     steps = ["the output is a graph input"]
     for node in model.graph.nodes:
         if node.result == tensor:
-            steps = node.op.explain(values[node.source], *position)
+            channel, row, column = position
+            sources, scalars = [values[at] for at in node.sources], solution.case.decodes[decode].scalars
+            steps = node.op.explain(sources, (channel, row, column), scalars)
     if check := model.graph.tensors[tensor].check:
         steps.append(f"after the {check.name} {list(check.span)}: {values[tensor][tuple(position)]}")
     return [f"decode {decode}, output {output}, element {position}:", *[f"  {step}" for step in steps]]

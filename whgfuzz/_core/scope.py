@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from msgspec import Struct
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.rules import GRADES, PROVISIONAL, RULES, rules_weaker_than
-from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from .errors import InputError
 from .text import printable

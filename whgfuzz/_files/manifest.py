@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from whgfuzz_oracle.values import OPERATOR_NAMES
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 
 from .._core.errors import InputError
 from .._files.documents import read_document

@@ -7,10 +7,11 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.arrays import Array, from_array
+from whgfuzz_oracle.authoring import Unmet
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph, Node
 from whgfuzz_oracle.integers import ROUNDING_NAMES, Span, hull, magnitude, signed, within
 from whgfuzz_oracle.leaning import operators_of
-from whgfuzz_oracle.model import from_array
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Rq
 from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import Case
@@ -135,16 +136,23 @@ def _as_identity(subject: Subject, node: Node, name: str) -> Iterator[Editor]:
         return
     if graph.tensors[node.source].channels == channels:
         editor = Editor(subject)
-        editor.set_op(node.result, identity(name, channels))
+        editor.set_node(node.result, identity(name, channels), [node.source])
         yield editor
-    values, span = subject.computed(), subject.interval(node.source)
-    if values is not None and span is not None and subject.solution.bounds:
-        stages = node.op.bounds(span, graph.tensors[node.source].channels)
-        results = [from_array(node.op.evaluate(one[node.source], span, stages)) for one in values]
-        editor = Editor(subject)
-        editor.set_op(node.result, identity(name, channels))
-        editor.make_input(node.source, replace(graph.tensors[node.result], check=required(stages["y"])), results)
-        yield editor
+    values = subject.computed()
+    if values is not None and subject.has_result_bounds(node):
+        with suppress(Unmet):
+            yield _fed_with_its_result(subject, node, name, values)
+
+
+def _fed_with_its_result(subject: Subject, node: Node, name: str, values: list[dict[int, Array]]) -> Editor:
+    graph = subject.graph
+    channels = graph.tensors[node.result].channels
+    results = [from_array(subject.unchecked_result(node, one, decode)) for one, decode in zip(values, subject.decodes)]
+    stages = subject.stages_of(node)
+    editor = Editor(subject)
+    editor.set_node(node.result, identity(name, channels), [node.source])
+    editor.make_input(node.source, replace(graph.tensors[node.result], check=required(stages["y"])), results)
+    return editor
 
 
 def needs_of(done: Shrinker) -> frozenset[str]:

@@ -8,8 +8,8 @@ from hashlib import sha256
 
 from msgspec import Struct
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.rules import GRADES
-from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from .._core.differences import WRONG_LOAD, WRONG_PROFILE
 from .._files.findings import Finding

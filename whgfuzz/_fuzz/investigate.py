@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Require, TensorSpec
 from whgfuzz_oracle.rules import grade_of
-from whgfuzz_oracle.values import OPERATOR_NAMES, Case
+from whgfuzz_oracle.values import Case
 
 from .._core.differences import WRONG_REFUSAL, WRONG_VALUE, first_difference
 from .._core.outcomes import Verdict

@@ -9,7 +9,7 @@ from itertools import count, islice, zip_longest
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.bounds import ACC32_KEYS
+from whgfuzz_oracle.bounds import acc32_key
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.values import Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices, shuffled
@@ -123,7 +123,7 @@ def schedule(recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | Non
 
 def _just_outside(trial: Trial) -> bool:
     misses = trial.solution.bounds.acc32_misses if trial.solution.bounds else {}
-    return len({ACC32_KEYS[miss] for miss in misses}) <= 1 or trial.family in ("edge32", "acc32_param")
+    return len({acc32_key(miss) for miss in misses}) <= 1 or trial.family in ("edge32", "acc32_param")
 
 
 def _random_trials(job: Job) -> Iterator[Trial]:

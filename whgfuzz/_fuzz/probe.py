@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.rules import ATTESTED, RULES
-from whgfuzz_oracle.values import OK, OPERATOR_NAMES
+from whgfuzz_oracle.values import OK
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 
 from .._core.outcomes import PASS, SKIP, UNSUPPORTED, Verdict

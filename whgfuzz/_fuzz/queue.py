@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.values import OPERATOR_NAMES
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 
 from .._core.vector import family_in, size_of
 from .caught import Caught

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 import numpy as np
 
+from whgfuzz_oracle.arrays import Array, to_array
+from whgfuzz_oracle.errors import SpecError
 from whgfuzz_oracle.graph import Node, Require
 from whgfuzz_oracle.integers import I64, Span, clip, within
-from whgfuzz_oracle.model import LoadedGraph, to_array
+from whgfuzz_oracle.model import LoadedGraph
 from whgfuzz_oracle.ops import Conv, Lut16, Operator, Rq
-from whgfuzz_oracle.ops.base import Array
 from whgfuzz_oracle.values import Decode
 
 _PER_NODE, _PER_WEIGHT, _PER_ELEMENT, _MULTIPLY_ADDS_PER_UNIT = 600, 2, 2, 32
@@ -51,9 +52,9 @@ class Trace:
                 if isinstance(op, Conv):
                     source = op.accumulate(source, self.intervals[node.source], stages["partial"])
                 self.accumulators[node.result] = source
-                self._store(node.result, op.requant.apply(source, stages))
+                self._store(node.result, op.requant.apply_within(source, stages))
             else:
-                self._store(node.result, op.evaluate(source, self.intervals[node.source], stages))
+                self._store(node.result, op.run([source], [self.intervals[node.source]], stages, ()))
 
     def _store(self, tensor: int, array: Array) -> None:
         self.produced[tensor] = array
@@ -74,7 +75,11 @@ class Trace:
         table = len(op.table) if isinstance(op, Lut16) else 0
         size = self.values[node.result].size
         self._pay(price_of_evaluation(1, weights + table, source.size + size, size * op.terms()))
-        return op.evaluate(source, self.intervals[node.source], self._stages[node.result])
+        try:
+            return op.run([source], [self.intervals[node.source]], self._stages[node.result], ())
+        except SpecError as error:
+            # A wrong source can take the result outside its interval.
+            raise OverflowError from error
 
     def shows(self, tensor: int, index: int, *wrong_values: int) -> bool:
         """Whether the expectation changes if the element at this flat index is produced as one of `wrong_values`."""

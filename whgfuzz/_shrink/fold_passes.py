@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.arrays import from_array
 from whgfuzz_oracle.graph import Node, TensorSpec
 from whgfuzz_oracle.integers import I64, Span, clip, hull, magnitude, within
-from whgfuzz_oracle.model import from_array
 from whgfuzz_oracle.ops import Conv, Elu, Lut16, Operator, Requant, Rq, Sigmoid
 from whgfuzz_oracle.values import Tensor
 from whgfuzz_strategies.equivalences import identity
@@ -46,7 +46,7 @@ def fold_the_dot_product(subject: Subject, node: Node) -> Iterator[Editor]:
     assert isinstance(conv, Conv)
     if values is None or span is None:
         return
-    stages = conv.bounds(span, 0)
+    stages = conv.bounds_under_kernel(conv.seen_span(span))
     if not within(stages["acc"], I64):
         # No input can hold it, but a weight of 2 on half of it can.
         ends = required((stages["acc"][0] // 2, -(-stages["acc"][1] // 2)))

@@ -8,8 +8,8 @@ from math import prod
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.arrays import from_array
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Input, Node, TensorSpec
-from whgfuzz_oracle.model import from_array
 from whgfuzz_oracle.shapes import carry_extents
 from whgfuzz_oracle.values import Decode, Tensor
 from whgfuzz_strategies.inputs import smallest_shapes

@@ -9,12 +9,14 @@ import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from whgfuzz_oracle.graph import Check, Clamp, Require
-from whgfuzz_oracle.integers import I64, Span
-from whgfuzz_oracle.model import LoadedGraph, from_array
-from whgfuzz_oracle.ops.base import Array
+from whgfuzz_oracle.arrays import Array, from_array
+from whgfuzz_oracle.errors import Refusal
+from whgfuzz_oracle.graph import Check, Clamp, Node, Require
+from whgfuzz_oracle.integers import I64, Span, clip
+from whgfuzz_oracle.model import LoadedGraph
 from whgfuzz_oracle.solve import Solution
-from whgfuzz_oracle.values import GEOMETRY_MISMATCH, Case, Tensor
+from whgfuzz_oracle.stages import Stages
+from whgfuzz_oracle.values import GEOMETRY_MISMATCH, Case, Decode, Tensor
 from whgfuzz_strategies.rewriting import Editor, Program, Rewritten
 
 from .._core.differences import Difference, position_of
@@ -41,7 +43,29 @@ class Subject(Program, frozen=True):
             return None
         tensors = [replace(spec, check=Clamp(*spec.check.span)) if spec.check else spec for spec in self.graph.tensors]
         lenient = LoadedGraph(replace(self.graph, tensors=tuple(tensors)), model.bounds)
-        return [lenient.values(decode) for decode in self.decodes]
+        return [self._values_or_stand_ins(lenient, decode) for decode in self.decodes]
+
+    def _values_or_stand_ins(self, model: LoadedGraph, decode: Decode) -> dict[int, Array]:
+        try:
+            return model.values(decode)
+        except Refusal:
+            # An operator refuses the decode, and may well do so whatever its sources hold.
+            shapes = model.shapes(decode)
+            return {at: np.full(shapes[at], clip(0, span), np.int64) for at, span in model.bounds.intervals.items()}
+
+    def has_result_bounds(self, node: Node) -> bool:
+        bounds, index = self.solution.bounds, self.graph.nodes.index(node)
+        return bounds is not None and index < len(bounds.stages) and bounds.stages[index].unmet is None
+
+    def stages_of(self, node: Node) -> Stages:
+        """For a node whose sources have intervals."""
+        assert self.solution.bounds is not None
+        return self.solution.bounds.stages[self.graph.nodes.index(node)]
+
+    def unchecked_result(self, node: Node, values: dict[int, Array], decode: Decode) -> Array:
+        assert self.solution.bounds is not None
+        spans = [self.solution.bounds.intervals[source] for source in node.sources]
+        return node.op.run([values[source] for source in node.sources], spans, self.stages_of(node), decode.scalars)
 
     def interval(self, tensor: int) -> Span | None:
         return self.solution.bounds.intervals.get(tensor) if self.solution.bounds else None

@@ -15,8 +15,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from whgfuzz_oracle.arrays import to_array
 from whgfuzz_oracle.errors import Refusal
-from whgfuzz_oracle.model import to_array
 from whgfuzz_oracle.values import OK, Answer, Case, Result, Tensor
 
 from .._core.errors import InputError

@@ -12,7 +12,8 @@ from types import ModuleType
 from typing import TypeAlias
 
 from whgfuzz_oracle.errors import LimitExceeded
-from whgfuzz_oracle.layout import UNKNOWN_OPERATOR, outline
+from whgfuzz_oracle.layout import outline
+from whgfuzz_oracle.spec import UNKNOWN_OPERATOR
 from whgfuzz_oracle.values import Answer, Case, Limits
 
 from .._core.errors import InputError

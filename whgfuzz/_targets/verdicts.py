@@ -5,7 +5,7 @@ from __future__ import annotations
 import msgspec
 from msgspec import Raw, Struct
 
-from whgfuzz_oracle.layout import UNKNOWN_OPERATOR
+from whgfuzz_oracle.spec import UNKNOWN_OPERATOR
 from whgfuzz_oracle.values import OK, Answer
 
 from .._core.differences import WRONG_LOAD, Difference, first_difference

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 from itertools import product
 from typing import ClassVar, Self
 
 import numpy as np
 
-from ..integers import Span, magnitude, narrowest, signed_bits
+from ..arrays import Array, preview
+from ..field_types import ArrayOf, Block, Context
+from ..integers import Shape, Span, magnitude, narrowest, signed_bits
+from ..operators import Operator
+from ..payloads import Field
+from ..requant import Requant
+from ..stages import Stages
 from ..wire import Payload, pack_signed
-from .base import Array, Operator, Stages, preview
 from .conv_kernels import correlate
-from .requant import Requant
 
 _HEAD = struct.Struct("<9I")
 WEIGHT_WIDTHS = (1, 2, 4, 8)
+_FREE_FIELDS = Field("weights", ArrayOf("weight_bytes", count=0)), Field("requant", Block())
 
 
 class Conv(Operator, frozen=True, kw_only=True):
@@ -37,13 +43,20 @@ class Conv(Operator, frozen=True, kw_only=True):
     weight_bytes: int | None = None
 
     @classmethod
-    def parse(cls, payload: Payload, source_channels: int, result_channels: int) -> Self:
+    def fields(cls) -> tuple[Field, ...]:
+        """Those that can change freely. Conv has its own codec, since it is most of the work."""
+        return _FREE_FIELDS
+
+    @classmethod
+    def parse(cls, payload: Payload, node: Context) -> Self:
         out_channels, kernel_h, kernel_w, stride_h, stride_w, pad_h, pad_w, groups, width = payload.fields(_HEAD)
         if not (out_channels and kernel_h and kernel_w and stride_h and stride_w and groups):
             raise payload.refusal("conv-zero", "conv's channels, kernel, stride and groups must be at least 1")
         payload.expect("weight-bytes", width, WEIGHT_WIDTHS)
         requant = Requant.parse(payload, out_channels)
-        weights = payload.rest(out_channels * (source_channels // groups) * kernel_h * kernel_w, width, "weights")
+        count = out_channels * (node.source_channels // groups) * kernel_h * kernel_w
+        payload.expect_rest(count, width, "weights")
+        weights = payload.signed(count, width)
         return cls(
             weights=weights,
             out_channels=out_channels,
@@ -60,10 +73,15 @@ class Conv(Operator, frozen=True, kw_only=True):
         head = _HEAD.pack(self.out_channels, *self.kernel, *self.stride, *self.pad, self.groups, width)
         return head + self.requant.encode() + pack_signed(self.weights, width)
 
-    def result_channels(self, source_channels: int) -> int:
+    def result_channels(self, *channels: int) -> int:
         return self.out_channels
 
+    def result_extent(self, axis: int, *extents: int) -> int:
+        slack, stride = self.slack(axis, extents[0])
+        return slack // stride + 1
+
     def slack(self, axis: int, extent: int) -> tuple[int, int]:
+        """How far the window can move along an axis (negative when it does not fit), and its stride."""
         return extent + 2 * self.pad[axis] - self.kernel[axis], self.stride[axis]
 
     def terms(self) -> int:
@@ -89,12 +107,12 @@ class Conv(Operator, frozen=True, kw_only=True):
             sums.append(((total + absolute) >> 1, (total - absolute) >> 1))
         return sums
 
-    def bounds(self, source: Span, source_channels: int) -> Stages:
-        return self.bounds_under_kernel(self.seen_span(source))
+    def stages(self, spans: Sequence[Span], channels: Sequence[int]) -> Stages:
+        return self.bounds_under_kernel(self.seen_span(spans[0]))
 
     def bounds_under_kernel(self, seen: Span) -> Stages:
         sums = self._weight_sums()
-        stages = self.requant.bounds(_spans(sums, seen))
+        stages = self.requant.stages_for(_spans(sums, seen))
         # "partial" holds the sum of any subset of the terms, so every partial sum in any order.
         if seen[0] <= 0 <= seen[1]:
             stages["partial"] = stages["acc"]
@@ -111,8 +129,8 @@ class Conv(Operator, frozen=True, kw_only=True):
         weights = np.array(self.weights, np.int64).reshape(self.groups, self.out_channels // self.groups, -1)
         return correlate(source, weights, self.kernel, self.stride, self.pad, magnitude(span), magnitude(partial))
 
-    def evaluate(self, source: Array, span: Span, stages: Stages) -> Array:
-        return self.requant.apply(self.accumulate(source, span, stages["partial"]), stages)
+    def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
+        return self.requant.apply_within(self.accumulate(sources[0], spans[0], stages["partial"]), stages)
 
     def describe(self) -> list[str]:
         pairs = {"kernel": self.kernel, "stride": self.stride, "pad": self.pad}
@@ -132,7 +150,8 @@ class Conv(Operator, frozen=True, kw_only=True):
         window = range(first, first + depth), range(top, top + self.kernel[0]), range(left, left + self.kernel[1])
         return [(c, h, w) if 0 <= h < shape[1] and 0 <= w < shape[2] else None for c, h, w in product(*window)]
 
-    def explain(self, source: Array, channel: int, row: int, column: int) -> list[str]:
+    def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
+        (source,), (channel, row, column) = sources, position
         values = [0 if tap is None else int(source[tap]) for tap in self.taps(source.shape, channel, row, column)]
         terms = list(zip(self.filters()[channel], values))
         acc = sum(weight * value for weight, value in terms)

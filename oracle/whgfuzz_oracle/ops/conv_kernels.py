@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from .base import Array
+from ..arrays import Array
 
 Pair: TypeAlias = tuple[int, int]
 _Matrix: TypeAlias = NDArray[Any]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
-from ..integers import Span
-from ..wire import Payload
-from .base import Array, Operator, Stages
-from .requant import Requant
+from ..arrays import Array
+from ..integers import Shape, Span
+from ..operators import Operator
+from ..requant import Requant
+from ..stages import Source, Stages
 
 
 class Rq(Operator, frozen=True):
@@ -18,25 +20,16 @@ class Rq(Operator, frozen=True):
 
     requant: Requant = Requant()
 
-    @classmethod
-    def parse(cls, payload: Payload, source_channels: int, result_channels: int) -> Self:
-        return cls(Requant.parse(payload, result_channels))
+    def bounds(self, x: Source) -> Span:
+        return self.requant.bounds(x)
 
-    def encode(self) -> bytes:
-        return self.requant.encode()
+    def at(self, x: int, channel: int) -> Any:
+        return self.requant.apply(x, channel)
 
-    def bounds(self, source: Span, source_channels: int) -> Stages:
-        return self.requant.bounds([source] * self.requant.distinct_channels())
+    def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
+        """The same as `at`, in machine words."""
+        return self.requant.apply_within(sources[0], stages)
 
-    def acc32_misses(self) -> list[str]:
-        return self.requant.acc32_misses()
-
-    def evaluate(self, source: Array, span: Span, stages: Stages) -> Array:
-        return self.requant.apply(source, stages)
-
-    def describe(self) -> list[str]:
-        return self.requant.describe()
-
-    def explain(self, source: Array, channel: int, row: int, column: int) -> list[str]:
-        acc = int(source[channel, row, column])
-        return [f"acc = x = {acc}", *self.requant.explain(acc, channel)]
+    def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
+        acc = int(sources[0][position])
+        return [f"acc = x = {acc}", *self.requant.explain(acc, position[0])]

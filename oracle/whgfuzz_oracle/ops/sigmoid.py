@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import struct
-from typing import ClassVar, Self
+from collections.abc import Sequence
+from typing import Annotated, ClassVar
 
-from ..integers import Span
-from ..wire import Payload
-from .base import Array, Operator, Stages, map_elements
+from ..arrays import Array
+from ..field_types import U8, Zeros
+from ..integers import Shape, Span
+from ..operators import Operator
+from ..stages import Source
 from .decay import MAX_IN_FRAC, ONE, decay
-
-_HEAD = struct.Struct("<BBH")
 
 
 class Sigmoid(Operator, frozen=True, kw_only=True):
@@ -19,36 +19,19 @@ class Sigmoid(Operator, frozen=True, kw_only=True):
     code: ClassVar[int] = 4
     name: ClassVar[str] = "sigmoid"
 
-    in_frac: int
-    out_frac: int
+    in_frac: Annotated[int, U8(most=MAX_IN_FRAC)]
+    out_frac: Annotated[int, U8(most=30), Zeros(2)]
 
-    @classmethod
-    def parse(cls, payload: Payload, source_channels: int, result_channels: int) -> Self:
-        in_frac, out_frac, zero = payload.fields(_HEAD)
-        payload.expect("in-frac", in_frac, range(MAX_IN_FRAC + 1))
-        payload.expect("out-frac", out_frac, range(31))
-        payload.expect_zero(zero)
-        return cls(in_frac=in_frac, out_frac=out_frac)
-
-    def encode(self) -> bytes:
-        return _HEAD.pack(self.in_frac, self.out_frac, 0)
-
-    def bounds(self, source: Span, source_channels: int) -> Stages:
-        return {"y": (0, 1 << self.out_frac)}
+    def bounds(self, x: Source) -> Span:
+        return 0, 1 << self.out_frac
 
     def at(self, x: int) -> int:
         divisor = ONE + decay(abs(x), self.in_frac)
         upper = ((ONE << self.out_frac) + (divisor >> 1)) // divisor
         return upper if x >= 0 else (1 << self.out_frac) - upper
 
-    def evaluate(self, source: Array, span: Span, stages: Stages) -> Array:
-        return map_elements(self.at, source)
-
-    def describe(self) -> list[str]:
-        return [f"in_frac {self.in_frac}, out_frac {self.out_frac}"]
-
-    def explain(self, source: Array, channel: int, row: int, column: int) -> list[str]:
-        x = int(source[channel, row, column])
+    def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
+        x = int(sources[0][position])
         return [
             f"x = {x}, so d = 2^30 + decay(|x|, {self.in_frac}) = {ONE + decay(abs(x), self.in_frac)}",
             f"s = (2^{30 + self.out_frac} + (d >> 1)) // d = {self.at(abs(x))}",

@@ -111,6 +111,6 @@ _FULL_SWING: dict[str, Operator] = {
 def one_short_of_the_interval(c: Choices, name: str, kind: type[Require], end: int) -> Case:
     """The check is needless but for one value, which one decode attains."""
     op, span = _FULL_SWING[name], (-32768, 32768)
-    lo, hi = op.bounds(span, 1)["y"]
+    lo, hi = op.stages([span], [1])["y"]
     check = kind(lo, hi - 1) if end else kind(lo + 1, hi)
     return case_of(one_node(op, 1, span, check), planes([span[0]]), planes([span[1]]))

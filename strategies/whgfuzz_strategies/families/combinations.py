@@ -97,5 +97,5 @@ def conv_path(c: Choices, name: str, row: tuple[Any, ...]) -> Case:
         data[-count:] = [max(span, key=abs)] * count
     conv = Conv(weights=tuple(weights), out_channels=filters, kernel=kernel, stride=stride, pad=pad, groups=groups)
     conv = replace(conv, requant=scaled_to(c, conv, span, style, 20))
-    check = Clamp(0, magnitude(conv.bounds(span, channels)["y"]) // 4) if values == "clamped" else None
+    check = Clamp(0, magnitude(conv.stages([span], [channels])["y"]) // 4) if values == "clamped" else None
     return case_of(one_node(conv, channels, span, check), one_input((channels, height, width + 1), data))

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 
 from msgspec import Struct
 
-from whgfuzz_oracle.values import OPERATOR_NAMES, Case
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
+from whgfuzz_oracle.values import Case
 
 from ..choices import Choices
 

@@ -9,9 +9,9 @@ from whgfuzz_oracle.integers import Span, magnitude
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Requant, Rq, Sigmoid
 from whgfuzz_oracle.values import Case, one_input
 
+from ..builders.lut16 import random_table
 from ..choices import Choices
 from ..numbers import I8, I16, U8
-from ..operators import random_table
 from .family import Family
 from .parts import case_of, noise, one_node
 

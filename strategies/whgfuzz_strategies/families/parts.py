@@ -6,13 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Graph, GraphBuilder, Require
 from whgfuzz_oracle.integers import I32, I64, Shape, Span, clip, hull, magnitude, within
 from whgfuzz_oracle.model import load_parsed
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Sigmoid
 from whgfuzz_oracle.rules import ATTESTED_EXTENT
-from whgfuzz_oracle.values import OPERATOR_NAMES, Case, Decode, one_input
+from whgfuzz_oracle.values import Case, Decode, one_input
 
 from ..choices import Choices
 from ..draft import Draft
@@ -67,7 +68,7 @@ def requantised(c: Choices, name: str, requant: Requant, *channels: Sequence[int
     span = hull([value for values in channels for value in values])
 
     def fits(source: Span, limit: Span) -> bool:
-        stages = requant.bounds([source] * count)
+        stages = requant.stages_for([source] * count)
         return all(within(stages[stage], limit) for stage in ("acc+pre", "q", "y"))
 
     limit = I32 if fits(span, I32) else I64

@@ -35,8 +35,8 @@ def _between_growth_and_fold(c: Choices, op: Operator, shape: Shape, span: Span)
     scale = Requant(shift=20 - (span[1] - span[0]).bit_length(), post=(middle,) * channels if middle else None)
     mix = Conv(weights=tuple(nonzero(c, 2 * channels, I8)), out_channels=channels, requant=scale)
     tensor = builder.node(op, builder.node(mix, tensor, check=Clamp(*span)))
-    slack, stride = op.slack(1, width)
-    for count, kernel in (op.result_channels(channels), 1), (slack // stride + 1, slack // stride + 1):
+    result_width = op.result_extent(1, width)
+    for count, kernel in (op.result_channels(channels), 1), (result_width, result_width):
         tensor = builder.node(Conv(weights=tuple(nonzero(c, count, (-7, 7))), kernel=(1, kernel)), tensor)
     return case_of(builder.finish(), one_input((2, height, 1), nonzero(c, 2 * height, I8)))
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from whgfuzz_oracle.values import OPERATOR_NAMES
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 
 from ..._files.score_report import ScoreReport
 from .rendering import render

@@ -8,9 +8,9 @@ from math import inf
 
 import numpy as np
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.graph import Clamp, Graph
 from whgfuzz_oracle.integers import I64, within
-from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from ..trace import Trace
 from .evidence import Evidence

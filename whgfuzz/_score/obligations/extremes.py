@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.graph import Node
 from whgfuzz_oracle.integers import signed
 from whgfuzz_oracle.ops import Conv, Operator
-from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from ..trace import Trace
 from .evidence import Evidence

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from whgfuzz_oracle.bounds import Bounds, analyse
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.graph import Clamp, Graph, Require
 from whgfuzz_oracle.integers import I64, within
 from whgfuzz_oracle.ops import Conv
-from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from .evidence import Evidence
 from .registry import ENDS, GRAPH, SIDES, oblige

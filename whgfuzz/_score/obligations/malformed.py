@@ -7,12 +7,12 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.codec import parse
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph
 from whgfuzz_oracle.layout import HEADER, MAGIC, NODE, Outline, outline
 from whgfuzz_oracle.model import load
-from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from .evidence import Evidence
 from .registry import GRAPH, SCALING, oblige, oblige_each

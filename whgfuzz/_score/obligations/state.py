@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.graph import Node
-from whgfuzz_oracle.values import FIELD_RANGE, GEOMETRY_MISMATCH, OPERATOR_NAMES, Decode
+from whgfuzz_oracle.values import FIELD_RANGE, GEOMETRY_MISMATCH, Decode
 
 from .checks import needed_tensors
 from .evidence import Evidence, holding

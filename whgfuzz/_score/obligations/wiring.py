@@ -8,8 +8,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.graph import Node
-from whgfuzz_oracle.values import OPERATOR_NAMES
 
 from ..trace import Trace
 from .checks import needed_tensors

@@ -1,22 +1,30 @@
-"""The requantisation block that conv and rq share."""
+"""The requantisation block."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
-from ..integers import FLOOR, ROUNDING_NAMES, TIES_UP, Span, hull, magnitude, narrowest, round_shift, signed_bits
-from ..wire import Payload, pack_signed
-from .base import SMALL, Array, Stages, preview
+from . import authoring
+from .arrays import SMALL, Array, preview
+from .authoring import exact_span
+from .integers import FLOOR, I64, ROUNDING_NAMES, TIES_UP, Span, hull, magnitude, narrowest, round_shift, signed_bits
 from .requant_kernels import scale_narrow, scale_wide
+from .stages import MACHINE_WORD, RESULT, Limit, Stages, being_bounded
+from .wire import Payload, pack_signed
 
 _HEAD = struct.Struct("<6BH")
 _WIDTHS = (4, 8)
+_LIMITS = dict.fromkeys(("acc", "acc+pre", "q", RESULT), MACHINE_WORD)
+# The stage of a block's own result, where that is not the node's.
+BLOCK_RESULT = "q+post"
+BLOCK_PARAMETERS = "multiplier", "shift", "pre", "post"
 
 
 def _as_tuple(parameter: int | Sequence[int] | None) -> tuple[int, ...]:
@@ -112,7 +120,21 @@ class Requant(Struct, frozen=True, kw_only=True, gc=False):
             )
         )
 
-    def bounds(self, accumulators: Sequence[Span]) -> Stages:
+    def of_channel(self, channel: int) -> tuple[int, int, int, int]:
+        multiplier = 1 if self.multiplier is None else self.multiplier
+        return (
+            self.pre[channel] if self.pre else 0,
+            multiplier if isinstance(multiplier, int) else multiplier[channel],
+            self.shift if isinstance(self.shift, int) else self.shift[channel],
+            self.post[channel] if self.post else 0,
+        )
+
+    def selecting(self, channels: Sequence[int]) -> Self:
+        """The block of these channels alone."""
+        lists = {name: values for name in BLOCK_PARAMETERS if isinstance(values := getattr(self, name), tuple)}
+        return replace(self, **{name: tuple([values[at] for at in channels]) for name, values in lists.items()})
+
+    def stages_for(self, accumulators: Sequence[Span]) -> Stages:
         rounding = self.rounding
         acc: list[int] = []
         biased: list[int] = []
@@ -126,7 +148,40 @@ class Requant(Struct, frozen=True, kw_only=True, gc=False):
                 product.append(end := end * multiplier)
                 q.append(end := round_shift(end, shift, rounding))
                 y.append(end + post)
-        return {"acc": hull(acc), "acc+pre": hull(biased), "product": hull(product), "q": hull(q), "y": hull(y)}
+        stages = Stages(
+            {"acc": hull(acc), "acc+pre": hull(biased), "product": hull(product), "q": hull(q), RESULT: hull(y)}
+        )
+        stages.limits = _LIMITS
+        return stages
+
+    def bounds(self, accumulator: Span | Sequence[Span]) -> Span:
+        """The block's interval, from one interval for all channels or a list with one for each. Notes its limits."""
+        op, noted = being_bounded()
+        if isinstance(accumulator[0], tuple | list):
+            spans = [exact_span(span) for span in accumulator]
+            if self.distinct_channels() not in (1, len(spans)):
+                raise ValueError(f"the block has {self.distinct_channels()} channels, not {len(spans)}")
+        else:
+            spans = [exact_span(accumulator)] * self.distinct_channels()
+        stages, blocks = self.stages_for(spans), op.blocks()
+        prefix = "" if len(blocks) < 2 else next((f"{name}." for name in blocks if blocks[name] is self), "")
+        for name, span in stages.items():
+            if name == RESULT:
+                noted.note(prefix + BLOCK_RESULT, span, Limit(I64))
+            else:
+                noted.note(prefix + name, span, _LIMITS.get(name))
+        return stages[RESULT]
+
+    def apply(self, acc: Any, channel: int | None = None) -> Any:
+        """One value of one channel, or an array whose first axis is the channel."""
+        if channel is None:
+            if not isinstance(acc, np.ndarray):
+                raise TypeError("a block needs the channel of a single value")
+            return authoring.exact([self.apply(plane, index) for index, plane in enumerate(acc)])
+        if isinstance(acc, np.ndarray | np.generic) and acc.dtype != object:
+            raise TypeError(f"values of the type {acc.dtype} may have wrapped; use Python's own integers")
+        pre, multiplier, shift, post = self.of_channel(channel)
+        return authoring.round_shift((acc + pre) * multiplier, shift, self.rounding) + post
 
     def acc32_misses(self) -> list[str]:
         misses = []
@@ -138,7 +193,8 @@ class Requant(Struct, frozen=True, kw_only=True, gc=False):
             misses.append("bias")
         return misses
 
-    def apply(self, acc: Array, stages: Stages) -> Array:
+    def apply_within(self, acc: Array, stages: Stages) -> Array:
+        """`apply` in machine words, for accumulators within `stages`, which the load has accepted."""
         rows = acc.reshape(len(acc), -1)
         if acc.size < SMALL:
             return np.array(self._apply_to_lists(rows.tolist()), np.int64).reshape(acc.shape)
@@ -175,7 +231,7 @@ class Requant(Struct, frozen=True, kw_only=True, gc=False):
         return [", ".join([*parts, f"rounding {ROUNDING_NAMES[self.rounding]}"])]
 
     def explain(self, acc: int, channel: int) -> list[str]:
-        pre, multiplier, shift, post = self.by_channel(channel + 1)[channel]
+        pre, multiplier, shift, post = self.of_channel(channel)
         product = (acc + pre) * multiplier
         q = round_shift(product, shift, self.rounding)
         remainder = product & (1 << shift) - 1

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import NDArray
 
-from ..integers import FLOOR, TIES_EVEN
-from .base import Array
+from .arrays import Array
+from .integers import FLOOR, TIES_EVEN
 
 _ONE, _HALF_WORD, _LOW_HALF = np.uint64(1), np.uint64(32), np.uint64(0xFFFFFFFF)
 
