@@ -1,13 +1,27 @@
-PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: corpus test lint generated
+# With PYTHON, a .venv of another Python version is made anew. Without it, any .venv will do.
+ifdef PYTHON
+VENV := .venv/lib/python$(shell "$(PYTHON)" -c 'import sysconfig; print(sysconfig.get_python_version())')
+ifeq ($(VENV),.venv/lib/python)
+$(error cannot run PYTHON=$(PYTHON))
+endif
+else
+PYTHON := python3
+VENV := .venv/pyvenv.cfg
+endif
+
+.PHONY: corpus test test-slow lint generated
 
 corpus: .venv/installed
 	$(BIN)/whgfuzz generate -o corpus
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -18,13 +32,13 @@ lint: .venv/installed-dev
 generated: .venv/installed
 	$(BIN)/whgfuzz generate -o generated
 
-$(BIN)/python:
-	$(PYTHON) -m venv .venv
+$(VENV):
+	"$(PYTHON)" -m venv --clear .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
+.venv/installed: pyproject.toml $(VENV)
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
+.venv/installed-dev: pyproject.toml $(VENV)
 	$(BIN)/python -m pip install --quiet --editable '.[dev]'
 	touch $@ .venv/installed

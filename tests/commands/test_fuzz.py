@@ -30,6 +30,7 @@ def test_a_correct_target_gives_no_finding(cli, tmp_path, options):
     assert len(report["by_family"]) > 20
 
 
+@pytest.mark.slow
 def test_five_bugs_give_a_finding_each_and_a_rerun_replays_them(cli, tmp_path):
     done = cli("fuzz", "-o", "out", "--seed", 1, "--count", 3000, "--junit", "j.xml", *planted(*FIVE), code=1)
     findings = findings_in(tmp_path / "out")
@@ -83,6 +84,7 @@ def test_an_interrupted_campaign_loses_no_finding(cli, tmp_path, how):
     assert any("floor-truncates" in finding["behaves_like"] for finding in findings_in(tmp_path / "out"))
 
 
+@pytest.mark.slow
 def test_known_findings_do_not_fail_a_campaign(cli):
     options = "-o", "out", "--seed", 1, "--count", 400, "--family", "tie", "--known-failures", "known.json"
     cli("fuzz", *options, "--update-known-failures", *planted("ties-away-from-zero"))
@@ -165,6 +167,7 @@ def test_a_predicate_decides_what_is_interesting(cli, tmp_path):
     assert small.decodes == ()
 
 
+@pytest.mark.slow
 def test_two_bugs_that_need_earlier_requests_stay_apart(cli, tmp_path):
     faults = "table-cache-keyed-by-ends", "parse-error-outlives-load"
     options = "--seed", 1, "--ops", "lut16", "--family", "state,malformed", "--count", 400, "--shrink-time", 2

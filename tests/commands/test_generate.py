@@ -63,6 +63,7 @@ def test_files_are_in_upstreams_form():
             assert path.stem != "load" or vector["load"] == "model_mismatch"
 
 
+@pytest.mark.slow
 def test_the_default_corpus_meets_every_obligation_and_distills(cli, tmp_path):
     cli("distill", GENERATED, "-o", "few", "--jobs", 2)
     assert len(index_of(tmp_path / "few")) <= 400
@@ -192,6 +193,7 @@ def cluster():
         yield client
 
 
+@pytest.mark.slow
 def test_a_cluster_gives_the_same_bytes_even_if_a_worker_is_killed(cli, tmp_path, cluster):
     options = "--family", "bound,random", "--count", 6000
     cli("generate", "-o", "local", "--jobs", 2, *options)

@@ -1,19 +1,34 @@
-"""Files that a release wrote must open in every later one. Add a folder for a new format version; never edit one."""
+"""Files that a release wrote must open in every later one. Add a folder for a new format version; never edit one.
 
+Folder N holds the formats that have a version N.
+"""
+
+import json
 import shutil
 
 import pytest
 
-from tests.support import GENERATED, ROOT, WHGFUZZ
+from tests.support import GENERATED, ROOT, WHGFUZZ, planted
 
-FAULTY = ["--", *WHGFUZZ, "serve", "--fault", "ties-away-from-zero"]
+STORED = ROOT / "tests/stored"
+FAULTY = planted("ties-away-from-zero")
+KNOWN = "--known-failures", "known.json"
 
 
-@pytest.fixture(params=sorted(path.name for path in (ROOT / "tests/stored").iterdir()), autouse=True)
+def each_version_of(name, since=1):
+    versions = sorted(int(path.parent.name) for path in STORED.glob(f"*/{name}"))
+    assert versions[-1] >= since
+    return pytest.mark.parametrize("stored", [version for version in versions if version >= since], indirect=True)
+
+
+@pytest.fixture(autouse=True)
 def stored(request, tmp_path):
-    shutil.copytree(ROOT / "tests/stored" / request.param, tmp_path, dirs_exist_ok=True)
+    """The newest sample of each format, up to this version."""
+    for version in range(1, request.param + 1):
+        shutil.copytree(STORED / str(version), tmp_path, dirs_exist_ok=True)
 
 
+@each_version_of("corpus")
 def test_corpora_and_shards(cli):
     cli("merge", "shard", "-o", "merged")
     assert "0 differences" in cli("verify", "corpus", "shard", "merged").stdout
@@ -21,14 +36,28 @@ def test_corpora_and_shards(cli):
     cli("generate", "-o", "corpus", "--family", "bound")
 
 
+@each_version_of("campaign")
 def test_findings(cli):
     assert ": still failing" in cli("fuzz", "-o", "campaign", "--count", 0, *FAULTY, code=1).stdout
 
 
+@each_version_of("known.json")
 def test_known_failures(cli):
-    done = cli("run", "campaign", GENERATED, "--family", "finding,malformed", "--known-failures", "known.json", *FAULTY)
+    done = cli("run", "campaign", GENERATED, "--family", "finding,malformed", *KNOWN, *FAULTY)
     assert "1 known" in done.stdout
 
 
+@each_version_of("known.json", since=2)
+def test_a_known_failure_holds_by_its_repro_in_a_new_folder(cli, tmp_path):
+    before = json.loads((tmp_path / "known.json").read_text())["failures"]
+    assert "1 known" in cli("fuzz", "-o", "same", "--count", 0, *KNOWN, *FAULTY).stdout
+    assert "now passes" in cli("fuzz", "-o", "fixed", "--count", 0, *KNOWN, *planted(), code=1).stdout
+    cli("fuzz", "-o", "same", "--count", 0, *KNOWN, "--update-known-failures", *FAULTY)
+    after = json.loads((tmp_path / "known.json").read_text())["failures"]
+    assert after.keys() == before.keys()
+    assert all(entry.items() <= after[digest].items() for digest, entry in before.items())
+
+
+@each_version_of("whg.toml")
 def test_config(cli):
     assert "left out by the filters" in cli("verify", GENERATED, "--family", "product", "--config", "whg.toml").stdout

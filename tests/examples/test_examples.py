@@ -23,6 +23,7 @@ def sanitized(tmp_path_factory):
     return build / "whg1-sanitized"
 
 
+@pytest.mark.slow
 def test_the_c_example_passes_the_corpus_and_a_short_campaign(cli, sanitized):
     assert " 0 skip" in cli("run", GENERATED, "--timeout", 60, "--", sanitized).stdout
     assert (

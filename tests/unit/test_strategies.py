@@ -62,6 +62,7 @@ def test_a_grouped_conv_shrinks_to_two_weights():
     assert [(2, 2, ())] in shapes
 
 
+@pytest.mark.slow
 def test_vectors_shrink_to_a_few_values():
     vectors = ends(strategies.vectors(ops=["rq"]), lambda vector: min(vector.decodes[0].inputs[0].data) < -100)
     assert any(len(vector.decodes) == 1 and len(vector.decodes[0].inputs[0].data) <= 2 for vector in vectors)
