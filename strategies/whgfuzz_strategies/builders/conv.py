@@ -1,6 +1,6 @@
 """A random conv."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import Span, magnitude, narrowest, signed
 from whgfuzz_oracle.ops.conv import WEIGHT_WIDTHS, Conv

@@ -159,7 +159,7 @@ def along(axis: int, value: int, other: int) -> Span:
 
 def variants(op: Operator) -> Iterator[Operator]:
     """The same node with one parameter changed."""
-    for field in op.__struct_fields__:
+    for field in sorted(op.__struct_fields__, key=lambda name: name != "table"):
         value = getattr(op, field)
         if field in ("weights", "table"):
             for at in len(value) // 2, len(value) - 1:
