@@ -1,8 +1,9 @@
-"""The public functions. Every result has been through both the oracle and the checker."""
+"""The public functions. Every result has been through both the oracle and a checker, or else a warning says so."""
 
 from __future__ import annotations
 
 import operator
+import warnings
 from collections.abc import Iterable, Sequence
 from math import prod
 from typing import TypeAlias
@@ -10,6 +11,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from whgfuzz_oracle import codec
 from whgfuzz_oracle.arrays import to_array
 from whgfuzz_oracle.graph import Graph
 from whgfuzz_oracle.integers import I64, Shape, hull, within
@@ -20,12 +22,14 @@ from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode, Limits, Tensor
 
 from ._core.agreement import agree
 from ._core.differences import first_difference
+from ._core.errors import ComputedOnce
 from ._core.explain import describe
 from ._core.outcomes import UNSUPPORTED
-from ._core.records import encode
+from ._core.records import plain
 from ._core.tensors import exact_tensor
 from ._core.vector import Vector, answer_in, case_in, vector_of
 from ._targets.python import Implementation, answer_of
+from ._targets.specs import SpecLike, spec_from
 
 TensorLike: TypeAlias = Tensor | ArrayLike
 
@@ -39,11 +43,35 @@ def _decode(inputs: Iterable[TensorLike], scalars: Iterable[int] = ()) -> Decode
             raise ValueError(f"a tensor has the shape {list(tensor.shape)} and {len(tensor.data)} values")
         if tensor.data and not within(hull(tensor.data), I64):
             raise ValueError("a tensor holds a value outside i64")
-    return Decode(tensors, tuple(map(operator.index, scalars)))
+    numbers = tuple(map(operator.index, scalars))
+    if numbers and not within(hull(numbers), I64):
+        raise ValueError("a scalar is outside i64")
+    return Decode(tensors, numbers)
 
 
-def _bytes_of(graph: Graph | bytes) -> bytes:
-    return encode(graph) if isinstance(graph, Graph) else bytes(memoryview(graph))
+def encode(graph: Graph, *, spec: SpecLike = None) -> bytes:
+    """The graph's bytes, whether or not it would load. Raises ValueError for a value that its field cannot hold."""
+    return codec.encode(plain(graph), spec_from(spec))
+
+
+def parse(data: bytes, *, spec: SpecLike = None) -> Graph:
+    """The graph in `data`. Raises Refusal when one of load steps 1 to 4 fails."""
+    return codec.parse(data, spec_from(spec))
+
+
+def bytes_of(graph: Graph | bytes, spec: SpecLike) -> bytes:
+    return encode(graph, spec=spec) if isinstance(graph, Graph) else bytes(memoryview(graph))
+
+
+def warn_if_computed_once(solution: Solution) -> Solution:
+    if solution.computed_once:
+        text = f"no checker confirms the spec {solution.spec.name}, so what it expects is computed once"
+        warnings.warn(text, ComputedOnce, stacklevel=1)
+    return solution
+
+
+def _agreed(case: Case, limits: Limits, spec: SpecLike) -> Solution:
+    return warn_if_computed_once(agree(case, limits, spec_from(spec)))
 
 
 class Model:
@@ -55,7 +83,7 @@ class Model:
             raise solution.load_refusal
         self._loaded = solution.model
         self._data = solution.case.graph
-        self._limits = limits
+        self._limits, self._spec = limits, solution.spec
 
     @property
     def graph(self) -> Graph:
@@ -74,9 +102,9 @@ class Model:
         """Each tensor's shape, by id. Raises Refusal for a geometry_mismatch."""
         return decode_shapes(self.graph, [tuple(map(operator.index, shape)) for shape in input_shapes], scalars)
 
-    def evaluate(self, *inputs: TensorLike) -> list[NDArray[np.int64]]:
+    def evaluate(self, *inputs: TensorLike, scalars: Iterable[int] = ()) -> list[NDArray[np.int64]]:
         """The outputs for one (channels, height, width) array for each input. Raises Refusal or LimitExceeded."""
-        solution = agree(Case(self._data, (_decode(inputs),)), self._limits)
+        solution = _agreed(Case(self._data, (_decode(inputs, scalars),)), self._limits, self._spec)
         (result,) = solution.answer.results
         if isinstance(result, str):
             assert solution.first_refusal is not None
@@ -84,9 +112,9 @@ class Model:
         return [to_array(tensor) for tensor in result]
 
 
-def load(graph: Graph | bytes, *, limits: Limits = DEFAULT_LIMITS) -> Model:
+def load(graph: Graph | bytes, *, limits: Limits = DEFAULT_LIMITS, spec: SpecLike = None) -> Model:
     """Runs the eight load steps. Raises Refusal."""
-    return Model(agree(Case(_bytes_of(graph)), limits), limits)
+    return Model(_agreed(Case(bytes_of(graph, spec)), limits, spec), limits)
 
 
 def make_vector(
@@ -94,29 +122,38 @@ def make_vector(
     *decodes: Decode | Sequence[TensorLike],
     id: str = "own/manual/0",
     limits: Limits = DEFAULT_LIMITS,
+    spec: SpecLike = None,
 ) -> Vector:
     """A vector with its expectations. Each decode is a Decode or a list of inputs; a refused graph keeps none."""
     checked = [_decode(one.inputs, one.scalars) if isinstance(one, Decode) else _decode(one) for one in decodes]
-    solution = agree(Case(_bytes_of(graph), tuple(checked)), limits)
+    solution = _agreed(Case(bytes_of(graph, spec), tuple(checked)), limits, spec)
     return vector_of(id, solution.case, solution.answer)
 
 
-def open_rules(vector: Vector, *, limits: Limits = DEFAULT_LIMITS) -> tuple[str, ...]:
+def open_rules(vector: Vector, *, limits: Limits = DEFAULT_LIMITS, spec: SpecLike = None) -> tuple[str, ...]:
     """The open rules that the vector leans on. With none, it is attested."""
-    return rules_of_solution(solve(case_in(vector), limits))
+    return rules_of_solution(solve(case_in(vector), limits, spec_from(spec)))
 
 
-def explain(subject: Vector | Graph | bytes, *, limits: Limits = DEFAULT_LIMITS) -> str:
+def explain(subject: Vector | Graph | bytes, *, limits: Limits = DEFAULT_LIMITS, spec: SpecLike = None) -> str:
     """The description that `whgfuzz show` prints."""
-    case = case_in(subject) if isinstance(subject, Vector) else Case(_bytes_of(subject))
-    return "\n".join(describe(agree(case, limits)))
+    case = case_in(subject) if isinstance(subject, Vector) else Case(bytes_of(subject, spec))
+    return "\n".join(describe(agree(case, limits, spec_from(spec))))
 
 
-def assert_conforms(implementation: Implementation, vector: Vector, *, any_refusal: bool = False) -> None:
+def _explanation(vector: Vector, spec: SpecLike) -> str:
+    if solve(case_in(vector), spec=spec_from(spec)).answer != answer_in(vector):
+        return "whgfuzz reads this vector otherwise. If it was made with a spec, pass spec= to have it explained."
+    return explain(vector, spec=spec)
+
+
+def assert_conforms(
+    implementation: Implementation, vector: Vector, *, any_refusal: bool = False, spec: SpecLike = None
+) -> None:
     """Raises AssertionError with the first difference, or NotImplementedError for an unsupported graph."""
     __tracebackhide__ = True
     actual = answer_of(implementation, case_in(vector))
     if actual.load == UNSUPPORTED:
         raise NotImplementedError(f"{vector.id}: the implementation does not support this graph")
     if difference := first_difference(answer_in(vector), actual, any_refusal=any_refusal):
-        raise AssertionError(f"{vector.id}: {difference.outcome}: {difference.detail}\n{explain(vector)}")
+        raise AssertionError(f"{vector.id}: {difference.outcome}: {difference.detail}\n{_explanation(vector, spec)}")

@@ -10,21 +10,24 @@ from msgspec.structs import replace
 from whgfuzz_oracle.graph import Graph
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.shapes import decode_shapes
-from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode
+from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, Case, Decode
 from whgfuzz_strategies.choices import Choices
-from whgfuzz_strategies.draft import random_case, random_graph, random_operators
 from whgfuzz_strategies.drawing import strategy_of
-from whgfuzz_strategies.families import BOUNDARY_FAMILIES, FAMILIES, RANDOM
-from whgfuzz_strategies.inputs import any_decode, random_shapes, smallest_shapes
+from whgfuzz_strategies.extents import random_shapes, smallest_shapes
+from whgfuzz_strategies.families import BOUNDARY_FAMILIES, RANDOM
+from whgfuzz_strategies.inputs import any_decode
+from whgfuzz_strategies.own.families import boundary_families
+from whgfuzz_strategies.random_graphs import random_case, random_graph, random_operators
 from whgfuzz_strategies.space import Space
 
+from ._api import bytes_of, warn_if_computed_once
 from ._core.errors import InputError
-from ._core.records import encode
-from ._core.scope import EVERYTHING, Names, Scope, listed
+from ._core.scope import Names, Scope, listed
 from ._core.trial import Trial
 from ._core.vector import Vector
 from ._generate.batches import Recipe, admitted, chosen_families, planned_vectors
 from ._generate.generate import row_in_family
+from ._targets.specs import SpecLike, spec_from
 
 __all__ = ["boundary_vectors", "families", "graphs", "inputs", "malformed_graphs", "vectors"]
 
@@ -45,14 +48,15 @@ def _space(scope: Scope, min_nodes: int, max_nodes: int | None, max_channels: in
 def _vectors(trials: st.SearchStrategy[Trial | None]) -> st.SearchStrategy[Vector]:
     def named(one: Trial | None) -> Vector:
         assert one is not None
+        warn_if_computed_once(one.solution)
         return one.vector(f"{row_in_family(one).stem}/{one.family}/0")
 
     return trials.filter(lambda one: one is not None).map(named)
 
 
-def families() -> dict[str, str]:
+def families(*, spec: SpecLike = None) -> dict[str, str]:
     """Each family's name, and the mistake that it catches."""
-    return {name: family.sentence for name, family in FAMILIES.items()}
+    return {family.name: family.sentence for family in (*boundary_families(spec_from(spec)).values(), RANDOM)}
 
 
 def graphs(
@@ -62,15 +66,22 @@ def graphs(
     min_nodes: int = 1,
     max_nodes: int | None = None,
     max_channels: int = _ANY.max_channels,
+    spec: SpecLike = None,
 ) -> st.SearchStrategy[Graph]:
     """Graphs that load."""
-    space = _space(EVERYTHING.refined(ops=ops, profile=profile), min_nodes, max_nodes, max_channels, _ANY.max_extent)
+    space = _space(
+        Scope(spec=spec_from(spec)).refined(ops=ops, profile=profile),
+        min_nodes,
+        max_nodes,
+        max_channels,
+        _ANY.max_extent,
+    )
     return strategy_of(lambda c: random_graph(c, space, random_operators(c, space))[0])
 
 
-def inputs(graph: Graph | bytes) -> st.SearchStrategy[Decode]:
+def inputs(graph: Graph | bytes, *, spec: SpecLike = None) -> st.SearchStrategy[Decode]:
     """Decodes whose shapes the graph accepts and whose values lie within its inputs' checks."""
-    model = load(encode(graph) if isinstance(graph, Graph) else graph)
+    model = load(bytes_of(graph, spec), spec_from(spec))
     model.check_work([decode_shapes(model.graph, smallest_shapes(model.graph))], DEFAULT_LIMITS)
     return strategy_of(lambda c: any_decode(c, model.graph, random_shapes(c, model.graph)))
 
@@ -85,16 +96,17 @@ def vectors(
     max_nodes: int | None = None,
     max_channels: int = _ANY.max_channels,
     max_extent: int = _ANY.max_extent,
+    spec: SpecLike = None,
 ) -> st.SearchStrategy[Vector]:
     """Random vectors with their expectations. `grade` is the weakest grade allowed."""
-    scope = EVERYTHING.refined(ops=ops, profile=profile, grade=grade, skip_rules=skip_rules)
+    scope = Scope(spec=spec_from(spec)).refined(ops=ops, profile=profile, grade=grade, skip_rules=skip_rules)
     space = _space(scope, min_nodes, max_nodes, max_channels, max_extent)
     return _vectors(strategy_of(lambda c: admitted(random_case(c, space), RANDOM.name, scope, DEFAULT_LIMITS)))
 
 
 def _planned_cases(scope: Scope) -> st.SearchStrategy[tuple[str, Case]]:
     """Draws only from plans that can pass the filters, which one seeded trial of each finds out."""
-    filtered = scope != Scope(families=scope.families)
+    filtered = scope != Scope(families=scope.families, spec=scope.spec)
     plans = {
         family.name: [
             plan
@@ -123,14 +135,18 @@ def boundary_vectors(
     profile: _Profile = None,
     grade: str = "provisional",
     skip_rules: Names = None,
+    spec: SpecLike = None,
 ) -> st.SearchStrategy[Vector]:
     """Vectors of one boundary family, of several, or by default of those of the default corpus."""
     if RANDOM.name in listed(family):
         raise InputError(f"`vectors` gives the random family; the boundary families are {', '.join(BOUNDARY_FAMILIES)}")
-    scope = EVERYTHING.refined(families=family, ops=ops, profile=profile, grade=grade, skip_rules=skip_rules)
+    scope = Scope(spec=spec_from(spec)).refined(
+        families=family, ops=ops, profile=profile, grade=grade, skip_rules=skip_rules
+    )
     return _vectors(_planned_cases(scope).map(lambda found: admitted(found[1], found[0], scope, DEFAULT_LIMITS)))
 
 
-def malformed_graphs(*, ops: Names = None) -> st.SearchStrategy[bytes]:
+def malformed_graphs(*, ops: Names = None, spec: SpecLike = None) -> st.SearchStrategy[bytes]:
     """Bytes that one of load steps 1 to 6 refuses."""
-    return boundary_vectors(("malformed", "truncated"), ops=ops).map(lambda vector: vector.graph)
+    vectors = boundary_vectors(("malformed", "truncated"), ops=ops, spec=spec)
+    return vectors.filter(lambda vector: vector.load != OK).map(lambda vector: vector.graph)

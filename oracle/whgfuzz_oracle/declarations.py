@@ -1,7 +1,7 @@
 """Finding the mistakes in an operator as it is declared, before anything runs."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from difflib import get_close_matches
 from typing import Any
 
@@ -63,3 +63,14 @@ def check_operator(kind: Any, source_counts: Sequence[int], place: str) -> None:
         _check_arguments(kind, "result_channels", count)
         _check_arguments(kind, "result_extent", 1 + count)
     _check_arguments(kind, "terms", 0)
+
+
+def check_all_are_listed(listed: Collection[type], members: Iterable[object], module: str) -> None:
+    """A whole operator that lacks its decorator would leave a built-in one in its place, unnoticed."""
+    for kind in members:
+        if not (isinstance(kind, type) and issubclass(kind, Operator) and kind.__module__ == module):
+            continue
+        if not any(issubclass(one, kind) for one in listed):
+            raise SpecError(
+                f"{place_of(kind)}: {kind.__name__} is not in the spec; put @spec.operator(code=...) before it"
+            )

@@ -14,6 +14,7 @@ from .integers import I32, I64, hull, signed_bits, within
 from .layout import HEADER, NODE, OUTPUT, outline
 from .model import LoadedGraph
 from .ops import Conv
+from .requant import BLOCK_RESULT
 from .shapes import Misfit, carry_extents, declared_misfits
 from .solve import Solution
 from .translation import asks_for_scalars
@@ -200,3 +201,17 @@ def _input_check_matters(graph: Graph, widened: dict[int, Clamp], decode: Decode
     other = analyse(other_graph)
     # Past i64 an implementation that trusts the interval would wrap, so its result is anyone's guess.
     return bool(other.overflows) or _result(LoadedGraph(other_graph, other), decode) != result
+
+
+def is_unsettled(solution: Solution) -> bool:
+    """Whether the load or the profile hangs on the result of a block that is not its node's result.
+
+    Nothing says which limits hold for that value, so no such vector is ever made up.
+    """
+    bounds = solution.bounds
+    if bounds is None or not solution.spec.own_names:
+        return False
+    if bounds.overflows:
+        return all(name.endswith(BLOCK_RESULT) for name in bounds.overflows)
+    results = [span for stages in bounds.stages for name, span in stages.items() if name.endswith(BLOCK_RESULT)]
+    return not bounds.acc32_misses and not all(within(span, I32) for span in results)

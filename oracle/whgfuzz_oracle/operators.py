@@ -14,7 +14,7 @@ from .blame import blame, place_of
 from .errors import Refusal, SpecError
 from .field_types import ArrayOf, Block, Context, Integer, Rounding, Width
 from .integers import ROUNDING_NAMES, Shape, Span, hull, within
-from .payloads import Field, declared_fields, read_fields, write_fields
+from .payloads import Field, declared_fields, field_bytes, read_fields
 from .requant import BLOCK_RESULT, Requant
 from .stages import BOUNDING, MACHINE_WORD, RESULT, Source, Stages
 from .wire import Payload
@@ -68,13 +68,13 @@ class Operator(Struct, frozen=True, gc=False):
     def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
         """The arithmetic behind the result's element at (channel, row, column)."""
         if not hasattr(self, "at"):
-            value = np.array(self._whole(sources, scalars), object)[position]
+            value = np.array(self.whole_result(sources, scalars), object)[position]
             return [
                 f"y = {self.name}({', '.join(preview(source.ravel().tolist()) for source in sources)})[...] = {value}"
             ]
         values = [int(source[position]) for source in sources]
         with watching_divisions() as divisions:
-            value = self._bound_at(position[0], scalars)(*values)
+            value = self.at_for(position[0], scalars)(*values)
         lines = [f"x = {', '.join(map(str, values))}"]
         for one in divisions[:_MOST_EXPLAINED]:
             tie = ", a tie" if one.is_tie else ""
@@ -101,7 +101,7 @@ class Operator(Struct, frozen=True, gc=False):
             raise blame(error, place_of(cls), f"a field of {cls.name}") from error
 
     def encode(self) -> bytes:
-        return write_fields(self.fields(), self)
+        return b"".join(field_bytes(self.fields(), self))
 
     def blocks(self) -> dict[str, Requant]:
         return {name: getattr(self, name) for name in _block_names(type(self))}
@@ -152,7 +152,7 @@ class Operator(Struct, frozen=True, gc=False):
             shape = self.result_shape([source.shape for source in sources])
             if hook == "at":
                 return self._run_at(sources, shape, stages[RESULT], scalars)
-            result = self._whole(sources, scalars)
+            result = self.whole_result(sources, scalars)
             if isinstance(result, np.ndarray) and result.dtype != object:
                 raise TypeError(f"it gave an array of {result.dtype}, which may wrap or round; use dtype=object")
             result = np.asarray(result, object)
@@ -178,11 +178,13 @@ class Operator(Struct, frozen=True, gc=False):
         """Whether its arithmetic asks for one of EXTRA_ARGUMENTS."""
         return argument in _extra_arguments(cls)
 
-    def _whole(self, sources: Sequence[Array], scalars: Sequence[int]) -> Any:
+    def whole_result(self, sources: Sequence[Array], scalars: Sequence[int]) -> Any:
+        """`evaluate`, with nothing checked."""
         extra = {"scalars": scalars} if self.takes("scalars") else {}
         return self.evaluate(*[source.astype(object) for source in sources], **extra)
 
-    def _bound_at(self, channel: int, scalars: Sequence[int]) -> Callable[..., Any]:
+    def at_for(self, channel: int, scalars: Sequence[int]) -> Callable[..., Any]:
+        """`at` as a function of the values alone, with nothing checked."""
         given = {"channel": channel, "scalars": scalars}
         extra = {name: given[name] for name in _extra_arguments(type(self))}
         return partial(self.at, **extra) if extra else self.at
@@ -192,12 +194,12 @@ class Operator(Struct, frozen=True, gc=False):
             raise TypeError("an operator that changes the shape or the channels needs evaluate(), not at()")
         if self.takes("channel"):
             planes = zip(*[source.reshape(len(source), -1).tolist() for source in sources])
-            values = [y for at, rows in enumerate(planes) for y in map(self._bound_at(at, scalars), *rows)]
+            values = [y for at, rows in enumerate(planes) for y in map(self.at_for(at, scalars), *rows)]
         elif len(sources) > 1 or sources[0].size < SMALL:
-            values = list(map(self._bound_at(0, scalars), *[source.ravel().tolist() for source in sources]))
+            values = list(map(self.at_for(0, scalars), *[source.ravel().tolist() for source in sources]))
         else:
             distinct, positions = np.unique(sources[0], return_inverse=True)
-            results = _within_bounds(list(map(self._bound_at(0, scalars), distinct.tolist())), span)
+            results = _within_bounds(list(map(self.at_for(0, scalars), distinct.tolist())), span)
             return results[positions].reshape(shape)
         return _within_bounds(values, span).reshape(shape)
 

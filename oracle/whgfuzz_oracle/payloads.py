@@ -64,7 +64,7 @@ def read_fields(fields: tuple[Field, ...], payload: Payload, node: Context) -> d
     return {name: getattr(node, name) for name, _ in fields if name}
 
 
-def write_fields(fields: tuple[Field, ...], op: Any) -> bytes:
+def field_bytes(fields: tuple[Field, ...], op: Any) -> list[bytes]:
     widths = {
         type_.width_field: getattr(op, type_.width_field) or narrowest(getattr(op, name), type_.widths)
         for name, type_ in fields
@@ -77,4 +77,4 @@ def write_fields(fields: tuple[Field, ...], op: Any) -> bytes:
             parts.append(type_.write(getattr(op, name), widths[type_.width_field]))
         else:
             parts.append(type_.write(value))
-    return b"".join(parts)
+    return parts

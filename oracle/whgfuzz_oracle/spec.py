@@ -89,6 +89,10 @@ class Spec:
         if not self._listed:
             self._places[""] = place
 
+    @property
+    def has_checker(self) -> bool:
+        return False
+
     def second_opinion(self, case: Case) -> Answer | None:
         """An outside checker's answer, if there is one that gives it."""
         return None
@@ -145,6 +149,17 @@ class Spec:
         from .ops import OPERATORS
 
         return {name: self._kinds[name] if name in self.own_names else OPERATORS[name] for name in self.names}
+
+    @property
+    def has_code(self) -> bool:
+        """False for a `numbering` with operators of its own."""
+        return all(name in self._kinds for name in self.own_names)
+
+    def with_kind(self, kind: type[Operator]) -> Spec:
+        """With this in place of its own operator of that name, and with no checker."""
+        other = numbering(self.name, self.sha256, self.scalars, self.by_code.values())
+        other._kinds, other._places = self._kinds | {kind.name: kind}, self._places
+        return other
 
     def place_of(self, name: str) -> str:
         return self._places[name]

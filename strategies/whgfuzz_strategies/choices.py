@@ -9,6 +9,10 @@ from typing import Protocol, TypeVar
 T = TypeVar("T")
 
 
+# For `recipe`, before a search whose number of draws cannot be known.
+MANY = 1 << 30
+
+
 class Choices(Protocol):
     """Under Hypothesis, choices shrink toward 0, the first option and False, so list the simplest option first."""
 

@@ -1,4 +1,4 @@
-"""Random valid graphs, built by carrying each tensor's interval and shape forward."""
+"""A graph that is valid by construction, built by carrying each tensor's interval and shape forward."""
 
 from __future__ import annotations
 
@@ -15,10 +15,9 @@ from whgfuzz_oracle.values import Case, Decode
 
 from .builders import BUILDERS
 from .builders.base import Builder, Site
-from .choices import Choices, shuffled
-from .inputs import any_decode, patterned, random_shapes, varied_decode, with_stray
+from .choices import Choices
+from .inputs import patterned
 from .numbers import I8, I16, U8, long_size
-from .rewriting import renumbered
 from .space import Space
 
 
@@ -29,7 +28,7 @@ class Draft:
         self.c = c
         self.space = space
         self.limit_bits = limit_bits or (64 if not space.acc32 and space.uses(c, "wide", 0.55) else 32)
-        self.builder = GraphBuilder()
+        self.builder, self.scalars = GraphBuilder(), 0
         self.spans: list[Span] = []
         self.shapes: list[Shape] = []
         self.input_shapes: list[Shape] = []
@@ -93,11 +92,12 @@ class Draft:
     def grow(self, name: str, source: int, *, inner: bool = False) -> int:
         op = self.random_op(name, source, inner=inner)
         span = self.result_span(op, source)
-        check = self._random_check(span) if self.space.uses(self.c, "checks", 0.3) else None
-        return self.add(op, source, check, span)
+        return self.add(op, source, self.random_check(span), span)
 
-    def _random_check(self, span: Span) -> Check:
+    def random_check(self, span: Span) -> Check | None:
         c, limit = self.c, signed(self.limit_bits)
+        if not self.space.uses(c, "checks", 0.3):
+            return None
         lo, hi = span
         if self.limit_bits == 64 and c.chance(0.35):
             cut = (hi - lo) // 8 if self.space.uses(c, "refusals", 0.4) else 0
@@ -110,57 +110,12 @@ class Draft:
         cut = (hi - lo) * 3 // 8
         return Clamp(clip(lo + c.integer(-2, cut), (limit[0], hi)), clip(hi - c.integer(-2, cut), (lo, limit[1])))
 
+    def finish(self, *outputs: int) -> Graph:
+        return self.builder.finish(*outputs, scalars=self.scalars)
+
     def case(self, *outputs: int, decodes: int = 1) -> Case:
-        graph = self.builder.finish(*outputs)
-        return Case(encode(graph), tuple([self.decode(graph) for _ in range(decodes)]))
+        graph = self.finish(*outputs)
+        return Case(encode(graph, self.space.spec), tuple([self.decode(graph) for _ in range(decodes)]))
 
     def decode(self, graph: Graph) -> Decode:
         return patterned(self.c, graph, self.input_shapes, "uniform")
-
-
-def random_graph(c: Choices, space: Space, names: list[str]) -> tuple[Graph, list[Shape]]:
-    """A graph of these operators in this order, and input shapes that it accepts."""
-    draft = Draft(c, space)
-    if len(names) == 1:
-        draft.grow(names[0], draft.random_input(names[0]))
-        return draft.builder.finish(), draft.input_shapes
-    latest = draft.random_input(names[0])
-    leaves: list[int] = []
-    for index, name in enumerate(names):
-        source = latest
-        if index and c.chance(0.25):
-            source = c.integer(0, len(draft.spans) - 1)
-        if not draft.can_read(name, source) or (index and c.chance(0.08)):
-            source = draft.random_input(name)
-        latest = draft.grow(name, source, inner=index < len(names) - 1)
-        leaves = [leaf for leaf in leaves if leaf != source] + [latest]
-    outputs = [t for t in range(len(draft.spans)) if t == latest or c.chance(0.8 if t in leaves else 0.2)]
-    graph = draft.builder.finish(*shuffled(c, outputs))
-    if c.chance(0.3):
-        graph = renumbered(graph, shuffled(c, range(len(graph.tensors))))
-    return graph, draft.input_shapes
-
-
-def random_operators(c: Choices, space: Space) -> list[str]:
-    most = 1 if "container" in space.avoid else space.max_nodes
-    count = space.min_nodes
-    if count < most and c.chance(0.28):
-        count = min(count + c.pick((1, 1, 1, 2, 2, 3, c.integer(1, most))), most)
-    names = list(space.ops)
-    if "conv" in names:
-        names += [
-            name for name in space.ops if name not in space.spec.own_names for _ in range(BUILDERS[name].extra_weight)
-        ]
-    return [c.pick(names) for _ in range(count)]
-
-
-def random_case(c: Choices, space: Space) -> Case:
-    graph, shapes = random_graph(c, space, random_operators(c, space))
-    decodes = [varied_decode(c, graph, shapes)]
-    if space.uses(c, "several-decodes", 0.2):
-        small = sum(shape[0] * shape[1] * shape[2] for shape in shapes) < 64
-        other = any_decode(c, graph, random_shapes(c, graph, 2) if small and c.chance(0.5) else shapes)
-        if "input-check" not in space.avoid and space.uses(c, "refusals", 0.3):
-            other = with_stray(c, graph, other)
-        decodes += [other, decodes[0]] if small and c.chance(0.3) else [other]
-    return Case(encode(graph), tuple(decodes))

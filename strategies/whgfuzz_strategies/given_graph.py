@@ -9,10 +9,12 @@ from whgfuzz_oracle.integers import Shape
 from whgfuzz_oracle.model import LoadedGraph, load
 from whgfuzz_oracle.ops import Conv
 from whgfuzz_oracle.shapes import decode_shapes
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Decode, Limits, Tensor
 
 from .choices import Choices
-from .inputs import align, fits, patterned, random_shapes, smallest_shapes, varied_decode, with_stray
+from .extents import fits, random_shapes, smallest_shapes
+from .inputs import align, decode_of, patterned, varied_decode, with_stray
 
 GIVEN = "given"
 GIVEN_SENTENCE = (
@@ -48,11 +50,11 @@ def _attaining(c: Choices, model: LoadedGraph, shapes: Sequence[Shape], upward: 
             ends = [pair[upward] for pair in conv.accumulator_spans(span)]
             align(data, shape, span, conv, ends.index(max(ends) if upward else min(ends)), upward)
         tensors.append(Tensor(shape, tuple(data)))
-    return Decode(tuple(tensors))
+    return decode_of(c, graph, tensors)
 
 
-def boundary_cases(c: Choices, data: bytes, limits: Limits) -> list[Case]:
-    model = load(data)
+def boundary_cases(c: Choices, data: bytes, limits: Limits, spec: Spec) -> list[Case]:
+    model = load(data, spec)
     graph = model.graph
     smallest = _usable_shapes(model, smallest_shapes(graph), limits)
     usual = _usable_shapes(model, random_shapes(c, graph), limits)
@@ -70,11 +72,11 @@ def boundary_cases(c: Choices, data: bytes, limits: Limits) -> list[Case]:
     channels, height, width = smallest[0]
     for shape in (channels, height - 1, width), (channels, height, width - 1), (channels + 1, height, width):
         wrong = Tensor(shape, (least.inputs[0].data[0],) * (shape[0] * shape[1] * shape[2]))
-        cases.append(Case(data, (Decode((wrong, *least.inputs[1:])), least)))
+        cases.append(Case(data, (Decode((wrong, *least.inputs[1:]), least.scalars), least)))
     return cases
 
 
-def random_decodes_case(c: Choices, data: bytes, limits: Limits) -> list[Case]:
-    model = load(data)
+def random_decodes_case(c: Choices, data: bytes, limits: Limits, spec: Spec) -> list[Case]:
+    model = load(data, spec)
     shapes = _usable_shapes(model, random_shapes(c, model.graph, c.pick((2, 4, 8))), limits)
     return [Case(data, (varied_decode(c, model.graph, shapes),))]

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from whgfuzz_oracle.bounds import after_check
-from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.graph import Graph
 from whgfuzz_oracle.integers import I64, Shape, Span
 from whgfuzz_oracle.ops import Conv
-from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.values import Decode, Tensor
 
-from .choices import Choices
+from .choices import MANY, Choices
 from .numbers import PATTERNS, VARIED_PATTERNS, fill, inside
+from .scalars import random_scalars
 
 ALIGNED = "aligned"
 
@@ -22,44 +21,16 @@ def input_span(graph: Graph, index: int) -> Span:
     return after_check(I64, graph.tensors[graph.inputs[index].tensor].check)
 
 
-def smallest_shapes(graph: Graph) -> list[Shape]:
-    """The smallest shape of each input that every kernel fits."""
-    needed = [[1, 1] for _ in graph.tensors]
-    for node in reversed(graph.nodes):
-        for axis in 0, 1:
-            slack, stride = node.op.slack(axis, 0) if isinstance(node.op, Conv) else (-1, 1)
-            least = (needed[node.result][axis] - 1) * stride - slack
-            needed[node.source][axis] = max(needed[node.source][axis], least)
-    return [(graph.tensors[e.tensor].channels, needed[e.tensor][0], needed[e.tensor][1]) for e in graph.inputs]
-
-
-def fits(graph: Graph, shapes: Sequence[Shape]) -> bool:
-    try:
-        decode_shapes(graph, shapes)
-    except Refusal:
-        return False
-    return True
-
-
-def random_shapes(c: Choices, graph: Graph, most_extra: int = 4) -> list[Shape]:
-    smallest = smallest_shapes(graph)
-
-    def grown(least: int, declared: int) -> int:
-        return least + c.integer(0, min(most_extra, declared - least) if declared else most_extra)
-
-    shapes = [
-        (channels, grown(height, entry.max_h), grown(width, entry.max_w))
-        for entry, (channels, height, width) in zip(graph.inputs, smallest)
-    ]
-    return shapes if fits(graph, shapes) else smallest
-
-
 def align(data: list[int], shape: Shape, span: Span, conv: Conv, channel: int, upward: bool) -> None:
     """Sets the values under one filter so that its accumulator goes as far as it can, at the middle position."""
     middle = [max(slack, 0) // stride // 2 for slack, stride in (conv.slack(0, shape[1]), conv.slack(1, shape[2]))]
     for weight, tap in zip(conv.filters()[channel], conv.taps(shape, channel, *middle)):
         if tap is not None:
             data[(tap[0] * shape[1] + tap[1]) * shape[2] + tap[2]] = span[(weight > 0) == upward]
+
+
+def decode_of(c: Choices, graph: Graph, tensors: Sequence[Tensor]) -> Decode:
+    return Decode(tuple(tensors), random_scalars(c.recipe(MANY), graph, tensors) if graph.scalars else ())
 
 
 def patterned(c: Choices, graph: Graph, shapes: Sequence[Shape], pattern: str) -> Decode:
@@ -72,7 +43,7 @@ def patterned(c: Choices, graph: Graph, shapes: Sequence[Shape], pattern: str) -
                 if node.source == source and isinstance(node.op, Conv):
                     align(data, shape, span, node.op, c.integer(0, node.op.out_channels - 1), c.chance(0.5))
         tensors.append(Tensor(shape, tuple(data)))
-    return Decode(tuple(tensors))
+    return decode_of(c, graph, tensors)
 
 
 def varied_decode(c: Choices, graph: Graph, shapes: Sequence[Shape]) -> Decode:

@@ -21,6 +21,7 @@ _COMMANDS = {
     "score": "Rate what a corpus would catch.",
     "distill": "Keep a small subset of a corpus with the same score.",
     "find": "Select the vectors whose graph matches a pattern.",
+    "check-spec": "Test a file that defines your own operators.",
     "merge": "Join the shards of a corpus, or folders of findings.",
 }
 
@@ -32,7 +33,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        command: click.Command = import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

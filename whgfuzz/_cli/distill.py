@@ -3,7 +3,6 @@ from __future__ import annotations
 from pathlib import Path
 
 import click
-import msgspec
 
 from whgfuzz_oracle.values import Limits
 
@@ -44,7 +43,7 @@ def command(paths: tuple[Path, ...], output: Path, effort: float, scope: Scope, 
             obligations=obligations_in(scope),
             faults=faults_in(scope),
             seed=None,
-            options={"distill": True, **msgspec.to_builtins(scope)},
+            options={"distill": True, **scope.filters()},
             tally=tally,
             status=status,
             effort=effort,

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import click
 
-from whgfuzz_oracle.errors import LimitExceeded
+from whgfuzz_oracle.errors import LimitExceeded, SpecError
 
 from .._core.environment import limit_blas_threads
 from .._core.errors import Disagreement, InputError
@@ -35,6 +35,16 @@ def _save(disagreement: Disagreement, ctx: click.Context) -> str:
     except OSError as error:
         return f"The case could not be saved ({error.strerror}). It is:\n{disagreement.request.decode()}"
     return f"The case is saved, as a request line, in {name}"
+
+
+def _disagreement_in_words(error: Disagreement, ctx: click.Context) -> str:
+    if not error.outside:
+        return f"error: oracle and checker disagree, which is a bug in whgfuzz: {error}\n{_save(error, ctx)}"
+    from .._report.disagreement import shrunk_with_its_description
+
+    error, description = shrunk_with_its_description(error, ctx.meta["spec"])
+    heading = f"error: the spec and the checker disagree. Taking the spec's answer as expected: {error}"
+    return "\n".join([heading, *description, _save(error, ctx)])
 
 
 @contextmanager
@@ -67,11 +77,10 @@ def exit_codes(ctx: click.Context) -> Iterator[None]:
         with _terminate_as_interrupt():
             yield
         return
-    except (InputError, LimitExceeded) as error:
+    except (InputError, LimitExceeded, SpecError) as error:
         message, code = f"error: {error}", BAD_INPUT
     except Disagreement as error:
-        message = f"error: oracle and checker disagree, which is a bug in whgfuzz: {error}\n{_save(error, ctx)}"
-        code = DISAGREEMENT
+        message, code = _disagreement_in_words(error, ctx), DISAGREEMENT
     except BrokenPipeError:
         # The reader of our output has gone, as `head` does.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -37,19 +37,19 @@ def command(text: str, paths: tuple[Path, ...], output: Path | None, scope: Scop
 
     \b
     A pattern is a chain of operators, each feeding the next, with optional conditions:
-      'conv -> rq'
-      'conv[groups>1, kernel=1] -> sigmoid|elu'
+      'conv -> conv'
+      'conv[groups>1, kernel=1] -> *'
       '*[check=require] -> *'
     """
     try:
-        wanted = pattern(text)
+        wanted = pattern(text, scope.spec)
     except ValueError as error:
         raise InputError(f"in the pattern: {error}") from None
 
     def selected(listing: IO[str]) -> Iterator[Vector]:
         for entry in entries_in_scope(paths, scope, limits):
             try:
-                match = next(wanted.matches(parse(bytes.fromhex(entry.graph_hex))), None)
+                match = next(wanted.matches(parse(bytes.fromhex(entry.graph_hex), scope.spec)), None)
             except Refusal:
                 continue
             if match:

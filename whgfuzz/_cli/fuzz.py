@@ -20,6 +20,7 @@ from .._files.atomic import locked, writing_errors
 from .._files.campaign import Store, is_campaign
 from .._files.findings import FAILING
 from .._files.known_failures import KnownFailure, read_known_failures, write_known_failures
+from .._files.spec_record import record_of
 from .._fuzz.acceptance import known_after
 from .._fuzz.campaign import Budget, Campaign
 from .._fuzz.conclusion import conclude, now_passing
@@ -108,7 +109,7 @@ def command(
     if count == 0:
         _check_replayable(output, setup, known)
     tally = Tally()
-    seeds = read_seeds(corpus, limits, tally, with_reference=reference is not None) if count != 0 else []
+    seeds = read_seeds(corpus, limits, scope.spec, tally, with_reference=reference is not None) if count != 0 else []
     budget = Budget(
         seconds or (_DEFAULT_SECONDS if count is None else inf),
         inf if count is None else count,
@@ -120,6 +121,7 @@ def command(
     interrupted = False
     with open_executor(jobs, scheduler) as executor, locked(output):
         store = Store(output, limits)
+        store.spec = record_of(scope.spec)
         store.arguments = running.arguments_to_repeat(target, scope)
         turn = store.count_a_run(seed)
         say(f"seed {seed}" + (f", run {turn} with it in this folder, so on new ground" if turn > 1 else ""))
@@ -141,7 +143,7 @@ def command(
     failing = [finding for finding in report.findings if finding.status == FAILING]
     if not campaign.gave_up and (note := open_rules_note(report, failing)):
         report.notes.append(note)
-    reporting.write(report)
+    reporting.write(report, scope.spec)
     if reporting.junit_file:
         write_junit(reporting.junit_file, report)
     list_findings(report, store)

@@ -7,9 +7,10 @@ import click
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.shapes import decode_shapes
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Limits
+from whgfuzz_strategies.extents import smallest_shapes
 from whgfuzz_strategies.families import FAMILIES
-from whgfuzz_strategies.inputs import smallest_shapes
 
 from .._core.errors import InputError
 from .._core.scope import Scope
@@ -24,14 +25,14 @@ from . import options
 from .effort import effort_option
 
 
-def _given_graph(path: Path, limits: Limits) -> bytes:
+def _given_graph(path: Path, limits: Limits, spec: Spec) -> bytes:
     data = read_raw_graph(path, limits)
     if data is None:
         data, *others = {vector.graph for vector in read_vectors(path, limits=limits)}
         if others:
             raise InputError(f"{path}: holds {len(others) + 1} different graphs, and --graph takes one")
     try:
-        graph = load(data).graph
+        graph = load(data, spec).graph
         decode_shapes(graph, smallest_shapes(graph))
     except Refusal as refusal:
         raise InputError(f"{path}: no decode can run on this graph: {refusal}") from None
@@ -96,7 +97,7 @@ def command(
     if effort != 1:
         raise click.UsageError("--effort needs --fill")
     protect_from_a_corpus([graph] if graph else [], output)
-    data = _given_graph(graph, limits) if graph else None
+    data = _given_graph(graph, limits, scope.spec) if graph else None
     with open_executor(jobs, scheduler) as executor:
         manifest = generate(
             output, recipe, count, executor, shard=shard, graph=data, watch=lambda items: progress(items, "Generating")

@@ -15,10 +15,11 @@ from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.rules import GRADES
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Limits
 
-from .._core.scope import EVERYTHING, Scope
+from .._core.scope import Scope
 from .._files.atomic import writing_errors
 from .._files.config import read_config
 from .._files.protection import protect
+from .specs import spec_for
 
 Command: TypeAlias = Callable[..., Any]
 Decorator: TypeAlias = Callable[[Command], Command]
@@ -71,23 +72,35 @@ def grouped(name: str, build: Callable[..., object], fields: Iterable[str], *opt
 
 def _scope(
     config: Path | None,
+    spec: Path | None,
+    checker: str | None,
+    no_checker: bool,
     ops: tuple[str, ...] = (),
     family: tuple[str, ...] = (),
     profile: Literal["acc32", "acc64"] | None = None,
     grade: str | None = None,
     skip_rule: tuple[str, ...] = (),
 ) -> Scope:
-    base = read_config(config) if config else EVERYTHING
+    chosen = spec_for(click.get_current_context(), spec, checker, no_checker)
+    base = read_config(config, chosen) if config else Scope(spec=chosen)
     return base.refined(ops=ops, families=family, profile=profile, grade=grade, skip_rules=skip_rule)
 
 
 _config = click.option("--config", type=FILE, help="Read the filters from a file that `probe` wrote.")
-config_option = grouped("scope", _scope, ["config"], _config)
+_spec = click.option("--spec", type=FILE, help="Take the operators from this Python file, which is run.")
+checker_options = (
+    click.option("--checker", metavar="COMMAND", help="Confirm each expectation with this target, quoted as one word."),
+    click.option("--no-checker", is_flag=True, help="Do without the checker that the spec names."),
+)
+_SOURCES = "config", "spec", "checker", "no_checker"
+config_option = grouped("scope", _scope, _SOURCES, _config, _spec, *checker_options)
 scope_options = grouped(
     "scope",
     _scope,
-    ["config", "ops", "family", "profile", "grade", "skip_rule"],
-    click.option("--ops", multiple=True, metavar="NAMES", help=f"Only these operators: {', '.join(OPERATOR_NAMES)}."),
+    [*_SOURCES, "ops", "family", "profile", "grade", "skip_rule"],
+    click.option(
+        "--ops", multiple=True, metavar="NAMES", help=f"Only these operators: {', '.join(OPERATOR_NAMES)}, or a spec's."
+    ),
     click.option("--family", multiple=True, metavar="NAMES", help="Only these families."),
     click.option("--profile", type=click.Choice(["acc32", "acc64"]), help="Only graphs that fit this profile."),
     click.option("--grade", type=click.Choice(GRADES), help="The weakest grade allowed.  [default: provisional]"),
@@ -95,6 +108,8 @@ scope_options = grouped(
         "--skip-rule", multiple=True, metavar="RULES", help="Leave out vectors that lean on these open rules."
     ),
     _config,
+    _spec,
+    *checker_options,
 )
 
 

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import click
 
-from whgfuzz_oracle.rules import RULES
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
 from .._core.differences import WRONG_PROFILE
@@ -15,7 +14,7 @@ from .._core.text import printable
 from .._files.atomic import write_atomically
 from .._files.config import config_text, read_config
 from .._files.findings import log_text
-from .._fuzz.probe import DIFFERS, SHARED, probe
+from .._fuzz.probe import DIFFERS, FAILS, SHARED, probe
 from .._report.terminal import say, table
 from .._targets.target import Target
 from . import options, targets
@@ -32,11 +31,11 @@ def command(target: tuple[str, ...], output: Path | None, running: targets.Runni
     """Find which open rules the target shares. Start here if it implements upstream's specification."""
     if output and output.is_file():
         # Only a config file may be replaced.
-        read_config(output)
+        read_config(output, scope.spec)
     with Target(running.launch(target, DEFAULT_LIMITS)) as process:
         result = probe(process, scope, running.any_refusal)
     if result.readings:
-        rows = [(one.rule, RULES[one.rule], one.result, printable(one.evidence, most=100)) for one in result.readings]
+        rows = [(one.rule, one.grade, one.result, printable(one.evidence, most=100)) for one in result.readings]
         table(["open rule", "grade", "result", "evidence"], rows)
         say("\nProfile: " + ("acc32; the target declines wider graphs" if result.acc32_only else "acc64"))
     failure = result.baseline_failure
@@ -52,7 +51,7 @@ def command(target: tuple[str, ...], output: Path | None, running: targets.Runni
     if output and result.readings:
         write_atomically(output, config_text(result.scope(scope)))
         say(f"Wrote {output}. Nothing is skipped unless you pass --config {output}")
-    elif any(one.result != SHARED for one in result.readings):
+    elif any(one.result not in (SHARED, FAILS) for one in result.readings):
         say("To skip the rules that are not shared, write them with -o FILE and pass --config FILE to other commands.")
-    if failure or any(one.result == DIFFERS for one in result.readings):
+    if failure or any(one.result in (DIFFERS, FAILS) for one in result.readings):
         sys.exit(DIFFERENCES)

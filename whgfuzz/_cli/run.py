@@ -81,7 +81,7 @@ def command(
     unexpected = [failure for failure in report.failures if not failure.known]
     if PASS in report.outcomes and (note := open_rules_note(report, unexpected)):
         report.notes.append(note)
-    reporting.write(report)
+    reporting.write(report, scope.spec)
     list_failures(unexpected)
     summarise(report)
     if not report.ok:

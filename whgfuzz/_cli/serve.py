@@ -42,7 +42,7 @@ def command(
     def answering() -> Answering:
         if implementation:
             return python_answering(implementation)
-        return faulty_answering(listed(faults)) if faults else oracle_answering(limits)
+        return faulty_answering(listed(faults)) if faults else oracle_answering(limits, scope.spec)
 
     try:
         serve(answering, scope, limits)

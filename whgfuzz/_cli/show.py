@@ -62,7 +62,7 @@ def command(
     raw = read_raw_graph(path, limits)
     vector = _pick(path, name, limits) if raw is None else None
     try:
-        solution = agree(case_in(vector) if vector else Case(raw or b""), limits)
+        solution = agree(case_in(vector) if vector else Case(raw or b""), limits, scope.spec)
     except LimitExceeded as error:
         raise InputError(f"{path}: {error}") from None
     if vector:

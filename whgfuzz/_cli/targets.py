@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Limits
 
 from .._core.errors import InputError
@@ -95,13 +96,13 @@ class Reporting(Struct, frozen=True):
     update_known_failures: bool
     strict_known_failures: bool
 
-    def write(self, report: Report) -> None:
+    def write(self, report: Report, spec: Spec) -> None:
         if self.json_file:
             write_document(self.json_file, report)
         if self.html_file:
             from .._report.html import write_html
 
-            write_html(self.html_file, report)
+            write_html(self.html_file, report, spec)
 
 
 reporting_options = options.grouped(

@@ -8,12 +8,20 @@ class InputError(ValueError):
 
 
 class Disagreement(Exception):
-    """Oracle and checker differ on a case, which is a bug in whgfuzz. `request` is the case as a request line."""
+    """Oracle and checker differ on a case. `request` is the case as a request line.
 
-    def __init__(self, detail: str, request: bytes) -> None:
-        super().__init__(detail, request)
+    That is a bug in whgfuzz, unless the checker is an `outside` one.
+    """
+
+    def __init__(self, detail: str, request: bytes, outside: bool = False) -> None:
+        super().__init__(detail, request, outside)
+        self.outside = outside
         self.detail = detail
         self.request = request
 
     def __str__(self) -> str:
         return self.detail
+
+
+class ComputedOnce(UserWarning):
+    """An expected value comes from a spec alone."""

@@ -28,3 +28,11 @@ class Verdict(Struct, gc=False):
 
 
 PASSED = Verdict(PASS)
+
+
+class CheckerFailed(Exception):
+    """An outside checker gave no valid reply on one case."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__(verdict)
+        self.verdict = verdict

@@ -9,13 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 from msgspec import Struct
 
-from whgfuzz_oracle import codec
 from whgfuzz_oracle.field_types import ArrayOf
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Check, Graph
 from whgfuzz_oracle.graph import GraphBuilder as PlainBuilder
 from whgfuzz_oracle.ops import Operator
 from whgfuzz_oracle.ops.conv import Conv
-from whgfuzz_oracle.spec import BUILT_IN, Spec
 
 T = TypeVar("T")
 
@@ -54,11 +52,6 @@ def plain(record: T) -> T:
         return record
     lists = _lists_of(record)
     return type(record)(**{name: _plain_field(getattr(record, name), name, lists) for name in record.__struct_fields__})
-
-
-def encode(graph: Graph, spec: Spec = BUILT_IN) -> bytes:
-    """The graph's bytes, whether or not it would load. Raises ValueError for a value that its field cannot hold."""
-    return codec.encode(plain(graph), spec)
 
 
 class GraphBuilder(PlainBuilder):

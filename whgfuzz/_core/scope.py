@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
+import msgspec
 from msgspec import Struct
+from msgspec.structs import asdict
 
-from whgfuzz_oracle.built_in import OPERATOR_NAMES
-from whgfuzz_oracle.rules import GRADES, PROVISIONAL, RULES, rules_weaker_than
+from whgfuzz_oracle.rules import GRADES, OWN, PROVISIONAL, RULES, rules_weaker_than
+from whgfuzz_oracle.spec import BUILT_IN, Spec
 
 from .errors import InputError
 from .text import printable
@@ -38,16 +40,20 @@ def check_names(kind: str, names: Iterable[str], known: Collection[str]) -> None
 
 
 class Scope(Struct, frozen=True, kw_only=True):
-    """Empty `ops` or `families` means all of them. `grade` is the weakest grade allowed."""
+    """Empty `ops` or `families` means all of them. `grade` is the weakest grade allowed.
+
+    `spec` says what the operators are. Its own are of no grade, and pass that filter.
+    """
 
     ops: tuple[str, ...] = ()
     families: tuple[str, ...] = ()
     profile: Literal["acc32", "acc64"] | None = None
     grade: str = PROVISIONAL
     skip_rules: tuple[str, ...] = ()
+    spec: Spec = BUILT_IN
 
     def __post_init__(self) -> None:
-        check_names("operator", self.ops, OPERATOR_NAMES)
+        check_names("operator", self.ops, self.spec.names)
         check_names("rule", self.skip_rules, RULES)
         check_names("grade", [self.grade], GRADES)
         check_names("profile", [self.profile or "acc64"], ("acc32", "acc64"))
@@ -63,12 +69,21 @@ class Scope(Struct, frozen=True, kw_only=True):
     ) -> Scope:
         """Each given filter replaces this scope's, except `skip_rules`, which adds to it."""
         return Scope(
-            ops=_in_order(listed(ops) or self.ops, OPERATOR_NAMES),
+            ops=_in_order(listed(ops) or self.ops, self.spec.names),
             families=_in_order(listed(families) or self.families, ()),
             profile=profile or self.profile,
             grade=grade or self.grade,
             skip_rules=_in_order((*self.skip_rules, *listed(skip_rules)), RULES),
+            spec=self.spec,
         )
+
+    @property
+    def unfiltered(self) -> Scope:
+        return Scope(spec=self.spec)
+
+    def filters(self) -> dict[str, Any]:
+        """As a manifest records them."""
+        return {name: msgspec.to_builtins(value) for name, value in asdict(self).items() if name != "spec"}
 
     @property
     def banned_rules(self) -> frozenset[str]:
@@ -78,7 +93,8 @@ class Scope(Struct, frozen=True, kw_only=True):
 
     @property
     def usable_ops(self) -> tuple[str, ...]:
-        return tuple(name for name in self.ops or OPERATOR_NAMES if f"op-{name}" not in self.banned_rules)
+        banned = [name for name in self.spec.built_in_names if f"op-{name}" in self.banned_rules]
+        return tuple(name for name in self.ops or self.spec.names if name not in banned)
 
     @property
     def declares_support(self) -> bool:
@@ -87,16 +103,18 @@ class Scope(Struct, frozen=True, kw_only=True):
     def has_family(self, family: str) -> bool:
         return not self.families or family in self.families
 
-    def has_rules(self, rules: Iterable[str]) -> bool:
+    def has_rules(self, rules: Collection[str]) -> bool:
+        if OWN in rules:
+            return set(self.skip_rules).isdisjoint(rules)
         return self.banned_rules.isdisjoint(rules)
 
     def has_operators(self, operators: Iterable[str]) -> bool:
         """Naming every operator leaves nothing out, not even a graph with an unknown op number."""
-        if not self.ops or set(self.ops) == set(OPERATOR_NAMES):
+        if not self.ops or set(self.ops) == set(self.spec.names):
             return True
         return all(name in self.ops for name in operators)
 
-    def admits(self, rules: Iterable[str], operators: Iterable[str]) -> bool:
+    def admits(self, rules: Collection[str], operators: Iterable[str]) -> bool:
         return self.has_rules(rules) and self.has_operators(operators)
 
     def has_profile(self, profiles: Collection[str] | None) -> bool:
@@ -107,7 +125,7 @@ class Scope(Struct, frozen=True, kw_only=True):
 
         if not self.usable_ops:
             raise InputError("no operator is left: every operator but conv is provisional, and has a rule op-NAME")
-        return Space(ops=self.usable_ops, acc32=self.profile == "acc32", avoid=self.banned_rules)
+        return Space(spec=self.spec, ops=self.usable_ops, acc32=self.profile == "acc32", avoid=self.banned_rules)
 
 
 EVERYTHING = Scope()

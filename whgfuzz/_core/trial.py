@@ -52,8 +52,9 @@ class Trial(Struct):
                 confirm(self.solution)
             elif self.expected.profiles is None and self.solution.model:
                 # Our profiles are about to stand in for those that the reference did not give.
-                agree(Case(self.case.graph))
-            self._computed_once = self.is_foreign
+                load_alone = agree(Case(self.case.graph), spec=self.solution.spec)
+                self.solution.computed_once = load_alone.computed_once
+            self._computed_once = self.is_foreign or self.solution.computed_once
         return self
 
     def vector(self, name: str) -> Vector:

@@ -1,6 +1,6 @@
 """The folder of a campaign.
 
-fuzz.json                        how often each seed has been used here
+fuzz.json                        how often each seed has been used here, and with which spec
 pending/HASH.ndjson              a failure that has been met and not yet shrunk
 pending/HASH.json                the requests that came before it
 unreproduced/                    pending failures that a later run could not reproduce
@@ -32,6 +32,7 @@ from . import fields
 from .atomic import write_atomically
 from .documents import FORMAT_VERSION, read_document, write_document
 from .findings import Finding, arguments_in, command_for, finding_for, read_finding, report_text
+from .spec_record import VERSION_WITH_A_SPEC, SpecRecord, version_for
 from .vectors import read_vectors, vector_files_under, write_vectors
 
 STATE = "fuzz.json"
@@ -39,9 +40,10 @@ CAMPAIGN_ENTRIES = STATE, "findings", "pending", "unreproduced"
 CAMPAIGN_FILES = STATE, "finding.json", "report.txt"
 
 
-class _State(Struct):
-    format_version: int = FORMAT_VERSION
+class _State(Struct, omit_defaults=True):
+    format_version: int
     runs_by_seed: dict[str, int] = {}
+    spec: SpecRecord | None = None
 
 
 class _Earlier(Struct):
@@ -51,6 +53,15 @@ class _Earlier(Struct):
 
 def is_campaign(folder: Path) -> bool:
     return (folder / STATE).is_file() or (folder / "findings").is_dir()
+
+
+def _state_of(folder: Path) -> _State:
+    exists = (folder / STATE).exists()
+    return read_document(folder / STATE, _State, VERSION_WITH_A_SPEC) if exists else _State(FORMAT_VERSION)
+
+
+def spec_of_campaign(folder: Path) -> SpecRecord | None:
+    return _state_of(folder).spec
 
 
 def _unused(name: str, taken: Container[str]) -> str:
@@ -63,6 +74,7 @@ class Store:
 
     def __init__(self, folder: Path, limits: Limits) -> None:
         self.folder, self._limits = folder, limits
+        self.spec = spec_of_campaign(folder)
         self.findings: dict[str, Finding] = {}
         self._paths: dict[str, Path] = {}
         # What follows the repro's path in the command that repeats a finding, if this run knows it.
@@ -95,10 +107,10 @@ class Store:
         return list(read_vectors(path, limits=self._limits)) if path.exists() else []
 
     def runs_by_seed(self) -> dict[str, int]:
-        return read_document(self.folder / STATE, _State).runs_by_seed if (self.folder / STATE).exists() else {}
+        return _state_of(self.folder).runs_by_seed
 
     def record_runs(self, runs_by_seed: dict[str, int]) -> None:
-        write_document(self.folder / STATE, _State(runs_by_seed=runs_by_seed))
+        write_document(self.folder / STATE, _State(version_for(self.spec), runs_by_seed, self.spec))
 
     def count_a_run(self, seed: int) -> int:
         """Which run with this seed this one is."""

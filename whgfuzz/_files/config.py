@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from whgfuzz_oracle.rules import PROVISIONAL
+from whgfuzz_oracle.spec import BUILT_IN, Spec
 
 from .._core.errors import InputError
 from .._core.scope import Scope
@@ -25,7 +26,7 @@ class _Config(Struct, forbid_unknown_fields=True):
     skip_rules: tuple[str, ...] = ()
 
 
-def read_config(path: Path) -> Scope:
+def read_config(path: Path, spec: Spec = BUILT_IN) -> Scope:
     import tomllib
 
     text = read_text(path).decode(errors="replace")
@@ -36,7 +37,9 @@ def read_config(path: Path) -> Scope:
     check_version(path, table.get("format_version", FORMAT_VERSION), line=_line_blamed(text, "`format_version`"))
     try:
         config = msgspec.convert(table, _Config)
-        return Scope(ops=config.ops, profile=config.profile, grade=config.grade, skip_rules=config.skip_rules)
+        return Scope(
+            ops=config.ops, profile=config.profile, grade=config.grade, skip_rules=config.skip_rules, spec=spec
+        )
     except (msgspec.ValidationError, InputError) as error:
         raise InputError(f"{path}:{_line_blamed(text, str(error))}: {error}") from None
 

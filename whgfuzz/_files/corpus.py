@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -23,16 +23,8 @@ from .._files.documents import FORMAT_VERSION, write_document
 from .._files.vectors import INDEX
 from .._version import __version__
 from .atomic import signals_held
-from .manifest import (
-    MANIFEST,
-    STEMS,
-    IndexRow,
-    Manifest,
-    StoredFile,
-    file_hash,
-    file_of,
-    is_intact,
-)
+from .manifest import MANIFEST, IndexRow, Manifest, StoredFile, file_hash, file_of, is_intact, stems_for
+from .spec_record import SpecRecord, version_for
 from .staging import STAGING, earlier_manifest, finish_or_drop_staged
 
 
@@ -46,6 +38,7 @@ class Row(Struct, array_like=True, gc=False):
     hash: str
     rules: tuple[str, ...]
     reason: str | None
+    computed_once: bool = False
     batch: int | None = None
 
 
@@ -55,7 +48,7 @@ class _Part:
     def __init__(self, vectors: BinaryIO, index: BinaryIO) -> None:
         self.vectors, self.index = vectors, index
         self.digest = hashlib.sha256()
-        self.count = 0
+        self.count = self.computed_once = 0
         self.rule_sets: Counter[tuple[str, ...]] = Counter()
 
     def add(self, row: Row) -> None:
@@ -64,16 +57,25 @@ class _Part:
         self.vectors.write(line)
         self.digest.update(line)
         entry = IndexRow(
-            format_version=FORMAT_VERSION, id=name, hash=row.hash, rules=row.rules, reason=row.reason, batch=row.batch
+            format_version=FORMAT_VERSION,
+            id=name,
+            hash=row.hash,
+            rules=row.rules,
+            reason=row.reason,
+            computed_once=row.computed_once,
+            batch=row.batch,
         )
         self.index.write(msgspec.json.encode(entry) + b"\n")
         self.count += 1
+        if row.computed_once:
+            self.computed_once += 1
         self.rule_sets[row.rules] += 1
 
     def stored(self) -> StoredFile:
         grades = dict.fromkeys(GRADES, 0)
         for rules, count in self.rule_sets.items():
-            grades[grade_of(rules)] += count
+            grade = grade_of(rules)
+            grades[grade] = grades.get(grade, 0) + count
         return StoredFile(self.digest.hexdigest(), self.count, grades)
 
 
@@ -84,6 +86,7 @@ def write_corpus(
     seed: int | None,
     options: dict[str, Any],
     sentences: Mapping[str, str],
+    spec: SpecRecord | None,
     shard: tuple[int, int] | None = None,
     tool_version: str = __version__,
 ) -> Manifest:
@@ -97,12 +100,14 @@ def write_corpus(
             _check_ownership(folder, [INDEX])
             staging = Path(tempfile.mkdtemp(prefix=STAGING, dir=folder))
             try:
-                files, families = _stage(folder, staging, rows)
+                files, families, computed_once = _stage(folder, staging, rows, stems_for(spec))
                 if not files[INDEX].vectors and shard is None:
                     raise InputError("no vector passes these filters, so nothing was written")
                 manifest = Manifest(
-                    format_version=FORMAT_VERSION,
+                    format_version=version_for(spec),
                     tool_version=tool_version,
+                    spec=spec,
+                    computed_once=computed_once,
                     seed=seed,
                     options=options,
                     shard=shard,
@@ -122,7 +127,10 @@ def write_corpus(
                 folder.rmdir()
 
 
-def _stage(folder: Path, staging: Path, rows: Iterable[Row]) -> tuple[dict[str, StoredFile], set[str]]:
+def _stage(
+    folder: Path, staging: Path, rows: Iterable[Row], stems: Sequence[str]
+) -> tuple[dict[str, StoredFile], set[str], int]:
+    """Gives the files, the families, and how many vectors were computed once."""
     (staging / "graphs").mkdir()
     parts: dict[str, _Part] = {}
     families = set()
@@ -134,7 +142,7 @@ def _stage(folder: Path, staging: Path, rows: Iterable[Row]) -> tuple[dict[str, 
                 parts[row.stem] = _Part(vectors, stack.enter_context(open(staging / row.stem, "w+b")))
             parts[row.stem].add(row)
             families.add(row.family)
-        ordered = {stem: parts[stem] for stem in STEMS if stem in parts}
+        ordered = {stem: parts[stem] for stem in stems if stem in parts}
         index = stack.enter_context(open(staging / INDEX, "wb"))
         for part in ordered.values():
             part.index.seek(0)
@@ -144,7 +152,7 @@ def _stage(folder: Path, staging: Path, rows: Iterable[Row]) -> tuple[dict[str, 
             os.fsync(stream.fileno())
     files = {file_of(stem): part.stored() for stem, part in ordered.items()}
     files[INDEX] = StoredFile(file_hash(staging / INDEX), sum(part.count for part in parts.values()))
-    return files, families
+    return files, families, sum(part.computed_once for part in parts.values())
 
 
 def _check_ownership(folder: Path, names: Iterable[str]) -> None:

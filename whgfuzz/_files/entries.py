@@ -13,6 +13,9 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.layout import outline
+from whgfuzz_oracle.rules import OWN
+from whgfuzz_oracle.spec import BUILT_IN, Spec
+from whgfuzz_oracle.translation import as_built_in
 from whgfuzz_oracle.values import OK, Case, Limits
 
 from .._core.errors import InputError
@@ -30,6 +33,7 @@ from .._core.vector import (
 )
 from .._files import fields
 from .._files.vectors import INDEX, parse_line, vector_files, vector_lines
+from .identity import numbering_of
 from .manifest import IndexRow, Manifest, corpus_of, file_of, is_intact, read_manifest
 
 if TYPE_CHECKING:
@@ -49,6 +53,7 @@ class Entry(Struct, gc=False):
     results: bytes
     stored: bytes | Vector
     position: int = 0
+    spec: Spec = BUILT_IN
 
     @property
     def family(self) -> str:
@@ -58,7 +63,7 @@ class Entry(Struct, gc=False):
         return self.stored if isinstance(self.stored, Vector) else fields.vector(self.stored)
 
     def operators(self) -> tuple[str, ...]:
-        return outline(bytes.fromhex(self.graph_hex)).operators
+        return outline(bytes.fromhex(self.graph_hex), self.spec).operators
 
     def left_out_by(self, scope: Scope) -> str | None:
         """The reason, if a filter other than the profile leaves it out. A run treats the profile apart."""
@@ -85,19 +90,25 @@ def entry_of(vector: Vector, rules: tuple[str, ...]) -> Entry:
 
 def entry_to_try(trial: Trial, name: str) -> Entry:
     """For judging a reply only: the expectation need not have been confirmed."""
-    return entry_of(vector_of(name, trial.case, trial.expected), trial.rules)
+    entry = entry_of(vector_of(name, trial.case, trial.expected), trial.rules)
+    entry.spec = trial.solution.spec
+    return entry
 
 
-def rules_of(case: Case, limits: Limits, most_elements: int) -> tuple[str, ...]:
+def rules_of(case: Case, limits: Limits, most_elements: int, spec: Spec) -> tuple[str, ...]:
     from whgfuzz_oracle.errors import LimitExceeded
     from whgfuzz_oracle.leaning import open_rules
     from whgfuzz_oracle.solve import solve
 
+    if not spec.has_code:
+        if (graph := as_built_in(case.graph, spec)) is None:
+            return (OWN,)
+        case, spec = Case(graph, case.decodes), BUILT_IN
     try:
-        return open_rules(solve(case, replace(limits, elements=min(limits.elements, most_elements))))
+        return open_rules(solve(case, replace(limits, elements=min(limits.elements, most_elements)), spec))
     except LimitExceeded:
         # The stored expectation needs no computing, so the vector can still be run.
-        return tuple(dict.fromkeys((*open_rules(solve(Case(case.graph))), "size")))
+        return tuple(dict.fromkeys((*open_rules(solve(Case(case.graph), spec=spec)), "size")))
 
 
 class _RawDecode(Struct, gc=False):
@@ -139,9 +150,9 @@ def indexed_lines(folder: Path, stem: str) -> Iterator[tuple[bytes, IndexRow]]:
             yield line, row
 
 
-def _parsed_entry(file: Path, number: int, line: bytes, limits: Limits) -> Entry:
+def _parsed_entry(file: Path, number: int, line: bytes, limits: Limits, spec: Spec) -> Entry:
     vector = parse_line(file, number, line)
-    return entry_of(vector, rules_of(case_in(vector), limits, _FREE_ELEMENTS + _ELEMENTS_FOR_A_BYTE * len(line)))
+    return entry_of(vector, rules_of(case_in(vector), limits, _FREE_ELEMENTS + _ELEMENTS_FOR_A_BYTE * len(line), spec))
 
 
 def _entry_as_indexed(line: bytes, row: IndexRow) -> Entry | None:
@@ -159,16 +170,16 @@ def _entry_as_indexed(line: bytes, row: IndexRow) -> Entry | None:
     return Entry(row.id, row.hash, row.rules, raw.graph, raw.load, raw.profiles, request, results, line)
 
 
-def _entries_of(file: Path, indexed_in: Path | None, limits: Limits) -> Iterator[Entry]:
+def _entries_of(file: Path, indexed_in: Path | None, limits: Limits, spec: Spec) -> Iterator[Entry]:
     """Every line gives an entry. The index only saves work, on the lines that it still describes."""
     rows = _index_rows(indexed_in, file.stem) if indexed_in else iter(())
     for number, line in vector_lines(file, limits):
         row = next(rows, None)
         entry = _entry_as_indexed(line, row) if row else None
-        yield entry or _parsed_entry(file, number, line, limits)
+        yield entry or _parsed_entry(file, number, line, limits, spec)
 
 
-def read_entries(paths: Iterable[Path], limits: Limits) -> Iterator[Entry]:
+def read_entries(paths: Iterable[Path], limits: Limits, given: Spec = BUILT_IN) -> Iterator[Entry]:
     @cache
     def trusted_manifest(folder: Path) -> Manifest | None:
         manifest = read_manifest(folder)
@@ -179,12 +190,14 @@ def read_entries(paths: Iterable[Path], limits: Limits) -> Iterator[Entry]:
         corpus = corpus_of(file)
         manifest = trusted_manifest(corpus) if corpus else None
         is_indexed = corpus and manifest and is_intact(corpus, manifest, f"graphs/{file.name}")
-        for entry in _entries_of(file, corpus if is_indexed else None, limits):
+        spec = numbering_of(file, given)
+        for entry in _entries_of(file, corpus if is_indexed else None, limits, spec):
+            entry.spec = spec
             entry.position = position = position + 1
             yield entry
 
 
 def entries_in_scope(paths: Iterable[Path], scope: Scope, limits: Limits) -> Iterator[Entry]:
-    for entry in read_entries(paths, limits):
+    for entry in read_entries(paths, limits, scope.spec):
         if not entry.left_out_by(scope) and scope.has_profile(entry.profiles):
             yield entry

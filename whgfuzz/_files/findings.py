@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from whgfuzz_oracle.rules import PROVISIONAL
+from whgfuzz_oracle.rules import PROVISIONAL, excusing
 
 from .._core.errors import InputError
 from .._core.outcomes import CRASH, HANG, PASSED, Verdict
@@ -21,6 +21,7 @@ from .._core.vector import Vector, case_in, content_hash, reply_line, size_of, v
 from . import fields
 from .documents import FORMAT_VERSION, line_holding, read_document
 from .lines import read_text
+from .spec_record import SpecRecord
 
 _LOG_LINES, _SHOWN_LOG_LINES = 40, 8
 FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT = "failing", "fixed", "flaky", "known", "left out"
@@ -61,6 +62,7 @@ class Finding(Struct, kw_only=True):
     behaves_like: dict[str, str] = {}
     earlier_requests: int = 0
     reference: str = ""
+    spec: SpecRecord | None = None
     # Only one implementation gave the expectation.
     computed_once: bool = False
     recurrence: Recurrence = Recurrence()
@@ -134,7 +136,7 @@ def arguments_in(command: str) -> list[str]:
 
 
 def grade_note(grade: str, rules: Sequence[str]) -> str:
-    return f"{grade}: {', '.join(rules)}" if rules else grade
+    return f"{grade}: {', '.join(rules)}" if excusing(rules) else grade
 
 
 def log_lines(stderr: str) -> Iterator[str]:

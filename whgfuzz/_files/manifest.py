@@ -13,16 +13,18 @@ from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from .._core.errors import InputError
 from .._files.documents import read_document
 from .._files.vectors import INDEX
+from .spec_record import VERSION_WITH_A_SPEC, SpecRecord
 
 MANIFEST = "manifest.json"
-STEMS = (*OPERATOR_NAMES, "multi", "load")
+
+
+def stems_for(spec: SpecRecord | None) -> tuple[str, ...]:
+    """Those of a corpus's vector files, in the order of its index."""
+    return *([one.name for one in spec.operators] if spec else OPERATOR_NAMES), "multi", "load"
 
 
 def file_of(stem: str) -> str:
     return f"graphs/{stem}.jsonl"
-
-
-OWN_FILES = (*map(file_of, STEMS), INDEX)
 
 
 class StoredFile(Struct, omit_defaults=True):
@@ -36,6 +38,9 @@ class Manifest(Struct, kw_only=True, omit_defaults=True):
 
     format_version: int
     tool_version: str
+    spec: SpecRecord | None = None
+    # How many vectors have an expectation that only one implementation gave.
+    computed_once: int = 0
     seed: int | None
     options: dict[str, Any]
     shard: tuple[int, int] | None = None
@@ -51,11 +56,12 @@ class IndexRow(Struct, kw_only=True, omit_defaults=True, gc=False):
     hash: str
     rules: tuple[str, ...]
     reason: str | None = None
+    computed_once: bool = False
     batch: int | None = None
 
 
 def read_manifest(folder: Path) -> Manifest:
-    manifest = read_document(folder / MANIFEST, Manifest)
+    manifest = read_document(folder / MANIFEST, Manifest, VERSION_WITH_A_SPEC)
     for name in manifest.files:
         if Path(name).is_absolute() or ".." in Path(name).parts:
             raise InputError(f"{folder / MANIFEST}: it lists {name}, which is outside the corpus")

@@ -6,7 +6,7 @@ from collections import Counter
 
 from msgspec import Struct
 
-from whgfuzz_oracle.rules import GRADES, grade_of
+from whgfuzz_oracle.rules import RANKED_GRADES, excusing, grade_of
 
 from .._core.outcomes import PASS, SKIP
 from .._core.tally import Omitted, Tally
@@ -64,12 +64,16 @@ class Report(Struct, kw_only=True):
         outcomes: Counter[str] = Counter()
         for (family, rules, outcome), count in sorted(tally.counts.items()):
             outcomes[outcome] += count
-            rows = (self.by_family, family), (self.by_grade, grade_of(rules)), *[(self.by_rule, rule) for rule in rules]
+            rows = (
+                (self.by_family, family),
+                (self.by_grade, grade_of(rules)),
+                *[(self.by_rule, rule) for rule in excusing(rules)],
+            )
             for table, name in rows:
                 row = table.setdefault(name, {})
                 row[outcome] = row.get(outcome, 0) + count
         self.outcomes = dict(outcomes.most_common())
-        self.by_grade = {grade: self.by_grade[grade] for grade in GRADES if grade in self.by_grade}
+        self.by_grade = {grade: self.by_grade[grade] for grade in RANKED_GRADES if grade in self.by_grade}
 
 
 def failed_in(row: dict[str, int]) -> int:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from .._core.errors import InputError
 from .atomic import locked, signals_held, writing_errors
-from .manifest import MANIFEST, OWN_FILES, Manifest, is_intact, read_manifest
+from .manifest import MANIFEST, Manifest, file_of, is_intact, read_manifest, stems_for
+from .vectors import INDEX
 
 STAGING = ".whgfuzz-staging-"
 
@@ -25,7 +26,8 @@ def finish_or_drop_staged(folder: Path) -> None:
         if (staging / MANIFEST).exists():
             staged, earlier = read_manifest(staging), earlier_manifest(folder)
             (folder / "graphs").mkdir(exist_ok=True)
-            for name in OWN_FILES:
+            replaced = map(file_of, stems_for(earlier.spec) if earlier else ())
+            for name in dict.fromkeys([*map(file_of, stems_for(staged.spec)), *replaced, INDEX]):
                 if name in staged.files:
                     if (staging / name).exists():
                         (staging / name).replace(folder / name)

@@ -71,7 +71,7 @@ class Campaign:
         self._executor, self._listener, self._known = executor, listener, known
         # On a cluster the target may exist only on the workers; here, shrinking need not queue behind the search.
         shrinking = Executor() if setup.lasting else executor
-        self.filing = Filing(store, self._found)
+        self.filing = Filing(store, setup.spec, self._found)
         self.triage = Triage(setup, store, shrinking, self.filing)
         self.stored = Stored(setup, store, shrinking, tally, self.triage)
         # Failing vectors that the list of known failures names by their hash.

@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Mapping
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.rules import GRADES
+from whgfuzz_oracle.rules import RANKED_GRADES
 
 from .._core.text import plural
 from .._files.findings import FIXED, KNOWN
@@ -43,7 +43,7 @@ def conclude(
     store, tally = campaign.store, campaign.tally
     report = Report(kind="fuzz", command=campaign.setup.launch.text, seed=seed, seconds=campaign.seconds)
     known_names = accepted(store.findings.values(), known, strict=strict)
-    for finding in sorted(store.findings.values(), key=lambda found: (GRADES.index(found.grade), found.name)):
+    for finding in sorted(store.findings.values(), key=lambda found: (RANKED_GRADES.index(found.grade), found.name)):
         report.findings.append(replace(finding, status=KNOWN) if finding.name in known_names else finding)
     report.now_passing = now_passing(campaign, known)
     report.notes += _notes(campaign, known, bool(known_names))

@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.spec import Spec
+
 from .._core.outcomes import CRASH, NO_REPLY
 from .._core.vector import size_of
 from .._files.campaign import Store
@@ -22,9 +24,9 @@ _SMALL_ENOUGH_TO_REPLAY = 4000
 
 
 class Filing:
-    def __init__(self, store: Store, on_news: Callable[[Finding], None]) -> None:
+    def __init__(self, store: Store, spec: Spec, on_news: Callable[[Finding], None]) -> None:
         """`on_news` gets each new finding just before it is stored."""
-        self._store, self._on_news = store, on_news
+        self._store, self._spec, self._on_news = store, spec, on_news
         self._upgrades: Counter[str] = Counter()
         self.found_now: set[str] = set()
         # How many of this run's failing vectors each finding stands for.
@@ -66,9 +68,10 @@ class Filing:
         diagnosed = {fault: found for found in findings for fault in list(found.behaves_like)[:1]}
         if not diagnosed or size_of(caught.case) > _SMALL_ENOUGH_TO_REPLAY:
             return None
-        if not reproduces(list(diagnosed), caught.case, caught.verdict):
+        evidence = caught.case, caught.verdict, self._spec
+        if not reproduces(list(diagnosed), *evidence):
             return None
-        alone = (found for fault, found in diagnosed.items() if reproduces([fault], caught.case, caught.verdict))
+        alone = (found for fault, found in diagnosed.items() if reproduces([fault], *evidence))
         return next(alone, next(iter(diagnosed.values())))
 
     def resembles(self, caught: Caught) -> Finding | None:

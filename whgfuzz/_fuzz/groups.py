@@ -9,19 +9,20 @@ from hashlib import sha256
 from msgspec import Struct
 
 from whgfuzz_oracle.built_in import OPERATOR_NAMES
-from whgfuzz_oracle.rules import GRADES
+from whgfuzz_oracle.rules import RANKED_GRADES
 
 from .._core.differences import WRONG_LOAD, WRONG_PROFILE
 from .._files.findings import Finding
 from .._targets.crashes import names_a_place, same_crash
 
 EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any request"
+_SINGLE_WORDS = frozenset({CHANCE, "groups", "padding", "max_elements", "scalars"})
 # Ways to reach a value rather than causes: one bug keeps one of these here and another there.
 _INCIDENTAL = frozenset({"a multiplier", "a bias", "a shift", "several channels", "rounding floor"})
 _INCIDENTAL_AT_LOAD = frozenset({"rounding ties up", "rounding ties to even", "a product past 64 bits", "a require"})
 _WIRING = frozenset({"several nodes", "several inputs", "several outputs", "several decodes"})
 # So many bugs need these that sharing them says little.
-_COMMON = frozenset({"conv", "a dot product", "a value past 32 bits", "a refusal for bounds", *OPERATOR_NAMES})
+_COMMON = frozenset({"conv", "a dot product", "a value past 32 bits", "a refusal for bounds"})
 # What one shrink of a bug often ends with and another does not.
 _STICKY = frozenset(
     {
@@ -35,6 +36,15 @@ _STICKY = frozenset(
         "a require",
     }
 )
+
+
+def operators_in(needs: Iterable[str]) -> frozenset[str]:
+    """An operator is needed by its bare name, and all else is put in several words."""
+    return frozenset(need for need in needs if " " not in need and need not in _SINGLE_WORDS)
+
+
+def _place_in_names(name: str) -> tuple[int, str]:
+    return OPERATOR_NAMES.index(name) if name in OPERATOR_NAMES else len(OPERATOR_NAMES), name
 
 
 class Traits(Struct, frozen=True):
@@ -58,9 +68,9 @@ def _same_needs(outcome: str, one: frozenset[str], other: frozenset[str]) -> boo
     one, other = one - ignored, other - ignored
     if one & other & _WIRING:
         # A mistake in the wiring shows through whichever operators stand there.
-        one, other = one - set(OPERATOR_NAMES), other - set(OPERATOR_NAMES)
+        one, other = one - operators_in(one), other - operators_in(other)
     is_nested = (one < other or other < one) and one ^ other <= _STICKY
-    return one == other or (is_nested and bool(one & other - _COMMON))
+    return one == other or (is_nested and bool(one & other - _COMMON - operators_in(one)))
 
 
 def same_bug(one: Traits, other: Traits) -> bool:
@@ -79,7 +89,7 @@ def name_for(traits: Traits) -> str:
     """Made only of our own words and a hash, so that nothing a target wrote reaches a file name."""
     located = names_a_place(traits.crash_signature)
     basis = traits.crash_signature if located else " ".join(sorted(traits.needs - _INCIDENTAL))
-    words = [name for name in OPERATOR_NAMES if name in traits.needs][:2]
+    words = sorted(operators_in(traits.needs), key=_place_in_names)[:2]
     words = words or [
         re.sub(r"^an? |[^a-z0-9]+", "-", need).strip("-") for need in sorted(traits.needs - _INCIDENTAL)[-1:]
     ]
@@ -88,4 +98,4 @@ def name_for(traits: Traits) -> str:
 
 def repro_rank(grade: str, size: int) -> tuple[int, int]:
     """A stronger grade comes before a smaller size: an attested repro cannot be put down to another reading."""
-    return GRADES.index(grade), size
+    return RANKED_GRADES.index(grade), size

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Require, TensorSpec
 from whgfuzz_oracle.rules import grade_of
@@ -19,12 +18,13 @@ from .._core.recurrence import Recurrence
 from .._core.trial import Trial
 from .._core.vector import Vector, size_of
 from .._files.findings import FAILING, FLAKY, Finding, exhibit_of, finding_for
+from .._files.spec_record import record_of
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, signature_of
 from .features import needs_of
-from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, Traits, group_for, repro_rank
+from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, Traits, group_for, operators_in, repro_rank
 from .replay import trial_of
 
 
@@ -54,7 +54,9 @@ class _Investigation(Reduction):
         guarded = [node.result for node in graph.nodes if isinstance(graph.tensors[node.result].check, Require)]
         tensors = [TensorSpec(spec.channels) if at in guarded else spec for at, spec in enumerate(graph.tensors)]
         opened = replace(graph, tensors=tuple(tensors), outputs=tuple(dict.fromkeys((*graph.outputs, *guarded))))
-        other = self.bench.truth.expect(Case(encode(opened), self.start.case.decodes), setup.judge.scope, setup.limits)
+        other = self.bench.truth.expect(
+            Case(encode(opened, setup.spec), self.start.case.decodes), setup.judge.scope, setup.limits
+        )
         if guarded and other and (found := self.bench.ask(other)).outcome == WRONG_VALUE:
             return other, found
         return self.start, verdict
@@ -76,7 +78,7 @@ class _Investigation(Reduction):
         needs = self._needs_when_shrunk if self.shrinker else self._caught.features
         if self.earlier:
             # What else the last request has depends on the earlier ones, so only its operators tell bugs apart.
-            needs = frozenset({EARLIER_REQUESTS}) | needs.intersection(OPERATOR_NAMES[1:])
+            needs = frozenset({EARLIER_REQUESTS}) | operators_in(needs) - {"conv"}
         elif self.recurrence and not self.recurrence.is_steady and not self.faults:
             needs = frozenset({CHANCE})
         return Traits(self.verdict.outcome, needs, signature_of(self.verdict), frozenset(self.faults))
@@ -106,6 +108,7 @@ class _Investigation(Reduction):
             crash_signature=traits.crash_signature,
             behaves_like=self.faults,
             reference=self._reference_note(),
+            spec=record_of(self.bench.setup.spec),
             computed_once=best.computed_once,
             recurrence=self.recurrence,
             reply_varies=self.reply_varies,

@@ -10,15 +10,19 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.bounds import acc32_key
-from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.codec import parse
+from whgfuzz_oracle.errors import Refusal
+from whgfuzz_oracle.leaning import is_unsettled
+from whgfuzz_oracle.ops.conv import Conv
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices, shuffled
-from whgfuzz_strategies.draft import random_case
 from whgfuzz_strategies.families import RANDOM
+from whgfuzz_strategies.random_graphs import random_case
 from whgfuzz_strategies.space import Space, narrowed
 
 from .._core.errors import InputError
-from .._core.scope import EVERYTHING, Scope
+from .._core.scope import Scope
 from .._core.tally import Tally
 from .._core.trial import Trial
 from .._generate.batches import Recipe, built_once, chosen_families, planned_vectors, random_vectors
@@ -41,7 +45,7 @@ class Seed(Struct, frozen=True):
 
     def scope_within(self, scope: Scope) -> Scope:
         """The filters go by our reading of a graph, so they say nothing of one that we read wrongly."""
-        return scope if self.understood else EVERYTHING
+        return scope if self.understood else scope.unfiltered
 
 
 class Job(Struct, kw_only=True):
@@ -135,15 +139,18 @@ def _random_trials(job: Job) -> Iterator[Trial]:
         yield from random_vectors(job.recipe, range(job.random), whole)
 
 
-def _largest_pad(data: bytes) -> int:
-    graph = solve(Case(data)).graph
-    return max([pad for node in graph.nodes for pad in getattr(node.op, "pad", ())], default=0) if graph else 0
+def _largest_pad(data: bytes, spec: Spec) -> int:
+    try:
+        nodes = parse(data, spec).nodes
+    except Refusal:
+        return 0
+    return max([pad for node in nodes if isinstance(node.op, Conv) for pad in node.op.pad], default=0)
 
 
 def _damaged(c: Choices, space: Space) -> Case:
     case = random_case(c, space)
     data = mutated_bytes(c, case.graph)
-    return Case(data, case.decodes[:1] if _largest_pad(data) <= _DAMAGED_MOST_PAD else ())
+    return Case(data, case.decodes[:1] if _largest_pad(data, space.spec) <= _DAMAGED_MOST_PAD else ())
 
 
 def _planned_trials(job: Job) -> Iterator[Trial]:
@@ -163,27 +170,31 @@ def _loose_trial(bench: Bench, family: str, case: Case, scope: Scope, limits: Li
 
 
 def _mutants(job: Job, bench: Bench) -> Iterator[Trial]:
-    recipe = job.recipe
+    recipe, spec = job.recipe, job.recipe.scope.spec
     for index, seed in enumerate(job.seeds):
-        build = partial(mutated, case=seed.case, limits=recipe.limits, understood=seed.understood)
+        build = partial(mutated, case=seed.case, limits=recipe.limits, spec=spec, understood=seed.understood)
         case = built_once(recipe, build, CORPUS, index)
-        if case.graph == seed.case.graph or _largest_pad(case.graph) <= _largest_pad(seed.case.graph):
+        if case.graph == seed.case.graph or _largest_pad(case.graph, spec) <= _largest_pad(seed.case.graph, spec):
             yield from _loose_trial(bench, CORPUS, case, seed.scope_within(recipe.scope), recipe.limits)
+
+
+def _settled(trials: Iterator[Trial]) -> Iterator[Trial]:
+    return (trial for trial in trials if not is_unsettled(trial.solution))
 
 
 def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
     recipe, scope = job.recipe, job.recipe.scope
     for family, case in job.ready:
-        yield from _loose_trial(bench, family, case, EVERYTHING, recipe.limits)
+        yield from _loose_trial(bench, family, case, scope.unfiltered, recipe.limits)
     yield from _planned_trials(job)
-    yield from _mutants(job, bench)
+    yield from _settled(_mutants(job, bench))
     if job.random:
         yield from _random_trials(job)
     if job.random and "malformed" not in scope.banned_rules and not scope.families:
         space = replace(scope.space(), max_channels=8, max_extent=8)
         for index in range(_DAMAGED_IN_A_JOB):
             case = _damaged(SeededChoices(recipe.seed, DAMAGED, index), space)
-            yield from _loose_trial(bench, DAMAGED, case, scope, _DAMAGED_LIMITS)
+            yield from _settled(_loose_trial(bench, DAMAGED, case, scope, _DAMAGED_LIMITS))
 
 
 def _own_trials(job: Job, bench: Bench, tally: Tally) -> Iterator[Trial]:

@@ -10,9 +10,11 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.values import Limits
 
+from .._core.errors import InputError
 from .._files.atomic import locked, writing_errors
-from .._files.campaign import Store
+from .._files.campaign import Store, is_campaign
 from .._files.findings import FAILING, Finding
+from .._files.spec_record import SpecRecord
 from .groups import group_for, repro_rank, traits_of
 
 
@@ -40,12 +42,21 @@ def _merge_finding(merged: Store, source: Store, finding: Finding) -> None:
     merged.save(replace(finding, name=name), repro, source.unshrunk(finding.name))
 
 
+def _common_spec(stores: Sequence[Store]) -> SpecRecord | None:
+    for store in stores:
+        if store.spec != stores[0].spec:
+            specs = " and ".join(str(one.spec or "none") for one in (store, stores[0]))
+            raise InputError(f"{store.folder} and {stores[0].folder} differ in spec: {specs}")
+    return stores[0].spec if stores else None
+
+
 def merge_findings(folders: Sequence[Path], output: Path, limits: Limits) -> Store:
     sources = [Store(folder, limits) for folder in folders if folder.resolve() != output.resolve()]
     with writing_errors(output):
         output.mkdir(parents=True, exist_ok=True)
     with locked(output):
         merged = Store(output, limits)
+        merged.spec = _common_spec([*sources, merged] if is_campaign(output) else sources)
         runs = Counter(merged.runs_by_seed())
         for source in sources:
             runs |= Counter(source.runs_by_seed())

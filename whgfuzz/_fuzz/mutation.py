@@ -9,10 +9,12 @@ from whgfuzz_oracle.errors import LimitExceeded, Refusal
 from whgfuzz_oracle.integers import I64, clip, hull
 from whgfuzz_oracle.layout import FIXED_BYTES
 from whgfuzz_oracle.model import load
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Decode, Limits, Tensor
 from whgfuzz_strategies.choices import Choices
+from whgfuzz_strategies.extents import fits
 from whgfuzz_strategies.given_graph import random_decodes_case
-from whgfuzz_strategies.inputs import any_decode, fits, with_stray
+from whgfuzz_strategies.inputs import any_decode, with_stray
 from whgfuzz_strategies.numbers import MACHINE_RANGES, PATTERNS, fill
 from whgfuzz_strategies.rewriting import Program
 
@@ -56,31 +58,31 @@ def _other_tensor(c: Choices, tensor: Tensor) -> Tensor:
     return Tensor(shape, tuple(fill(c, prod(shape), span, c.pick(PATTERNS))))
 
 
-def _other_parameter(c: Choices, program: Program) -> Case:
+def _other_parameter(c: Choices, program: Program, spec: Spec) -> Case:
     slot = c.pick(list(slots_of(program)))
     values, at = list(slot.values), c.integer(0, len(slot.values) - 1)
     old = values[at]
     values[at] = clip(c.pick((0, old + 1, old - 1, -old, old * 2, old // 2, min(values), max(values))), I64)
     changed = slot.put(values).finish()
-    return Case(encode(changed.graph), changed.decodes)
+    return Case(encode(changed.graph, spec), changed.decodes)
 
 
-def mutated(c: Choices, case: Case, limits: Limits, *, understood: bool) -> Case:
+def mutated(c: Choices, case: Case, limits: Limits, spec: Spec, *, understood: bool) -> Case:
     """A graph that is not `understood` keeps its bytes."""
     if not understood:
         decodes = [Decode(tuple([_other_tensor(c, t) for t in one.inputs]), one.scalars) for one in case.decodes[:4]]
         return Case(case.graph, tuple(decodes))
     try:
-        graph = load(case.graph).graph
+        graph = load(case.graph, spec).graph
         if c.chance(0.25):
-            return _other_parameter(c, Program(graph, case.decodes[:2]))
+            return _other_parameter(c, Program(graph, case.decodes[:2]), spec)
         if c.chance(0.1):
             return Case(mutated_bytes(c, case.graph), case.decodes[:1])
         shapes = [
             (t.shape[0], t.shape[1], t.shape[2]) for one in case.decodes[:1] for t in one.inputs if len(t.shape) == 3
         ]
         if c.chance(0.5) or not fits(graph, shapes):
-            return random_decodes_case(c, case.graph, limits)[0]
+            return random_decodes_case(c, case.graph, limits, spec)[0]
         decode = any_decode(c, graph, shapes)
         return Case(case.graph, (with_stray(c, graph, decode) if c.chance(0.1) else decode,))
     except (Refusal, LimitExceeded, ValueError):

@@ -9,10 +9,9 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.built_in import OPERATOR_NAMES
-
 from .._core.vector import family_in, size_of
 from .caught import Caught
+from .groups import operators_in
 
 _MOST_WAITING = 400
 
@@ -56,7 +55,7 @@ class Queue:
 
     def add(self, caught: Caught, like: str | None, count: int) -> Waiting | None:
         """None if it looks known and there is no room."""
-        kind = Kind(caught.verdict.outcome, caught.features.intersection(OPERATOR_NAMES), family_in(caught.id))
+        kind = Kind(caught.verdict.outcome, operators_in(caught.features), family_in(caught.id))
         bucket = Bucket(kind, caught.grade, like)
         if like and bucket not in self.waiting and len(self.waiting) >= _MOST_WAITING:
             return None

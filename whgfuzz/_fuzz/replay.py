@@ -45,7 +45,7 @@ def trial_of(bench: Bench, vector: Vector) -> Trial:
     if trial and (bench.truth.is_reference or first_difference(trial.expected, stored) is None):
         return trial
     try:
-        solution = solve(case, limits)
+        solution = solve(case, limits, bench.setup.spec)
     except LimitExceeded as error:
         raise InputError(f"{printable(vector.id)}: {error}") from None
     return Trial(solution, stored, open_rules(solution), borrowed=True)

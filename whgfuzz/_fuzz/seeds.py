@@ -9,6 +9,7 @@ from pathlib import Path
 from whgfuzz_oracle.errors import LimitExceeded, Refusal
 from whgfuzz_oracle.layout import INPUT, TENSOR, outline
 from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Decode, Limits, Tensor
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.given_graph import random_decodes_case
@@ -28,9 +29,9 @@ _BLIND_EXTENTS = 1, 4, 9, 16
 _MOST_BLIND_VALUES = 1 << 20
 
 
-def _decodes_by_its_records(data: bytes) -> tuple[Decode, ...]:
+def _decodes_by_its_records(data: bytes, spec: Spec) -> tuple[Decode, ...]:
     """Inputs for a graph that we cannot load, as far as its input and tensor records say what they must be."""
-    records, c = outline(data), SeededChoices(0)
+    records, c = outline(data, spec), SeededChoices(0)
     decodes: list[Decode] = []
     for extent in _BLIND_EXTENTS if records.inputs else ():
         tensors = []
@@ -48,33 +49,33 @@ def _decodes_by_its_records(data: bytes) -> tuple[Decode, ...]:
     return tuple(decodes)
 
 
-def _seed_of_graph(file: Path, data: bytes, limits: Limits) -> Seed:
-    if solve(Case(data)).model is None:
-        return Seed(str(file), Case(data, _decodes_by_its_records(data)), understood=False)
+def _seed_of_graph(file: Path, data: bytes, limits: Limits, spec: Spec) -> Seed:
+    if solve(Case(data), spec=spec).model is None:
+        return Seed(str(file), Case(data, _decodes_by_its_records(data, spec)), understood=False)
     try:
-        return Seed(str(file), random_decodes_case(SeededChoices(0), data, limits)[0], understood=True)
+        return Seed(str(file), random_decodes_case(SeededChoices(0), data, limits, spec)[0], understood=True)
     except (Refusal, LimitExceeded) as error:
         raise InputError(f"{file}: no decode can run on this graph: {error}") from None
 
 
-def _seeds_in(file: Path, limits: Limits) -> Iterator[Seed]:
+def _seeds_in(file: Path, limits: Limits, spec: Spec) -> Iterator[Seed]:
     if (raw := read_raw_graph(file, limits)) is not None:
-        yield _seed_of_graph(file, raw, limits)
+        yield _seed_of_graph(file, raw, limits, spec)
         return
     for number, line in vector_lines(file, limits):
         vector = parse_line(file, number, line)
         try:
-            yield Seed(vector.id, case_in(vector), solve(case_in(vector), limits).answer == answer_in(vector))
+            yield Seed(vector.id, case_in(vector), solve(case_in(vector), limits, spec).answer == answer_in(vector))
         except LimitExceeded as error:
             raise InputError(f"{file}:{number}: {error}") from None
 
 
-def read_seeds(paths: Sequence[Path], limits: Limits, tally: Tally, *, with_reference: bool) -> list[Seed]:
+def read_seeds(paths: Sequence[Path], limits: Limits, spec: Spec, tally: Tally, *, with_reference: bool) -> list[Seed]:
     """Counts in the tally those for which only a reference could say what they should give."""
     check_corpora(paths, limits)
     usable = []
     for file in vector_files(paths):
-        for seed in _seeds_in(file, limits):
+        for seed in _seeds_in(file, limits, spec):
             if seed.understood or with_reference:
                 usable.append(seed)
             else:

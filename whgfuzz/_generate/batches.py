@@ -8,12 +8,13 @@ from typing import TypeVar
 
 from msgspec import Struct
 
-from whgfuzz_oracle.leaning import open_rules, operators_of
+from whgfuzz_oracle.leaning import is_unsettled, open_rules, operators_of
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices
-from whgfuzz_strategies.draft import random_case
-from whgfuzz_strategies.families import BOUNDARY_FAMILIES, FAMILIES, RANDOM, Family
+from whgfuzz_strategies.families import RANDOM, Family
+from whgfuzz_strategies.own.families import boundary_families
+from whgfuzz_strategies.random_graphs import random_case
 from whgfuzz_strategies.space import Space
 
 from .._core.agreement import agree, without_idle_decodes
@@ -40,15 +41,17 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
 def chosen_families(scope: Scope) -> list[Family]:
     """The boundary families in the scope."""
-    check_names("family", scope.families, FAMILIES)
-    families = BOUNDARY_FAMILIES.values()
+    check_names("family", scope.families, [*boundary_families(scope.spec), RANDOM.name])
+    families = [family for family in boundary_families(scope.spec).values() if family.plans]
     return [family for family in families if (family.name in scope.families if scope.families else family.default)]
 
 
 def admitted(case: Case, family: str, scope: Scope, limits: Limits) -> Trial | None:
     """The checker sees only what passes the filters."""
-    solution = without_idle_decodes(solve(case, limits))
+    solution = without_idle_decodes(solve(case, limits, scope.spec))
     if not (scope.has_profile(solution.answer.profiles) and scope.has_operators(operators_of(solution))):
+        return None
+    if is_unsettled(solution):
         return None
     rules = open_rules(solution)
     return Trial(solution, solution.answer, rules, family).confirm() if scope.has_rules(rules) else None
@@ -63,12 +66,12 @@ def built_once(recipe: Recipe, build: Callable[[Choices], T], *key: object) -> T
 
 
 def planned_vectors(recipe: Recipe, family: str, index: int) -> Iterator[Trial]:
-    plan = BOUNDARY_FAMILIES[family].plans[index]
-    if not plan.may_use_only(recipe.scope.usable_ops):
+    plan = boundary_families(recipe.scope.spec)[family].plans[index]
+    if not plan.operators.issubset(recipe.scope.usable_ops):
         return
     cases = built_once(recipe, plan.build, family, index)
     if plan.twins:
-        results = [agree(case, recipe.limits).answer.results for case in cases]
+        results = [agree(case, recipe.limits, recipe.scope.spec).answer.results for case in cases]
         for case, result in zip(cases, results):
             if result != results[0]:
                 raise Disagreement("equivalent graphs gave different outputs", request_line("disagreement", case))

@@ -6,21 +6,27 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_strategies.families import FAMILIES, RANDOM
 from whgfuzz_strategies.given_graph import GIVEN, GIVEN_SENTENCE, boundary_cases, random_decodes_case
+from whgfuzz_strategies.own.families import boundary_families
 
 from .._core.executors import Executor
 from .._core.trial import Trial
 from .._files.corpus import Row, write_corpus
 from .._files.manifest import Manifest
+from .._files.spec_record import record_of
 from .batches import Recipe, admitted, built_once, chosen_families, planned_vectors, random_vectors
 from .rows import row_of
 
 DEFAULT_COUNT = 600
 DEFAULT_COUNT_FOR_A_GRAPH = 8
-SENTENCES = {GIVEN: GIVEN_SENTENCE} | {name: family.sentence for name, family in FAMILIES.items()}
+
+
+def sentences_for(spec: Spec) -> dict[str, str]:
+    families = [*boundary_families(spec).values(), RANDOM]
+    return {GIVEN: GIVEN_SENTENCE} | {family.name: family.sentence for family in families}
+
 
 # A batch takes about a tenth of a second: long beside the cost of scheduling it, and short enough to share out evenly.
 _PLANS_IN_A_BATCH, _RANDOM_IN_A_BATCH = 100, 200
@@ -43,11 +49,11 @@ def plan_batches(recipe: Recipe, count: int, graph: bytes | None = None) -> list
 
 
 def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> Iterator[Trial]:
-    family, indices = batch
+    (family, indices), spec = batch, recipe.scope.spec
     if graph is not None:
         for index in indices:
             build = boundary_cases if family == GIVEN else random_decodes_case
-            for case in built_once(recipe, lambda c: build(c, graph, recipe.limits), family, index):  # noqa: B023
+            for case in built_once(recipe, lambda c: build(c, graph, recipe.limits, spec), family, index):  # noqa: B023
                 if trial := admitted(case, family, recipe.scope, recipe.limits):
                     yield trial
     elif family == RANDOM.name:
@@ -66,7 +72,7 @@ def _batch_rows(recipe: Recipe, batch: Batch, graph: bytes | None) -> list[Row]:
 
 
 def recorded_options(recipe: Recipe, count: int) -> dict[str, Any]:
-    return {"count": count, "engine": recipe.engine, **msgspec.to_builtins(recipe.scope)}
+    return {"count": count, "engine": recipe.engine, **recipe.scope.filters()}
 
 
 def generate(
@@ -95,4 +101,13 @@ def generate(
         from hashlib import sha256
 
         options["graph_sha256"] = sha256(graph).hexdigest()
-    return write_corpus(folder, rows(), seed=int(recipe.seed), options=options, sentences=SENTENCES, shard=shard)
+    spec = recipe.scope.spec
+    return write_corpus(
+        folder,
+        rows(),
+        seed=int(recipe.seed),
+        options=options,
+        sentences=sentences_for(spec),
+        spec=record_of(spec),
+        shard=shard,
+    )

@@ -10,7 +10,7 @@ from .._core.errors import InputError
 from .._core.vector import family_in, json_string
 from .._files.corpus import Row, write_corpus
 from .._files.entries import indexed_lines
-from .._files.manifest import STEMS, Manifest, file_of, is_intact, read_manifest
+from .._files.manifest import Manifest, file_of, is_intact, read_manifest, stems_for
 
 
 def _check_shards(shards: dict[Path, Manifest]) -> None:
@@ -21,6 +21,7 @@ def _check_shards(shards: dict[Path, Manifest]) -> None:
             raise InputError(f"{folder}: this corpus is whole, not a shard")
         for what, mine, theirs in (
             ("release", manifest.tool_version, first.tool_version),
+            ("spec", manifest.spec or "none", first.spec or "none"),
             ("seed", manifest.seed, first.seed),
             ("options", manifest.options, first.options),
             ("number of shards", manifest.shard[1], first.shard[1]),
@@ -40,22 +41,38 @@ def _check_shards(shards: dict[Path, Manifest]) -> None:
 def _rows(folder: Path, stem: str) -> Iterator[Row]:
     for line, entry in indexed_lines(folder, stem):
         head, _, tail = line.rpartition(json_string(entry.id))
-        yield Row(stem, family_in(entry.id), head, tail, entry.hash, entry.rules, entry.reason, entry.batch)
+        yield Row(
+            stem,
+            family_in(entry.id),
+            head,
+            tail,
+            entry.hash,
+            entry.rules,
+            entry.reason,
+            entry.computed_once,
+            entry.batch,
+        )
 
 
 def merge_corpora(folders: Sequence[Path], output: Path) -> Manifest:
     shards = {folder: read_manifest(folder) for folder in folders}
     _check_shards(shards)
+    first = shards[folders[0]]
 
     def rows() -> Iterator[Row]:
-        for stem in STEMS:
+        for stem in stems_for(first.spec):
             streams = [_rows(folder, stem) for folder, manifest in shards.items() if file_of(stem) in manifest.files]
             for row in heapq.merge(*streams, key=lambda row: row.batch or 0):
                 row.batch = None
                 yield row
 
-    first = shards[folders[0]]
     sentences = {name: sentence for manifest in shards.values() for name, sentence in manifest.families.items()}
     return write_corpus(
-        output, rows(), seed=first.seed, options=first.options, sentences=sentences, tool_version=first.tool_version
+        output,
+        rows(),
+        seed=first.seed,
+        options=first.options,
+        sentences=sentences,
+        spec=first.spec,
+        tool_version=first.tool_version,
     )

@@ -17,4 +17,6 @@ def row_of(trial: Trial, *, load_file: bool = False) -> Row:
     if solution.load_refusal and (load_file or "malformed" in trial.rules):
         stem = "load"
     head, tail, digest = line_around_id(solution.case, solution.answer)
-    return Row(stem, trial.family, head, tail, digest, trial.rules, str(refusal) if refusal else None)
+    return Row(
+        stem, trial.family, head, tail, digest, trial.rules, str(refusal) if refusal else None, trial.computed_once
+    )

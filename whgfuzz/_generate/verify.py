@@ -14,6 +14,7 @@ from msgspec import Struct
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.leaning import open_rules
+from whgfuzz_oracle.rules import excusing
 from whgfuzz_oracle.values import Limits
 
 from .._core.agreement import agree
@@ -45,11 +46,11 @@ def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: 
     vector = parse_line(path, number, line)
     report.ids.append((int.from_bytes(sha256(vector.id.encode(errors="replace")).digest()[:8]), number))
     in_scope = scope.has_family(family_in(vector.id)) and scope.has_profile(vector.profiles)
-    if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph).operators)):
+    if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph, scope.spec).operators)):
         report.filtered += 1
         return
     try:
-        solution = agree(case_in(vector), limits)
+        solution = agree(case_in(vector), limits, scope.spec)
     except LimitExceeded as error:
         raise InputError(f"{path}:{number}: {error}") from None
     if scope.banned_rules and not scope.has_rules(open_rules(solution)):
@@ -64,7 +65,7 @@ def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: 
     text = f"{path}:{number}: {printable(vector.id)}: {detail}"
     if solution.load_refusal:
         text += f" ({solution.load_refusal})"
-    if rules := open_rules(solution):
+    if rules := excusing(open_rules(solution)):
         noun = "rule" if len(rules) == 1 else "rules"
         text += f"\n    possibly another reading of the open {noun} {', '.join(rules)}"
         report.on_open_rules += 1

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from whgfuzz_oracle.rules import ATTESTED
+from whgfuzz_oracle.rules import ATTESTED, excusing
 
 from .._core.outcomes import CRASH, HANG, PASS, SKIP
 from .._core.tally import omitted_in_words
@@ -38,7 +38,7 @@ def _failing_rows(heading: str, rows: dict[str, dict[str, int]]) -> None:
 
 
 def open_rules_note(report: Report, failing: Sequence[Failure | Finding]) -> str | None:
-    leaning = [item for item in failing if item.rules]
+    leaning = [item for item in failing if excusing(item.rules)]
     if not leaning:
         return None
     # The rules that fail most reliably come first.

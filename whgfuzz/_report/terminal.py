@@ -10,7 +10,7 @@ from typing import TypeVar
 
 import click
 
-from whgfuzz_oracle.rules import GRADES
+from whgfuzz_oracle.rules import GRADES, RANKED_GRADES
 
 from .._core.text import plural, printable
 from .._files.manifest import Manifest
@@ -63,7 +63,15 @@ def live_status() -> Iterator[Callable[[str], None]]:
 
 def corpus_summary(folder: Path, manifest: Manifest) -> None:
     files = {name: stored for name, stored in manifest.files.items() if name != INDEX}
-    rows = [[name, stored.vectors, *[stored.grades[grade] for grade in GRADES]] for name, stored in files.items()]
-    totals = [sum(stored.grades[grade] for stored in files.values()) for grade in GRADES]
-    table(["file", "vectors", *GRADES], [*rows, ["total", sum(totals), *totals]])
-    say(f"Wrote {plural(sum(totals), 'vector')} to {folder}")
+    grades = RANKED_GRADES if manifest.spec else GRADES
+    rows = [
+        [name, stored.vectors, *[stored.grades.get(grade, 0) for grade in grades]] for name, stored in files.items()
+    ]
+    totals = [sum(stored.grades.get(grade, 0) for stored in files.values()) for grade in grades]
+    table(["file", "vectors", *grades], [*rows, ["total", sum(totals), *totals]])
+    say(f"Wrote {plural(sum(totals), 'vector')} to {folder}" + (f", with {manifest.spec}" if manifest.spec else ""))
+    if manifest.computed_once:
+        say(
+            f"{manifest.computed_once:,} of them were computed once, by the spec alone, and are marked so: "
+            "no checker gave their results and their profiles."
+        )

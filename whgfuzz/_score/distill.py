@@ -14,10 +14,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.leaning import open_rules
-from whgfuzz_oracle.rules import GRADES, grade_of
+from whgfuzz_oracle.rules import RANKED_GRADES, grade_of
+from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Limits
 
-from .._core.agreement import agree
 from .._core.errors import InputError
 from .._core.executors import Executor
 from .._core.scope import Scope
@@ -27,7 +28,8 @@ from .._core.vector import Vector, case_in, family_in
 from .._files.corpus import Row, write_corpus
 from .._files.manifest import Manifest
 from .._files.score_report import ScoreReport
-from .._generate.generate import SENTENCES, row_in_family
+from .._files.spec_record import record_of
+from .._generate.generate import row_in_family, sentences_for
 from .cover import cover
 from .exposure import exposures_in_sequence, split_by_history, try_faults
 from .history import arrange
@@ -63,8 +65,8 @@ class Distilled(Struct):
     untried_faults: list[str]
 
 
-def _row_of(vector: Vector, limits: Limits) -> Row:
-    solution, family = agree(case_in(vector), limits), family_in(vector.id)
+def _row_of(vector: Vector, limits: Limits, spec: Spec) -> Row:
+    solution, family = solve(case_in(vector), limits, spec), family_in(vector.id)
     # The family becomes part of an id of ours, and those are plain ASCII.
     family = family if re.fullmatch(r"[A-Za-z0-9_.-]{1,64}", family) else "other"
     return row_in_family(Trial(solution, solution.answer, open_rules(solution), family))
@@ -116,6 +118,7 @@ def distill(
     effort: float = 1,
 ) -> Distilled:
     """Writes few vectors that have as many of these obligations and faults as `paths` have."""
+    spec = scope.spec
     alone, with_history = split_by_history(faults)
     bits = {name: 1 << index for index, name in enumerate((*obligations, *alone))}
     masks: dict[int, int] = {}
@@ -126,7 +129,7 @@ def distill(
         for vector in tally.confirmed(survey(paths, scope, limits, executor)):
             place = spool.add(vector.line, vector.work)
             masks[place] = 0
-            weakness = GRADES.index(grade_of(vector.rules))
+            weakness = RANKED_GRADES.index(grade_of(vector.rules))
             costs[place] = 1 + len(vector.line) * _COST_OF_A_BYTE + weakness * _COST_OF_A_WEAKER_GRADE
             status(f"{plural(tally.vectors, 'vector')} read")
         budget = budget_for(spool.vector_bytes, effort)
@@ -150,19 +153,21 @@ def distill(
         exposed.update(exposed_at)
         untried_obligations = [name for name in obligations if untried[name] and name not in met]
         untried_faults = [name for name in faults if untried[name] and name not in exposed]
-        stem_of = cache(lambda place: _row_of(spool.vector(place), limits).stem)
+        stem_of = cache(lambda place: _row_of(spool.vector(place), limits, spec).stem)
         slots = arrange(spool, list(masks), chosen, exposed_at, stem_of, part_for_history(budget))
         if not slots:
             return Distilled(None, untried_obligations, untried_faults)
 
         def rows() -> Iterator[Row]:
             for stem, place in slots:
-                yield replace(_row_of(spool.vector(place), limits), stem=stem)
+                yield replace(_row_of(spool.vector(place), limits, spec), stem=stem)
 
-        manifest = write_corpus(folder, rows(), seed=seed, options=options, sentences=SENTENCES)
+        manifest = write_corpus(
+            folder, rows(), seed=seed, options=options, sentences=sentences_for(spec), spec=record_of(spec)
+        )
     status("Scoring what was written")
     files = [folder / name for name in sorted(manifest.files) if name.startswith("graphs/")]
-    report = score(files, Scope(ops=scope.ops), limits, executor, budget=budget)
+    report = score(files, Scope(ops=scope.ops, spec=spec), limits, executor, budget=budget)
     subset = Subset(manifest, met, exposed, report)
     lost = [each.name for each in report.unmet if each.name in met and not each.untried_on]
     lost += [each.name for each in report.unexposed if each.name in exposed and not each.untried_on]

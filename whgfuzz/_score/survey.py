@@ -82,10 +82,10 @@ def chunks(items: Iterable[T], bytes_in: Callable[[T], int]) -> Iterator[list[T]
 def _examine(path: Path, number: int, line: bytes, scope: Scope, limits: Limits) -> Confirmed | Rejected | None:
     vector = parse_line(path, number, line)
     in_scope = scope.has_family(family_in(vector.id)) and scope.has_profile(vector.profiles)
-    if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph).operators)):
+    if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph, scope.spec).operators)):
         return None
     try:
-        solution = agree(case_in(vector), limits)
+        solution = agree(case_in(vector), limits, scope.spec)
     except LimitExceeded as error:
         raise InputError(f"{path}:{number}: {error}") from None
     rules = open_rules(solution)

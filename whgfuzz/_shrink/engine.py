@@ -12,14 +12,14 @@ from msgspec.structs import replace
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Require
 from whgfuzz_oracle.integers import I64
-from whgfuzz_oracle.leaning import operators_of
-from whgfuzz_oracle.rules import GRADES, grade_of
+from whgfuzz_oracle.leaning import is_unsettled, operators_of
+from whgfuzz_oracle.rules import RANKED_GRADES, grade_of
 from whgfuzz_oracle.values import OK, Case, Limits
 from whgfuzz_strategies.rewriting import Editor, Rewrite, Rewritten
 
 from .._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
 from .._core.outcomes import CRASH, Verdict
-from .._core.scope import EVERYTHING, Scope
+from .._core.scope import Scope
 from .._core.trial import Trial
 from .._targets.crashes import crash_signature, same_crash
 from .._targets.truth import Truth
@@ -131,8 +131,8 @@ class Shrinker:
         self.test, self._truth, self._limits = test, truth, limits
         if not scope.admits(start.rules, operators_of(start.solution)):
             # The filters go by our reading of a graph, and a reference has another.
-            scope = EVERYTHING.refined(profile=scope.profile)
-        weakest = GRADES[min(GRADES.index(scope.grade), GRADES.index(grade_of(start.rules)))]
+            scope = scope.unfiltered.refined(profile=scope.profile)
+        weakest = min(scope.grade, grade_of(start.rules), key=RANKED_GRADES.index)
         # A target that must decline or compute a graph outside its profile can fail on one, and shrinks within them.
         profile = scope.profile if scope.has_profile(start.expected.profiles) else None
         self._scope = replace(scope, grade=weakest, profile=profile)
@@ -217,7 +217,7 @@ class Shrinker:
         else:
             program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
             try:
-                case = Case(encode(program.graph), program.decodes)
+                case = Case(encode(program.graph, self._scope.spec), program.decodes)
             except ValueError:
                 return None
         values = sum([len(tensor.data) for decode in case.decodes for tensor in decode.inputs])
@@ -234,20 +234,20 @@ class Shrinker:
             self._barred.add(mark)
         if trial is None and "acc32-keys" in self._scope.banned_rules and self._scope.profile != "acc32":
             trial = self._kept_out_of_acc32(case, limits)
-        if trial is None or not self._scope.has_profile(trial.expected.profiles):
+        if trial is None or not self._scope.has_profile(trial.expected.profiles) or is_unsettled(trial.solution):
             return None
         return trial if trial.is_malformed == self.best.is_malformed else None
 
     def _kept_out_of_acc32(self, case: Case, limits: Limits) -> Trial | None:
         """A smaller graph may fall into acc32 and so lean on `acc32-keys`. An idle require keeps it out, at no cost."""
-        loose = Truth().expect(case, Scope(), limits)
+        loose = Truth().expect(case, self._scope.unfiltered, limits)
         graph = loose.solution.graph if loose and "acc32-keys" in loose.rules else None
         if graph is None or graph.tensors[result := graph.nodes[-1].result].check is not None:
             return None
         tensors = list(graph.tensors)
         tensors[result] = replace(tensors[result], check=Require(*I64))
         return self._truth.expect(
-            Case(encode(replace(graph, tensors=tuple(tensors))), case.decodes), self._scope, limits
+            Case(encode(replace(graph, tensors=tuple(tensors)), self._scope.spec), case.decodes), self._scope, limits
         )
 
     def attempt(self, candidate: Candidate, name: str, *, growth: int = 0) -> bool:

@@ -12,7 +12,7 @@ from whgfuzz_oracle.arrays import from_array
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Input, Node, TensorSpec
 from whgfuzz_oracle.shapes import carry_extents
 from whgfuzz_oracle.values import Decode, Tensor
-from whgfuzz_strategies.inputs import smallest_shapes
+from whgfuzz_strategies.extents import smallest_shapes
 from whgfuzz_strategies.rewriting import Editor, Program, renumbered, rewrite
 
 from .subject import Subject, required, subranges

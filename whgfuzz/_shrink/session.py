@@ -8,6 +8,7 @@ from pathlib import Path
 
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import operators_of
+from whgfuzz_oracle.rules import excusing
 from whgfuzz_oracle.solve import solve
 
 from .._core.differences import against_stored, first_difference
@@ -29,7 +30,7 @@ def trial_for(bench: Bench, path: Path, vector: Vector) -> Trial:
     """Raises InputError unless the vector's expectation can be had again, since each step needs a new one."""
     where = f"{path}: {printable(vector.id)}"
     try:
-        solve(case_in(vector), bench.setup.limits)
+        solve(case_in(vector), bench.setup.limits, bench.setup.spec)
     except LimitExceeded as error:
         raise InputError(f"{where}: {error}") from None
     trial = bench.expect(case_in(vector))
@@ -38,7 +39,7 @@ def trial_for(bench: Bench, path: Path, vector: Vector) -> Trial:
     difference = first_difference(trial.expected, answer_in(vector))
     if difference and not bench.truth.is_reference:
         cause = trial.solution.load_refusal or against_stored(difference.detail)
-        leaning = f" It leans on the open rules {', '.join(trial.rules)}." if trial.rules else ""
+        leaning = f" It leans on the open rules {', '.join(trial.rules)}." if excusing(trial.rules) else ""
         raise InputError(
             f"{where}: cannot reproduce the stored expectation ({cause}), so none could be computed for a smaller "
             f"case.{leaning} Give --reference to take expectations from another implementation."

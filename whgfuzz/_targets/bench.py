@@ -9,10 +9,10 @@ from itertools import count
 
 from msgspec import Struct
 
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Limits
 
 from .._core.outcomes import PASSED, SKIP, Verdict
-from .._core.scope import EVERYTHING
 from .._core.trial import Trial
 from .._files.entries import entry_to_try
 from .._targets.target import Launch, Target
@@ -36,6 +36,10 @@ class Setup(Struct, frozen=True, kw_only=True):
     shrink_seconds: float = DEFAULT_SHRINK_SECONDS
     lasting: bool = True
 
+    @property
+    def spec(self) -> Spec:
+        return self.judge.scope.spec
+
 
 class Bench(AbstractContextManager["Bench"]):
     def __init__(self, setup: Setup) -> None:
@@ -49,7 +53,7 @@ class Bench(AbstractContextManager["Bench"]):
         self._stack.__exit__(*details)  # type: ignore[arg-type]
 
     def expect(self, case: Case) -> Trial | None:
-        return self.truth.expect(case, EVERYTHING, self.setup.limits)
+        return self.truth.expect(case, self.setup.judge.scope.unfiltered, self.setup.limits)
 
     def ask(self, trial: Trial, name: str = SHRINKING) -> Verdict:
         return self.target.ask(entry_to_try(trial, name), self.setup.judge)

@@ -9,7 +9,7 @@ from contextlib import closing
 from itertools import groupby
 from pathlib import Path
 
-from whgfuzz_oracle.rules import GRADES, grade_of
+from whgfuzz_oracle.rules import RANKED_GRADES, grade_of
 from whgfuzz_oracle.values import Limits
 
 from .._core.outcomes import NO_REPLY, PASS, Verdict
@@ -119,7 +119,7 @@ class Run:
         listeners: Collection[Callable[[Entry, Verdict], None]],
     ) -> None:
         report, began, patience = self.report, time.monotonic(), Patience()
-        entries = self._independent(self._in_scope(read_entries(paths, limits)), shard)
+        entries = self._independent(self._in_scope(read_entries(paths, limits, self.judge.scope.spec)), shard)
         with closing(self._judged(entries, jobs)) as stream:
             for entry, verdict in stream:
                 self._take(entry, verdict)
@@ -141,7 +141,7 @@ class Run:
             if self.tally.unaccounted:
                 self.tally.fail_to_judge("after the early stop", count=self.tally.unaccounted)
         report.seconds = time.monotonic() - began
-        report.failures.sort(key=lambda failure: (GRADES.index(failure.grade), failure.position))
+        report.failures.sort(key=lambda failure: (RANKED_GRADES.index(failure.grade), failure.position))
 
     def _settle_known_failures(self) -> None:
         if any(failure.hash == EXIT for failure in self.report.failures):

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.layout import outline
-from whgfuzz_oracle.spec import UNKNOWN_OPERATOR
+from whgfuzz_oracle.spec import UNKNOWN_OPERATOR, Spec
 from whgfuzz_oracle.values import Answer, Case, Limits
 
 from .._core.errors import InputError
@@ -30,10 +30,10 @@ class ImplementationFailed(Exception):
     """The user's function raised. Its traceback is the target's log."""
 
 
-def oracle_answering(limits: Limits) -> Answering:
+def oracle_answering(limits: Limits, spec: Spec) -> Answering:
     from .._core.agreement import agree
 
-    return lambda case: agree(case, limits).answer
+    return lambda case: agree(case, limits, spec).answer
 
 
 def faulty_answering(names: Sequence[str]) -> Answering:
@@ -61,11 +61,11 @@ def faulty_answering(names: Sequence[str]) -> Answering:
 def _import_file(file: Path) -> ModuleType:
     from importlib import util
 
-    spec = util.spec_from_file_location(file.stem, file)
-    assert spec and spec.loader
-    module = util.module_from_spec(spec)
+    found = util.spec_from_file_location(file.stem, file)
+    assert found and found.loader
+    module = util.module_from_spec(found)
     sys.modules.setdefault(file.stem, module)
-    spec.loader.exec_module(module)
+    found.loader.exec_module(module)
     return module
 
 
@@ -103,7 +103,7 @@ def python_answering(name: str) -> Answering:
 
 
 def _within(answering: Answering, scope: Scope, case: Case) -> Answer:
-    if scope.ops and not scope.has_operators(set(outline(case.graph).operators) - {UNKNOWN_OPERATOR}):
+    if scope.ops and not scope.has_operators(set(outline(case.graph, scope.spec).operators) - {UNKNOWN_OPERATOR}):
         return Answer(UNSUPPORTED)
     answer = answering(case)
     return answer if scope.has_profile(answer.profiles) else Answer(UNSUPPORTED)

@@ -36,7 +36,7 @@ class Truth(AbstractContextManager["Truth"]):
     def ours(self, case: Case, scope: Scope, limits: Limits) -> Trial | None:
         """None when the case is past the limits or outside the scope. The scope's profile is the caller's to test."""
         try:
-            solution = solve(case, limits)
+            solution = solve(case, limits, scope.spec)
         except LimitExceeded:
             return None
         if not self.is_reference:
@@ -82,7 +82,9 @@ class Reference(Truth):
         if answer is None or answer.load == UNSUPPORTED:
             return None
         if answer.load != OK:
-            return Trial(solve(Case(ours.case.graph)), REFUSED, ours.rules, ours.family, borrowed=True)
+            return Trial(
+                solve(Case(ours.case.graph), spec=ours.solution.spec), REFUSED, ours.rules, ours.family, borrowed=True
+            )
         storable = replace(answer, profiles=answer.profiles or ACC64_ONLY)
         try:
             fields.vector(vector_line(vector_of("", ours.case, storable)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from itertools import product
 from typing import Any, TypeAlias
 
@@ -17,19 +17,19 @@ Builder: TypeAlias = Callable[..., Case | Iterable[Case]]
 
 
 class Plan(Struct, frozen=True):
-    """With `twins`, every case of the plan must give the same results."""
+    """With `twins`, every case of the plan must give the same results.
+
+    Each case has all of `operators`, which saves building a plan that the filters would leave out.
+    """
 
     builder: Builder
     arguments: tuple[Any, ...]
     twins: bool = False
+    operators: frozenset[str] = frozenset()
 
     def build(self, c: Choices) -> list[Case]:
         built = self.builder(c, *self.arguments)
         return [built] if isinstance(built, Case) else list(built)
-
-    def may_use_only(self, operators: Sequence[str]) -> bool:
-        """False when an argument names another operator, which saves building the plan to find out."""
-        return all(name in operators for name in self.arguments if isinstance(name, str) and name in OPERATOR_NAMES)
 
 
 class Family:
@@ -46,7 +46,9 @@ class Family:
         """Adds a plan for each combination of the axes' values."""
 
         def register(builder: Builder) -> Builder:
-            self.plans += [Plan(builder, arguments, twins) for arguments in product(*axes)]
+            for arguments in product(*axes):
+                named = frozenset(one for one in arguments if isinstance(one, str) and one in OPERATOR_NAMES)
+                self.plans.append(Plan(builder, arguments, twins, named))
             return builder
 
         return register

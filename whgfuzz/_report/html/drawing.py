@@ -1,4 +1,4 @@
-"""Where a graph's boxes and arrows go. A node has one source, so a graph is a forest, drawn from the top down."""
+"""Where a graph's boxes and arrows go. Each node hangs from its first source, which makes a forest."""
 
 from __future__ import annotations
 
@@ -101,6 +101,8 @@ def _node_box(graph: Graph, index: int, source_is_drawn: bool) -> Box:
     node = graph.nodes[index]
     lines = node.op.describe()
     source = [] if source_is_drawn else [f"reads t{node.source}, which is not drawn"]
+    if node.other_sources:
+        source = ["reads " + ", ".join(f"t{tensor}" for tensor in node.sources)]
     # A line for each parameter, so that a long list does not push out those after it.
     split = [part for line in lines for part in re.split(r", (?=(?:multiplier|shift|post|rounding) )", line)]
     return Box("node", node.op.name, f"node {index}", _wrapped(source + split), "\n".join(lines))

@@ -10,6 +10,8 @@ from msgspec import Struct
 
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.solve import Solution, solve
+from whgfuzz_oracle.spec import BUILT_IN, Spec
+from whgfuzz_oracle.translation import as_built_in
 from whgfuzz_oracle.values import OK, Answer, Case, Result
 
 from ..._core.text import plural
@@ -117,7 +119,15 @@ def _decode_view(vector: Vector, index: int, actual: Result | None, loaded: Solu
     )
 
 
-def view_of(exhibit: Exhibit) -> ExhibitView | None:
+def _loaded(graph: bytes, spec: Spec) -> Solution:
+    """Without the spec's code, a graph with its operators can only be shown as bytes."""
+    if spec.has_code:
+        return solve(Case(graph), spec=spec)
+    built_in = as_built_in(graph, spec)
+    return Solution(Case(graph)) if built_in is None else solve(Case(built_in))
+
+
+def view_of(exhibit: Exhibit, spec: Spec = BUILT_IN) -> ExhibitView | None:
     """None if the exhibit cannot be read, as when a finding.json has been edited."""
     line = msgspec.json.encode(exhibit.vector)
     try:
@@ -127,8 +137,7 @@ def view_of(exhibit: Exhibit) -> ExhibitView | None:
             actual = read_reply(msgspec.json.encode(exhibit.actual | {"id": ""}), "", len(vector.decodes))
     except fields.FieldError:
         return None
-    # With no decodes, this only loads the graph.
-    loaded = solve(Case(vector.graph))
+    loaded = _loaded(vector.graph, spec)
     replies = dict(enumerate(actual.results)) if actual else {}
     differing = [index for index, reply in replies.items() if reply != vector.expected[index]]
     shown = list(islice(differing or range(len(vector.decodes)), _MOST_DECODES))

@@ -8,6 +8,7 @@ from markupsafe import Markup
 from msgspec import Struct
 
 from whgfuzz_oracle.rules import ATTESTED
+from whgfuzz_oracle.spec import Spec
 
 from ..._core.outcomes import PASS, SKIP
 from ..._files.findings import Finding
@@ -46,7 +47,9 @@ def _is_open(item: Failure | Finding) -> bool:
     return item.is_open if isinstance(item, Finding) else not item.known
 
 
-def _cards(report: Report, items: Sequence[Failure | Finding]) -> tuple[list[Markup], list[Failure | Finding]]:
+def _cards(
+    report: Report, items: Sequence[Failure | Finding], spec: Spec
+) -> tuple[list[Markup], list[Failure | Finding]]:
     """The items that are shown in full, and the rest."""
     cards: list[Markup] = []
     rest: list[Failure | Finding] = []
@@ -60,7 +63,7 @@ def _cards(report: Report, items: Sequence[Failure | Finding]) -> tuple[list[Mar
             "card.html",
             item=item,
             finding=finding,
-            view=view_of(item.exhibit),
+            view=view_of(item.exhibit, spec),
             target=report.command,
             unfolded=_is_open(item) and len(cards) < (_OPEN_FINDINGS if finding else _OPEN_FAILURES),
         )
@@ -69,11 +72,11 @@ def _cards(report: Report, items: Sequence[Failure | Finding]) -> tuple[list[Mar
     return cards, rest
 
 
-def results_page(report: Report) -> str:
+def results_page(report: Report, spec: Spec) -> str:
     # The report has the attested ones first, and this sort is stable.
     items: list[Failure | Finding] = [*report.findings, *report.failures]
     items.sort(key=lambda item: not _is_open(item))
-    cards, rest = _cards(report, items)
+    cards, rest = _cards(report, items, spec)
     open_items = [item for item in items if _is_open(item)]
     return render(
         "results.html",

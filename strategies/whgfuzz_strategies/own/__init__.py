@@ -1,0 +1,1 @@
+"""Vectors for a spec's own operators, made from nothing but their declarations."""
