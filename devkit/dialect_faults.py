@@ -350,21 +350,20 @@ class EluLooseInterval(Elu):
 class Lut16SlopeWraps(Lut16):
     def value(self, x: int) -> int:
         i, f = divmod(x + 32768, 256)
+        if f == 0:
+            return self.table[i]
         return self.table[i] + rounded(wrap(self.table[i + 1] - self.table[i], 16) * f, 8, HALF_UP)
 
 
 @plant(
-    "lut16_symmetric_domain",
-    "lut16 tests its source's magnitude against 32768, so it loads an interval that ends at +32768.",
+    "lut16_domain_is_i16",
+    "lut16 takes its domain for i16, so it refuses an interval that ends at +32768.",
     lambda: (single(LUT16, lut16({}), within(0, 32768)), []),
 )
-class Lut16SymmetricDomain(Lut16):
+class Lut16DomainIsI16(Lut16):
     def bounds(self, spans: list[Span]) -> Span:
-        need(max(map(abs, spans[0])) <= 32768)
+        need(fits(16, spans[0]))
         return hull(self.table)
-
-    def value(self, x: int) -> int:
-        return self.table[256] if x == 32768 else super().value(x)
 
 
 @plant(

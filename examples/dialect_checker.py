@@ -299,11 +299,13 @@ class Lut16(Op):
         self.table = payload.signed(257, 2)
 
     def bounds(self, spans: list[Span]) -> Span:
-        need(fits(16, spans[0]))
+        need(-32768 <= spans[0][0] <= spans[0][1] <= 32768)
         return hull(self.table)
 
     def value(self, x: int) -> int:
         i, f = divmod(x + 32768, 256)
+        if f == 0:
+            return self.table[i]
         return self.table[i] + rounded((self.table[i + 1] - self.table[i]) * f, 8, HALF_UP)
 
 

@@ -26,3 +26,10 @@ def to_array(tensor: Tensor) -> Array:
 
 def from_array(array: Array) -> Tensor:
     return Tensor(array.shape, tuple(array.ravel().tolist()))
+
+
+def cropped(tensor: Tensor, axis: int, keep: Sequence[int]) -> Tensor:
+    shape = (*tensor.shape[:axis], len(keep), *tensor.shape[axis + 1 :])
+    if not tensor.data or len(shape) > 32:
+        return Tensor(shape, ()) if not tensor.data else tensor
+    return from_array(np.take(np.array(tensor.data, np.int64).reshape(tensor.shape), keep, axis))

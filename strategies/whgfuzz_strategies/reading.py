@@ -59,3 +59,10 @@ def constants_of(kind: type[Operator]) -> tuple[int, ...]:
 
 def integer_values(op: Operator) -> list[int]:
     return [value for name in op.__struct_fields__ if isinstance(value := getattr(op, name), int)]
+
+
+def names_in(kind: type[Operator], hooks: Iterable[str] = HOOKS) -> frozenset[str]:
+    """The fields and functions that these hooks mention."""
+    return frozenset(
+        name for code, _ in _code_of(kind, [getattr(kind, hook, None) for hook in hooks]) for name in code.co_names
+    )

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from msgspec import Struct
 from msgspec.structs import replace
 
+from whgfuzz_oracle.arrays import cropped
 from whgfuzz_oracle.graph import Check, Graph, Input, Node, TensorSpec, node_of
 from whgfuzz_oracle.ops import Operator
 from whgfuzz_oracle.values import Decode, Tensor
@@ -63,6 +64,13 @@ class Editor:
 
     def set_channels(self, tensor: int, channels: int) -> None:
         self.tensors[tensor] = TensorSpec(channels, self.tensors[tensor].check)
+
+    def keep_channels(self, tensor: int, keep: Sequence[int]) -> None:
+        """In the tensor's record and in its data. Its nodes are the caller's to change."""
+        for feed in self.feeds:
+            if tensor in feed and feed[tensor].shape[:1] == (self.tensors[tensor].channels,):
+                feed[tensor] = cropped(feed[tensor], 0, keep)
+        self.set_channels(tensor, len(keep))
 
     def add_node(self, op: Operator, source: int, check: Check | None = None) -> int:
         result = len(self.tensors)

@@ -88,12 +88,12 @@ def _scope(
 
 _config = click.option("--config", type=FILE, help="Read the filters from a file that `probe` wrote.")
 _spec = click.option("--spec", type=FILE, help="Take the operators from this Python file, which is run.")
-checker_options = (
-    click.option("--checker", metavar="COMMAND", help="Confirm each expectation with this target, quoted as one word."),
-    click.option("--no-checker", is_flag=True, help="Do without the checker that the spec names."),
+checker_option = click.option(
+    "--checker", metavar="COMMAND", help="Confirm each expectation with this target, quoted as one word."
 )
+no_checker_option = click.option("--no-checker", is_flag=True, help="Do without the checker that the spec names.")
 _SOURCES = "config", "spec", "checker", "no_checker"
-config_option = grouped("scope", _scope, _SOURCES, _config, _spec, *checker_options)
+config_option = grouped("scope", _scope, _SOURCES, _config, _spec, checker_option, no_checker_option)
 scope_options = grouped(
     "scope",
     _scope,
@@ -109,7 +109,8 @@ scope_options = grouped(
     ),
     _config,
     _spec,
-    *checker_options,
+    checker_option,
+    no_checker_option,
 )
 
 

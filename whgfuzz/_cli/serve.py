@@ -29,10 +29,13 @@ def command(
 ) -> None:
     """Answer requests on standard input: as the oracle, with planted faults, or with a Python implementation."""
     if list_faults:
-        from .._faults import CATALOGUE
+        from .._faults.mutants import faults_for
         from .._report.terminal import table
 
-        table(["fault", "kind", "mistake"], [(fault.name, fault.kind, fault.sentence) for fault in CATALOGUE.values()])
+        table(
+            ["fault", "kind", "mistake"],
+            [(fault.name, fault.kind, fault.sentence) for fault in faults_for(scope.spec).values()],
+        )
         return
     if implementation and faults:
         raise click.UsageError(
@@ -42,7 +45,7 @@ def command(
     def answering() -> Answering:
         if implementation:
             return python_answering(implementation)
-        return faulty_answering(listed(faults)) if faults else oracle_answering(limits, scope.spec)
+        return faulty_answering(listed(faults), limits, scope.spec) if faults else oracle_answering(limits, scope.spec)
 
     try:
         serve(answering, scope, limits)

@@ -9,13 +9,17 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import Array, from_array
 from whgfuzz_oracle.authoring import Unmet
+from whgfuzz_oracle.built_in import BARE_BLOCK
+from whgfuzz_oracle.field_types import Integer, Rounding
 from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph, Node
 from whgfuzz_oracle.integers import ROUNDING_NAMES, Span, hull, magnitude, signed, within
 from whgfuzz_oracle.leaning import operators_of
-from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Rq
+from whgfuzz_oracle.ops import Conv, Operator, Requant
 from whgfuzz_oracle.solve import Solution
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case
-from whgfuzz_strategies.equivalences import identity
+from whgfuzz_strategies.equivalences import IDENTITIES, identity
+from whgfuzz_strategies.reading import sizing_fields
 from whgfuzz_strategies.rewriting import Editor
 
 from .._shrink.engine import OutOfTime, Shrinker
@@ -59,26 +63,30 @@ def _of_conv(conv: Conv) -> Iterator[str]:
         yield "a multiplier"
 
 
-def _of_node(op: Operator) -> Iterator[str]:
-    if isinstance(op, Conv | Rq):
-        yield from _of_block(op.requant)
-        if isinstance(op, Conv):
-            yield from _of_conv(op)
+def _of_node(op: Operator, spec: Spec) -> Iterator[str]:
+    for block in op.blocks().values():
+        yield from _of_block(block)
+    if isinstance(op, Conv):
+        yield from _of_conv(op)
         return
-    yield op.name
-    if isinstance(op, Lut16) and op.rounding:
-        yield f"rounding {ROUNDING_NAMES[op.rounding]}"
-    if isinstance(op, Elu):
-        yield from _widths("alpha", (0, op.alpha), 32)
-    if isinstance(op, L2Norm):
-        yield from _widths("eps", (0, op.eps), 32)
+    is_own = op.name in spec.own_names
+    if is_own or op.name != BARE_BLOCK:
+        yield op.name
+    for name, type_ in op.fields():
+        if not isinstance(type_, Integer) or (value := getattr(op, name)) is None:
+            continue
+        if isinstance(type_, Rounding) and value:
+            yield f"rounding {ROUNDING_NAMES[value]}"
+        yield from _widths(name, (value, value), 32)
+        if is_own and name in sizing_fields(type(op)) and value > 1:
+            yield f"{name} above 1"
 
 
-def _of_graph(graph: Graph) -> Iterator[str]:
+def _of_graph(graph: Graph, spec: Spec) -> Iterator[str]:
     for name, records in ("nodes", graph.nodes), ("inputs", graph.inputs), ("outputs", graph.outputs):
         if len(records) > 1:
             yield f"several {name}"
-    channels = max(spec.channels for spec in graph.tensors)
+    channels = max(tensor.channels for tensor in graph.tensors)
     if channels > 1:
         yield "several channels"
     if channels > _LONG:
@@ -91,7 +99,7 @@ def _of_graph(graph: Graph) -> Iterator[str]:
         if (check := graph.tensors[entry.tensor].check) and check.name == "clamp":
             yield "a clamp"
     for node in graph.nodes:
-        yield from _of_node(node.op)
+        yield from _of_node(node.op, spec)
         check = graph.tensors[node.result].check
         if check and (check.name == "clamp" or magnitude(check.span) < 1 << 62):
             yield f"a {check.name}"
@@ -115,7 +123,7 @@ def features_of(solution: Solution) -> frozenset[str]:
         short = refusal.condition.endswith("-short") and refusal.condition != "payload-short"
         return frozenset({"a graph cut short" if short else f"a graph refused for {refusal.condition}"})
     assert solution.graph is not None
-    found = {*_of_graph(solution.graph), *_of_decodes(solution.case)}
+    found = {*_of_graph(solution.graph, solution.spec), *_of_decodes(solution.case)}
     for refused in refusal, *solution.decode_refusals:
         if refused:
             found.add(
@@ -161,11 +169,17 @@ def needs_of(done: Shrinker) -> frozenset[str]:
     So a bug in checks, shapes or rounding is one group, whichever operator met it.
     """
     shrinker = done.starting_from(done.best, done.verdict, any_grade=True, spare=1)
+    spec = done.best.solution.spec
     with suppress(OutOfTime):
         for index in range(min(len(operators_of(shrinker.best.solution)), 3)):
             subject = shrinker.subject()
-            if subject and any(_of_node((node := subject.graph.nodes[index]).op)):
-                options = (one for name in ("conv", "rq") for one in _as_identity(subject, node, name))
+            if subject and any(_of_node((node := subject.graph.nodes[index]).op, spec)):
+                options = (
+                    one
+                    for name in IDENTITIES
+                    if name in spec.built_in_names
+                    for one in _as_identity(subject, node, name)
+                )
                 any(shrinker.attempt(option, "identity", growth=64) for option in options)
         shrinker.run()
     return features_of(shrinker.best.solution)

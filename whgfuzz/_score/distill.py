@@ -125,7 +125,7 @@ def distill(
     costs: dict[int, float] = {}
     met: set[str] = set()
     untried = Counter[str]()
-    with open_spool() as spool:
+    with open_spool(spec) as spool:
         for vector in tally.confirmed(survey(paths, scope, limits, executor)):
             place = spool.add(vector.line, vector.work)
             masks[place] = 0

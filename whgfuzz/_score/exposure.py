@@ -1,4 +1,4 @@
-"""Which catalogued faults a vector exposes."""
+"""Which catalogued faults, and which mutants of a spec, a vector exposes."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import cache, cached_property
 
+from whgfuzz_oracle.errors import LimitExceeded, SpecError
 from whgfuzz_oracle.layout import outline
-from whgfuzz_oracle.values import OK, Answer, Case
+from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.translation import as_built_in
+from whgfuzz_oracle.values import OK, Answer, Case, Limits
 
-from .._core.vector import answer_in, case_in
+from .._core.vector import answer_in
 from .._faults import CATALOGUE, Crash, Hang, Runtime, plant
 from .._faults.analysis import Analysis
 from .._faults.model import Graph
+from .._faults.mutants import Mutant, mutants_of
 from .._faults.parser import Parser
 from .._faults.registry import CLASSES
 from .search import Charge, Tried
@@ -65,8 +69,10 @@ class _Subject:
 
     def __init__(self, spooled: Spooled) -> None:
         vector = spooled.vector()
-        self.case, self._expected = case_in(vector), answer_in(vector)
-        self._operators = outline(vector.graph).operators
+        graph = as_built_in(vector.graph, spooled.spec)
+        self._is_built_in, self._expected = graph is not None, answer_in(vector)
+        self.case = Case(vector.graph if graph is None else graph, vector.decodes)
+        self._operators = outline(vector.graph, spooled.spec).operators
 
     @cached_property
     def _correct_graph(self) -> Graph | None:
@@ -78,8 +84,21 @@ class _Subject:
         return not _answers_wrongly(Runtime(), self.case, self._expected)
 
     def concerns(self, fault: str) -> bool:
+        if fault not in CATALOGUE or not self._is_built_in:
+            return False
         ops = CATALOGUE[fault].ops
         return not ops or not ops.isdisjoint(self._operators)
+
+    def has_operator_of(self, mutant: Mutant) -> bool:
+        return not mutant.fault.ops.isdisjoint(self._operators)
+
+    def exposes_mutant(self, mutant: Mutant, work: Work) -> bool:
+        limits = Limits(elements=4 * work.elements + 4096, multiply_adds=4 * work.multiply_adds + 4096)
+        try:
+            return solve(self.case, limits, mutant.spec).answer != self._expected
+        except (SpecError, LimitExceeded):
+            # It broke on a value that it was not written for, or it asks for tensors of another size.
+            return True
 
     def loads_rightly(self, fault: str) -> bool:
         return _loaded(_runtime_with(fault), self.case.graph) == self._correct_graph
@@ -110,6 +129,10 @@ def try_faults(spooled: Spooled, faults: Collection[str], allowance: Allowance) 
     for fault in to_run:
         if pay(fault, _price_of_run(fault, spooled.work)) and subject.exposes(_runtime_with(fault)):
             tried.found.append(fault)
+    for fault, mutant in mutants_of(spooled.spec).items():
+        is_tried = fault in faults and subject.has_operator_of(mutant) and pay(fault, spooled.work.total)
+        if is_tried and subject.exposes_mutant(mutant, spooled.work):
+            tried.found.append(fault)
     return tried
 
 
@@ -139,4 +162,5 @@ def exposures_in_sequence(
 def split_by_history(faults: Iterable[str]) -> tuple[list[str], list[str]]:
     """The faults that one vector can expose, and those that need history."""
     names = list(faults)
-    return [n for n in names if not CATALOGUE[n].needs_history], [n for n in names if CATALOGUE[n].needs_history]
+    with_history = [name for name in names if name in CATALOGUE and CATALOGUE[name].needs_history]
+    return [name for name in names if name not in with_history], with_history

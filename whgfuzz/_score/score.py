@@ -8,20 +8,23 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from whgfuzz_oracle.rules import RULES
+from whgfuzz_oracle.rules import RULES, excusing
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Limits
 
 from .._core.executors import Executor
 from .._core.scope import Scope
 from .._core.text import plural, printable
 from .._core.vector import family_in
-from .._faults import CATALOGUE
+from .._faults.mutants import faults_for
 from .._files.documents import FORMAT_VERSION
 from .._files.score_report import FaultResult, ObligationResult, ScoreReport
 from .._version import __version__
 from .exposure import exposures_in_sequence, split_by_history, try_faults
 from .meeting import try_obligations
 from .obligations import OBLIGATIONS
+from .obligations.registry import Obligation
+from .own_obligations import own_obligations
 from .search import search
 from .spool import HEAVY, Spool, open_spool
 from .survey import SurveyCounts, survey
@@ -36,12 +39,18 @@ def quiet(text: str) -> None:
     pass
 
 
+def _obligations_for(spec: Spec) -> dict[str, Obligation]:
+    kept = {name: one for name, one in OBLIGATIONS.items() if one.needs.issubset(spec.built_in_names)}
+    return kept | own_obligations(spec)
+
+
 def obligations_in(scope: Scope) -> list[str]:
-    return [name for name, obligation in OBLIGATIONS.items() if scope.has_operators(obligation.needs)]
+    return [name for name, obligation in _obligations_for(scope.spec).items() if scope.has_operators(obligation.needs)]
 
 
 def faults_in(scope: Scope) -> list[str]:
-    return [name for name, fault in CATALOGUE.items() if not (scope.ops and fault.ops) or fault.ops & set(scope.ops)]
+    faults = faults_for(scope.spec)
+    return [name for name, fault in faults.items() if not (scope.ops and fault.ops) or fault.ops & set(scope.ops)]
 
 
 def _search_order(spool: Spool, promising: set[int]) -> Iterator[int]:
@@ -72,11 +81,11 @@ def score(
     families, rules, untried = Counter[str](), Counter[str](), Counter[str]()
     tally = SurveyCounts()
     met_at: dict[str, int] = {}
-    with open_spool() as spool:
+    with open_spool(scope.spec) as spool:
         for vector in tally.confirmed(survey(paths, scope, limits, executor)):
             spool.add(vector.line, vector.work)
             families[family_in(vector.id)] += 1
-            rules.update(vector.rules)
+            rules.update(excusing(vector.rules))
             status(f"{plural(tally.vectors, 'vector')} read")
         if budget is None:
             budget = budget_for(spool.vector_bytes, effort)
@@ -109,7 +118,7 @@ def score(
                 met_by=met_by.get(each.name),
                 untried_on=0 if each.name in met_by else untried[each.name],
             )
-            for each in map(OBLIGATIONS.__getitem__, obligations)
+            for each in map(_obligations_for(scope.spec).__getitem__, obligations)
         ],
         faults=[
             FaultResult(
@@ -119,7 +128,7 @@ def score(
                 exposed_by=exposed_by.get(each.name),
                 untried_on=0 if each.name in exposed_by else untried[each.name],
             )
-            for each in map(CATALOGUE.__getitem__, faults)
+            for each in map(faults_for(scope.spec).__getitem__, faults)
         ],
         families=dict(sorted(families.items())),
         rules={rule: rules[rule] for rule in RULES if rule in rules},

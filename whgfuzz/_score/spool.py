@@ -11,6 +11,10 @@ from typing import BinaryIO
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from whgfuzz_oracle.spec import BUILT_IN, Spec
+from whgfuzz_oracle.translation import as_built_in
+from whgfuzz_oracle.values import Case
+
 from .._core.vector import Vector
 from .._files import fields
 from .work import Work
@@ -27,16 +31,23 @@ class Spooled(Struct, frozen=True, gc=False):
     place: int
     line: bytes
     work: Work
+    spec: Spec = BUILT_IN
 
     def vector(self) -> Vector:
         return fields.vector(self.line)
+
+    def built_in_case(self) -> Case | None:
+        """Under the built-in op numbers, unless it has something of the spec's own."""
+        vector = self.vector()
+        graph = as_built_in(vector.graph, self.spec)
+        return None if graph is None else Case(graph, vector.decodes)
 
 
 class Spool:
     """A vector's place is its offset, so places sort in file order."""
 
-    def __init__(self, stream: BinaryIO) -> None:
-        self._stream = stream
+    def __init__(self, stream: BinaryIO, spec: Spec) -> None:
+        self._stream, self._spec = stream, spec
         self._end = 0
         self._heavy: dict[int, int] = {}
         self.vector_bytes = 0
@@ -57,7 +68,7 @@ class Spool:
 
     def read(self, place: int) -> Spooled:
         length, work = self._head(place)
-        return Spooled(place, self._stream.read(length), work)
+        return Spooled(place, self._stream.read(length), work, self._spec)
 
     def vector(self, place: int) -> Vector:
         return self.read(place).vector()
@@ -88,6 +99,6 @@ class Spool:
 
 
 @contextmanager
-def open_spool() -> Iterator[Spool]:
+def open_spool(spec: Spec = BUILT_IN) -> Iterator[Spool]:
     with tempfile.TemporaryFile() as stream:
-        yield Spool(stream)
+        yield Spool(stream, spec)

@@ -1,4 +1,4 @@
-"""Every value of one decode, and whether a wrong value would reach its expectation."""
+"""Every value of one decode of the built-in operators, and whether a wrong value would reach its expectation."""
 
 from __future__ import annotations
 
@@ -8,10 +8,11 @@ import numpy as np
 
 from whgfuzz_oracle.arrays import Array, to_array
 from whgfuzz_oracle.errors import SpecError
+from whgfuzz_oracle.field_types import ArrayOf
 from whgfuzz_oracle.graph import Node, Require
 from whgfuzz_oracle.integers import I64, Span, clip, within
 from whgfuzz_oracle.model import LoadedGraph
-from whgfuzz_oracle.ops import Conv, Lut16, Operator, Rq
+from whgfuzz_oracle.ops import Conv, Operator
 from whgfuzz_oracle.values import Decode
 
 _PER_NODE, _PER_WEIGHT, _PER_ELEMENT, _MULTIPLY_ADDS_PER_UNIT = 600, 2, 2, 32
@@ -48,11 +49,11 @@ class Trace:
             self._store(entry.tensor, to_array(tensor))
         for node in graph.nodes:
             op, source, stages = node.op, self.values[node.source], self._stages[node.result]
-            if isinstance(op, Conv | Rq):
+            if block := op.blocks().get("requant"):
                 if isinstance(op, Conv):
                     source = op.accumulate(source, self.intervals[node.source], stages["partial"])
                 self.accumulators[node.result] = source
-                self._store(node.result, op.requant.apply_within(source, stages))
+                self._store(node.result, block.apply_within(source, stages))
             else:
                 self._store(node.result, op.run([source], [self.intervals[node.source]], stages, ()))
 
@@ -71,10 +72,9 @@ class Trace:
         return isinstance(check, Require) and not within(span_of(array), check.span)
 
     def _evaluate(self, node: Node, op: Operator, source: Array) -> Array:
-        weights = len(op.weights) if isinstance(op, Conv) else 0
-        table = len(op.table) if isinstance(op, Lut16) else 0
+        entries = sum(len(getattr(op, name)) for name, type_ in op.fields() if isinstance(type_, ArrayOf))
         size = self.values[node.result].size
-        self._pay(price_of_evaluation(1, weights + table, source.size + size, size * op.terms()))
+        self._pay(price_of_evaluation(1, entries, source.size + size, size * op.terms()))
         try:
             return op.run([source], [self.intervals[node.source]], self._stages[node.result], ())
         except SpecError as error:

@@ -8,7 +8,7 @@ from math import prod
 
 from msgspec import Struct
 
-from whgfuzz_oracle.ops import Conv, Operator, Rq
+from whgfuzz_oracle.ops import Conv, Operator
 from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import GEOMETRY_MISMATCH
 
@@ -78,10 +78,7 @@ class Work(Struct, frozen=True, array_like=True, gc=False):
 def _channels_to_bound(op: Operator) -> int:
     if isinstance(op, Conv):
         return op.out_channels
-    if isinstance(op, Rq):
-        requant = op.requant
-        return max(len(requant.multipliers), len(requant.shifts), len(requant.pre or requant.post or ()))
-    return 0
+    return sum(block.distinct_channels() for block in op.blocks().values())
 
 
 def work_of(solution: Solution) -> Work:

@@ -7,16 +7,18 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import product
 
+from whgfuzz_oracle.arrays import cropped
 from whgfuzz_oracle.errors import Refusal
-from whgfuzz_oracle.layout import FIXED_BYTES, HEADER, INPUT, NODE, OUTPUT, TENSOR, outline
+from whgfuzz_oracle.layout import FIXED_BYTES, HEADER, INPUT, OUTPUT, TENSOR, WORD, outline
 from whgfuzz_oracle.model import load
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Decode, Tensor
 from whgfuzz_strategies.choices import SeededChoices
-from whgfuzz_strategies.families import BOUNDARY_FAMILIES
+from whgfuzz_strategies.own.families import boundary_families
 
 from .._core.differences import Difference
 from .._core.trial import Trial
-from .subject import cropped, descent, subranges
+from .subject import descent, subranges
 from .value_passes import nearer_zero
 
 _MOST_STAND_INS = 40
@@ -51,7 +53,7 @@ def crop_extents(trial: Trial, difference: Difference | None) -> Iterator[Case]:
     case, inputs = trial.case, _inputs(trial.case)
     alike = [[key for key in inputs if inputs[key].shape == shape] for shape in {t.shape: 0 for t in inputs.values()}]
     # While a graph that we understand accepts the decodes, its channels stay.
-    first_axis = int(trial.solution.model is not None and not any(trial.solution.decode_refusals))
+    first_axis = 1 if trial.solution.model is not None and not any(trial.solution.decode_refusals) else 0
     for keys in [keys for keys in alike if len(keys) > 1] + [[key] for key in list(inputs)[:8]]:
         shape = inputs[keys[0]].shape
         for axis in range(first_axis, min(len(shape), 5)):
@@ -89,13 +91,13 @@ def lower_inputs(trial: Trial, difference: Difference | None) -> Iterator[Case]:
 
 
 @cache
-def _small_malformed_graphs() -> dict[str, list[bytes]]:
+def _small_malformed_graphs(spec: Spec) -> dict[str, list[bytes]]:
     found: dict[str, list[bytes]] = {}
     for family in "malformed", "truncated":
-        for plan in BOUNDARY_FAMILIES[family].plans:
+        for plan in boundary_families(spec)[family].plans:
             for case in plan.build(SeededChoices(0)):
                 try:
-                    load(case.graph)
+                    load(case.graph, spec)
                 except Refusal as refusal:
                     found.setdefault(refusal.condition, []).append(case.graph)
     return {
@@ -105,9 +107,10 @@ def _small_malformed_graphs() -> dict[str, list[bytes]]:
 
 def use_a_small_graph_with_the_same_fault(trial: Trial, difference: Difference | None) -> Iterator[Case]:
     if refusal := trial.solution.load_refusal:
-        graphs = _small_malformed_graphs().get(refusal.condition, [])
-        own = set(outline(trial.case.graph).operators)
-        alike = [graph for graph in graphs if set(outline(graph).operators) <= own]
+        spec = trial.solution.spec
+        graphs = _small_malformed_graphs(spec).get(refusal.condition, [])
+        own = set(outline(trial.case.graph, spec).operators)
+        alike = [graph for graph in graphs if set(outline(graph, spec).operators) <= own]
         yield from map(Case, graphs[:_MOST_STAND_INS] + alike[:_MOST_STAND_INS])
 
 
@@ -117,10 +120,10 @@ def _adjusted(data: bytes, offset: int, code: str, change: int) -> bytes:
     return data[:offset] + layout.pack(value) + data[offset + layout.size :]
 
 
-def _without_records(data: bytes) -> Iterator[bytes]:
+def _without_records(data: bytes, spec: Spec) -> Iterator[bytes]:
     """One record less, with the header's count to match."""
-    at = outline(data)
-    sizes = [NODE.size + NODE.unpack_from(data, start)[-1] for start in at.nodes]
+    at = outline(data, spec)
+    sizes = [payload.stop - start for start, payload in zip(at.nodes, at.payloads)]
     kinds = (
         (12, "<I", list(zip(at.nodes, sizes))),
         (18, "<H", [(start, OUTPUT.size) for start in at.outputs]),
@@ -130,17 +133,17 @@ def _without_records(data: bytes) -> Iterator[bytes]:
     for offset, code, records in kinds:
         for start, size in records[::-1][:16] if len(records) > 1 else ():
             yield _adjusted(data[:start] + data[start + size :], offset, code, -1)
-    for start, size in list(zip(at.nodes, sizes))[:16]:
-        end = min(start + size, len(data))
-        for cut in descent(2 * (end - start - NODE.size)):
-            yield _adjusted(data[: end - cut] + data[end:], start + 12, "<I", -cut)
+    for payload in at.payloads[:16]:
+        end = min(payload.stop, len(data))
+        for cut in descent(2 * max(end - payload.start, 0)):
+            yield _adjusted(data[: end - cut] + data[end:], payload.start - WORD.size, "<I", -cut)
 
 
 def remove_bytes(trial: Trial, difference: Difference | None) -> Iterator[Case]:
-    data = trial.case.graph
-    yield from map(Case, _without_records(data))
-    if (nodes := outline(data).nodes) and len(data) > nodes[-1] + NODE.size:
-        yield Case(data[: nodes[-1] + NODE.size - 4] + bytes(4))
+    data, spec = trial.case.graph, trial.solution.spec
+    yield from map(Case, _without_records(data, spec))
+    if (payloads := outline(data, spec).payloads) and len(data) > payloads[-1].start:
+        yield Case(data[: payloads[-1].start - WORD.size] + bytes(WORD.size))
     yield from (Case(data[: len(data) - cut]) for cut in descent(2 * len(data)))
     for size in descent(len(data))[:4]:
         yield from (Case(data[:start] + data[start + size :]) for start in range(HEADER.size, len(data), size))

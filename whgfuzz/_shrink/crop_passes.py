@@ -7,20 +7,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from whgfuzz_oracle.arrays import Array, cropped, from_array
 from whgfuzz_oracle.graph import Input, Node, TensorSpec
 from whgfuzz_oracle.integers import Span
-from whgfuzz_oracle.ops import Conv, Requant, Rq
+from whgfuzz_oracle.ops import Conv
 from whgfuzz_oracle.values import Tensor
 from whgfuzz_strategies.rewriting import Editor, rewrite
 
-from .subject import Subject, cropped, descent, required, subranges
-
-
-def _select_requant(requant: Requant, keep: Sequence[int]) -> Requant:
-    lists = {name: getattr(requant, name) for name in ("multiplier", "shift", "pre", "post")}
-    return replace(
-        requant, **{name: tuple([v[at] for at in keep]) for name, v in lists.items() if isinstance(v, tuple)}
-    )
+from .node_passes import on_fewer_channels
+from .subject import Subject, descent, required, subranges
 
 
 def _by_group(keep: Sequence[int], size: int) -> tuple[list[int], list[int]] | None:
@@ -36,10 +31,11 @@ def _spread(subject: Subject, tensor: int, keep: Sequence[int]) -> dict[int, Seq
     while pending:
         tensor = pending.pop()
         for node in graph.nodes:
-            if tensor not in (node.source, node.result):
+            touched, wanted = {*node.sources, node.result}, chosen[tensor]
+            if tensor not in touched:
                 continue
-            other, wanted = node.source + node.result - tensor, chosen[tensor]
             if isinstance(node.op, Conv):
+                (other,) = touched - {tensor}
                 split = _by_group(wanted, graph.tensors[tensor].channels // node.op.groups)
                 if split is None:
                     return None
@@ -47,7 +43,9 @@ def _spread(subject: Subject, tensor: int, keep: Sequence[int]) -> dict[int, Seq
                     continue
                 size = graph.tensors[other].channels // node.op.groups
                 wanted = [group * size + at for group in split[0] for at in range(size)]
-            if other not in chosen:
+            elif len({graph.tensors[at].channels for at in touched}) > 1:
+                return None
+            for other in sorted(touched - chosen.keys()):
                 chosen[other] = wanted
                 pending.append(other)
     return chosen
@@ -63,7 +61,7 @@ def _select_conv(conv: Conv, channels: int, sources: Sequence[int], results: Seq
         weights=tuple(weights[list(results)][:, split[1]].ravel().tolist()),
         out_channels=len(results),
         groups=len(split[0]),
-        requant=_select_requant(conv.requant, results),
+        requant=conv.requant.selecting(results),
     )
 
 
@@ -74,17 +72,17 @@ def select_channels(subject: Subject, tensor: int, keep: Sequence[int]) -> Itera
     for node in graph.nodes:
         if node.source in chosen or node.result in chosen:
             sources, results = (chosen.get(t, range(graph.tensors[t].channels)) for t in (node.source, node.result))
-            if isinstance(node.op, Conv):
-                if (conv := _select_conv(node.op, graph.tensors[node.source].channels, sources, results)) is None:
-                    return
-                editor.set_op(node.result, conv)
-            elif isinstance(node.op, Rq):
-                editor.set_op(node.result, Rq(_select_requant(node.op.requant, results)))
+            channels, op = graph.tensors[node.source].channels, node.op
+            smaller = (
+                _select_conv(op, channels, sources, results)
+                if isinstance(op, Conv)
+                else on_fewer_channels(op, channels, [sources] * len(node.sources), graph.scalars, {})
+            )
+            if smaller is None:
+                return
+            editor.set_op(node.result, smaller)
     for tensor, kept in chosen.items():
-        editor.set_channels(tensor, len(kept))
-        for feed in editor.feeds:
-            if tensor in feed and feed[tensor].shape[:1] == (graph.tensors[tensor].channels,):
-                feed[tensor] = cropped(feed[tensor], 0, kept)
+        editor.keep_channels(tensor, kept)
     yield editor
 
 
@@ -115,6 +113,17 @@ def keep_the_wrong_channel(subject: Subject) -> Iterator[Editor]:
         yield from select_channels(subject, found[0], [found[1][0]])
 
 
+def _at_one_position(subject: Subject, node: Node, values: dict[int, Array], row: int, column: int) -> Iterator[Editor]:
+    editor = Editor(subject)
+    for source in node.sources:
+        array, span = values[source], subject.interval(source)
+        if span is None or array.shape[1:] != values[node.result].shape[1:]:
+            return
+        kept = from_array(array[:, row : row + 1, column : column + 1])
+        editor.make_input(source, TensorSpec(len(array), required(span)), [kept])
+    yield editor
+
+
 @rewrite("*[output=yes]")
 def keep_the_wrong_position(subject: Subject, node: Node) -> Iterator[Editor]:
     """Leaves only the window that the wrong element reads, with its padding turned into zeros."""
@@ -122,16 +131,15 @@ def keep_the_wrong_position(subject: Subject, node: Node) -> Iterator[Editor]:
     if not found or found[0] != node.result or not values or len(values) > 1 or span is None:
         return
     editor, source, op = Editor(subject), values[0][node.source], node.op
-    window = op if isinstance(op, Conv) else Conv(weights=())
-    whole = replace(window, groups=1, out_channels=1)
+    if not isinstance(op, Conv):
+        yield from _at_one_position(subject, node, values[0], *found[1][1:])
+        return
+    whole = replace(op, groups=1, out_channels=1)
     data = [0 if tap is None else int(source[tap]) for tap in whole.taps(source.shape, 0, *found[1][1:])]
-    spec = TensorSpec(len(source), required(window.seen_span(span)))
-    editor.make_input(node.source, spec, [Tensor((len(source), *window.kernel), tuple(data))])
-    if isinstance(op, Conv):
-        editor.set_op(node.result, replace(op, stride=(1, 1), pad=(0, 0)))
-    yield editor
-    if isinstance(op, Conv):
-        editor.set_op(node.result, replace(op, pad=(0, 0)))
+    spec = TensorSpec(len(source), required(op.seen_span(span)))
+    editor.make_input(node.source, spec, [Tensor((len(source), *op.kernel), tuple(data))])
+    for stride in (1, 1), op.stride:
+        editor.set_op(node.result, replace(op, stride=stride, pad=(0, 0)))
         yield editor
 
 

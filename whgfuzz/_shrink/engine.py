@@ -23,7 +23,7 @@ from .._core.scope import Scope
 from .._core.trial import Trial
 from .._targets.crashes import crash_signature, same_crash
 from .._targets.truth import Truth
-from . import case_passes, crop_passes, fold_passes, graph_passes, value_passes
+from . import case_passes, crop_passes, fold_passes, graph_passes, node_passes, table_passes, value_passes
 from .order import sort_key
 from .subject import Candidate, Subject
 
@@ -43,6 +43,8 @@ STRUCTURE: tuple[AnyPass, ...] = (
     graph_passes.replace_a_prefix_by_its_tensor,
     graph_passes.splice_out_a_node,
     graph_passes.merge_inputs,
+    graph_passes.repeat_a_source,
+    graph_passes.drop_a_source,
     graph_passes.put_ids_in_order,
     graph_passes.lower_max_elements,
     graph_passes.drop_checks_and_declarations,
@@ -53,16 +55,18 @@ STRUCTURE: tuple[AnyPass, ...] = (
     fold_passes.merge_terms,
     case_passes.crop_extents,
     crop_passes.crop_channels,
+    node_passes.rebuild_smaller,
+    node_passes.drop_scalars,
     crop_passes.reduce_stride_and_padding,
     crop_passes.crop_the_kernel,
-    fold_passes.coarsen_the_table,
+    table_passes.coarsen_the_table,
     fold_passes.fold_parameters_into_the_input,
     value_passes.flatten_lists,
 )
 _VALUES: tuple[AnyPass, ...] = (
     value_passes.tighten_ranges,
     fold_passes.move_a_value_with_its_shift,
-    fold_passes.move_a_value_with_its_fraction,
+    fold_passes.move_a_value_with_a_field,
     fold_passes.move_a_factor_with_its_input,
     value_passes.lower_values,
     value_passes.tighten_ranges,
@@ -164,12 +168,12 @@ class Shrinker:
             for _ in range(_MOST_ROUNDS):
                 while sum([self._exhaust(one) for one in self._structure_passes()]):
                     pass
-                size = self._key[:2]
+                before = self._key
                 if not values or not sum([self._exhaust(one) for one in self._value_passes()]):
                     break
                 while sum([self._exhaust(one) for one in self._structure_passes()]):
                     pass
-                if self._key[:2] == size:
+                if (self._key.size, self._key.structure) == (before.size, before.structure):
                     break
             self.finished = True
         except OutOfTime:
@@ -221,7 +225,7 @@ class Shrinker:
             except ValueError:
                 return None
         values = sum([len(tensor.data) for decode in case.decodes for tensor in decode.inputs])
-        if len(case.graph) + values + len(case.decodes) > self._key[0] + growth or case == self.best.case:
+        if len(case.graph) + values + len(case.decodes) > self._key.size + growth or case == self.best.case:
             return None
         # Hashes of small integers collide, so the decodes are hashed as text.
         if (mark := hash((case.graph, repr(case.decodes)))) in self._tried:

@@ -13,6 +13,7 @@ from whgfuzz_oracle.graph import MAX_ELEMENTS, Input, Node, TensorSpec
 from whgfuzz_oracle.shapes import carry_extents
 from whgfuzz_oracle.values import Decode, Tensor
 from whgfuzz_strategies.extents import smallest_shapes
+from whgfuzz_strategies.fitting import fitted
 from whgfuzz_strategies.rewriting import Editor, Program, renumbered, rewrite
 
 from .subject import Subject, required, subranges
@@ -67,14 +68,15 @@ def _feed(subject: Subject, editor: Editor, tensor: int) -> bool:
 @rewrite("*")
 def isolate_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
     editor = _keeping(subject, node.result)
-    if len(subject.graph.nodes) > 1 and _feed(subject, editor, node.source):
+    if len(subject.graph.nodes) > 1 and all(_feed(subject, editor, source) for source in node.sources):
         yield editor
 
 
 @rewrite("* -> *")
 def isolate_a_pair(subject: Subject, first: Node, second: Node) -> Iterator[Editor]:
     editor = _keeping(subject, second.result)
-    if len(subject.graph.nodes) > 2 and _feed(subject, editor, first.source):
+    sources = [source for source in (*first.sources, *second.sources) if source != first.result]
+    if len(subject.graph.nodes) > 2 and all(_feed(subject, editor, source) for source in sources):
         yield editor
 
 
@@ -93,11 +95,12 @@ def end_at_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
 @rewrite("*")
 def splice_out_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
     tensors = subject.graph.tensors
-    if len(subject.graph.nodes) > 1 and tensors[node.source].channels == tensors[node.result].channels:
-        editor = Editor(subject)
-        editor.redirect(node.result, node.source)
-        editor.spare.discard(node.result)
-        yield editor
+    for source in node.sources:
+        if len(subject.graph.nodes) > 1 and tensors[source].channels == tensors[node.result].channels:
+            editor = Editor(subject)
+            editor.redirect(node.result, source)
+            editor.spare.discard(node.result)
+            yield editor
 
 
 def merge_inputs(subject: Subject) -> Iterator[Editor]:
@@ -107,6 +110,37 @@ def merge_inputs(subject: Subject) -> Iterator[Editor]:
             editor = Editor(subject)
             editor.redirect(dropped, kept)
             editor.spare.discard(dropped)
+            yield editor
+
+
+@rewrite("*")
+def repeat_a_source(subject: Subject, node: Node) -> Iterator[Editor]:
+    """One tensor in every place. If its own values no longer fail there, the ends of its range may."""
+    for source in dict.fromkeys(node.sources) if len(set(node.sources)) > 1 else ():
+        channels = [subject.graph.tensors[source].channels] * len(node.sources)
+        if (op := fitted(node.op, channels, subject.graph.scalars, {})) is None:
+            continue
+        editor = Editor(subject)
+        editor.set_node(node.result, op, [source] * len(node.sources))
+        editor.set_channels(node.result, op.count_from("result_channels", *channels))
+        yield editor
+        for value in (*(subject.interval(source) or ()), 1, -1) if subject.is_input(source) else ():
+            for feed in editor.feeds:
+                if source in feed:
+                    feed[source] = replace(feed[source], data=(value,) * len(feed[source].data))
+            yield editor
+
+
+@rewrite("*")
+def drop_a_source(subject: Subject, node: Node) -> Iterator[Editor]:
+    counts = subject.solution.spec.by_name[node.op.name].sources
+    for run in subranges(len(node.sources)):
+        sources = node.sources[run.start : run.stop]
+        channels = [subject.graph.tensors[source].channels for source in sources]
+        if len(run) in counts and (op := fitted(node.op, channels, subject.graph.scalars, {})):
+            editor = Editor(subject)
+            editor.set_node(node.result, op, sources)
+            editor.set_channels(node.result, op.count_from("result_channels", *channels))
             yield editor
 
 
@@ -126,7 +160,7 @@ def lower_max_elements(subject: Subject) -> Iterator[Editor]:
         grown = [(channels, height, width + extra) for channels, height, width in shapes]
         if sum(map(prod, grown)) > sum(len(tensor.data) for tensor in subject.decodes[0].inputs):
             return
-        decode = Decode(tuple([Tensor(shape, (0,) * prod(shape)) for shape in grown]))
+        decode = Decode(tuple([Tensor(shape, (0,) * prod(shape)) for shape in grown]), subject.decodes[0].scalars)
         extents = carry_extents(graph, [shape[1:] for shape in grown])[0]
         largest = max(spec.channels * prod(pair) for spec, pair in zip(graph.tensors, extents))
         for most in largest, largest - 1:

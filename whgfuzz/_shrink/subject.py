@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 import numpy as np
 from msgspec import field
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import Array, from_array
+from whgfuzz_oracle.arrays import Array
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.graph import Check, Clamp, Node, Require
 from whgfuzz_oracle.integers import I64, Span, clip
 from whgfuzz_oracle.model import LoadedGraph
 from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.stages import Stages
-from whgfuzz_oracle.values import GEOMETRY_MISMATCH, Case, Decode, Tensor
+from whgfuzz_oracle.values import GEOMETRY_MISMATCH, Case, Decode
 from whgfuzz_strategies.rewriting import Editor, Program, Rewritten
 
 from .._core.differences import Difference, position_of
@@ -93,13 +93,6 @@ Pass: TypeAlias = Callable[[Subject], Iterator[Candidate]]
 
 def required(span: Span) -> Check:
     return Require(max(span[0], I64[0]), min(span[1], I64[1]))
-
-
-def cropped(tensor: Tensor, axis: int, keep: Sequence[int]) -> Tensor:
-    shape = (*tensor.shape[:axis], len(keep), *tensor.shape[axis + 1 :])
-    if not tensor.data or len(shape) > 32:
-        return Tensor(shape, ()) if not tensor.data else tensor
-    return from_array(np.take(np.array(tensor.data, np.int64).reshape(tensor.shape), keep, axis))
 
 
 def descent(value: int) -> list[int]:

@@ -14,6 +14,7 @@ from typing import TypeAlias
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.spec import UNKNOWN_OPERATOR, Spec
+from whgfuzz_oracle.translation import as_built_in
 from whgfuzz_oracle.values import Answer, Case, Limits
 
 from .._core.errors import InputError
@@ -36,17 +37,29 @@ def oracle_answering(limits: Limits, spec: Spec) -> Answering:
     return lambda case: agree(case, limits, spec).answer
 
 
-def faulty_answering(names: Sequence[str]) -> Answering:
-    from .._faults import CATALOGUE, Crash, Hang, plant
+def faulty_answering(names: Sequence[str], limits: Limits, spec: Spec) -> Answering:
+    """A fault of the catalogue acts only in graphs that have nothing of the spec's own."""
+    from whgfuzz_oracle.solve import solve
 
+    from .._faults import CATALOGUE, Crash, Hang, plant
+    from .._faults.mutants import faults_for, mutants_of
+
+    known = faults_for(spec)
     for name in names:
-        if name not in CATALOGUE:
+        if name not in known:
             raise InputError(f"unknown fault '{printable(name)}'; `whgfuzz serve --list-faults` lists them")
-    runtime = plant(names)
+    runtime, mutated = plant([name for name in names if name in CATALOGUE]), spec
+    mutants = [mutants_of(spec)[name] for name in names if name not in CATALOGUE]
+    if len({mutant.fault.ops for mutant in mutants}) < len(mutants):
+        raise InputError("each of a spec's operators can have only one fault at a time")
+    for mutant in mutants:
+        mutated = mutated.with_kind(mutant.spec.kinds[min(mutant.fault.ops)])
 
     def answer(case: Case) -> Answer:
+        if (graph := as_built_in(case.graph, spec)) is None:
+            return solve(case, limits, mutated).answer
         try:
-            return runtime.answer(case)
+            return runtime.answer(Case(graph, case.decodes))
         except Crash as crash:
             print(crash.log, file=sys.stderr, flush=True)
             # A sanitizer exits in this way too, and leaves no core file in the user's folder.

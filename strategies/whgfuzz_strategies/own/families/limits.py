@@ -2,30 +2,26 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
 
-from whgfuzz_oracle.authoring import is_real_end
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.graph import Check, Clamp, Require
 from whgfuzz_oracle.integers import I32, I64, Span, clip, hull, within
 from whgfuzz_oracle.model import load_parsed
-from whgfuzz_oracle.requant import BLOCK_RESULT
 from whgfuzz_oracle.stages import RESULT
 from whgfuzz_oracle.values import Case, Decode
 
-from ...choices import MANY, Choices, SeededChoices, shuffled
+from ...choices import Choices
 from ...families.parts import with_check
 from ...inputs import with_value
 from ...numbers import around, inside
 from ...reading import constants_of
+from ..goals import Goal, closest_to, goals_of
 from ..sample import Own, Sample, Standing, crossing, knobs_of
-from ..search import Wish, block_stage, find_sample, some_sample, telling_sample
+from ..search import Wish, find_sample, some_sample, telling_sample
 from .registry import each_source, for_each_operator
 from .values import at_the_ends
 
 _FAMILIES = {Standing.ACC32: "edge32", Standing.ACC64: "edge64"}
-_ATTEMPTS = 8
-_BLOCK_STAGES = "acc", "acc+pre", "q", BLOCK_RESULT
 
 
 def _one_knob_at_a_time(c: Choices, own: Own, standing: Standing, calm: bool) -> Iterator[Case]:
@@ -38,66 +34,14 @@ def _one_knob_at_a_time(c: Choices, own: Own, standing: Standing, calm: bool) ->
                 yield from (*at_the_ends(c, last), *at_the_ends(c, first_past))
 
 
-class Goal(NamedTuple):
-    """One end of one stage's limit. `end` is 0 for the least and 1 for the most."""
-
-    stage: str
-    end: int
-    limit: int
-
-    def overshoot(self, sample: Sample | None) -> int | None:
-        if sample is None or sample.stages.unmet is not None or self.stage not in sample.stages:
-            return None
-        past = sample.stages[self.stage][self.end] - self.limit
-        return past if self.end else -past
-
-
-def goals_of(own: Own, standing: Standing) -> list[Goal]:
-    """A block's stages are left out, since the vectors that are moved into blocks pin those."""
-    sample = some_sample(SeededChoices(own.name), own)
-    in_blocks = {block_stage(sample.op, name, stage) for name in sample.op.blocks() for stage in _BLOCK_STAGES}
-    goals = []
-    for name, limit in sample.stages.limits.items():
-        span = limit.acc32 if standing == Standing.ACC32 else limit.load
-        if span and name not in in_blocks:
-            goals += [Goal(name, end, span[end]) for end in (0, 1) if is_real_end(span[end])]
-    return goals
-
-
-def _climb(c: Choices, sample: Sample, goal: Goal, standing: Standing) -> Iterator[Sample]:
-    """Turns each knob in turn as far toward the goal as the standing allows. Gives the samples on both sides."""
-    for index in shuffled(c, range(len(knobs_of(sample)))):
-        knob, now = knobs_of(sample)[index], goal.overshoot(sample)
-        for far in knob.span:
-            then = goal.overshoot(knob.turn(far))
-            if now is not None and then is not None and then > now:
-                if_linear = knob.value + (far - knob.value) * -now // (then - now)
-                sample, first_past = crossing(knob, far, standing, around(if_linear, *I32))
-                yield from filter(None, (sample, first_past))
-                break
-
-
-def _closest_to_a_goal(c: Choices, own: Own, standing: Standing, goal: Goal) -> Iterator[Case]:
-    c = c.recipe(MANY)
-    by_overshoot: dict[int, Sample] = {}
-    for attempt in range(_ATTEMPTS):
-        if start := find_sample(c, own, Wish(standing=standing, calm=attempt % 2 == 0)):
-            for sample in _climb(c, start, goal, standing):
-                overshoot = goal.overshoot(sample)
-                if overshoot is not None and (overshoot > 0 or sample.standing >= standing):
-                    by_overshoot.setdefault(overshoot, sample)
-        is_out_of_reach = attempt >= 2 and max(by_overshoot, default=-abs(goal.limit)) < -abs(goal.limit) // 4
-        if is_out_of_reach or {0, 1} <= by_overshoot.keys():
-            break
-    within_it = [overshoot for overshoot in by_overshoot if overshoot <= 0]
-    past_it = [overshoot for overshoot in by_overshoot if overshoot > 0]
-    for overshoot in sorted(within_it)[-1:] + sorted(past_it)[:1]:
-        yield from at_the_ends(c, by_overshoot[overshoot])
+def _around_a_goal(c: Choices, own: Own, standing: Standing, goal: Goal) -> Iterator[Case]:
+    for sample in closest_to(own, standing, goal).values():
+        yield from at_the_ends(c, sample)
 
 
 for _standing, _family in _FAMILIES.items():
     for_each_operator(_family, [_standing], (True, False, False))(_one_knob_at_a_time)
-    for_each_operator(_family, [_standing], partial(goals_of, standing=_standing))(_closest_to_a_goal)
+    for_each_operator(_family, [_standing], partial(goals_of, standing=_standing))(_around_a_goal)
 
 
 @for_each_operator("interval", ((-100, 90), (0, 90), (1, 90), (-90, 0), (-90, -1), (0, 0), None, None, None), (0, 1))

@@ -1,0 +1,119 @@
+"""Passes that rebuild a node from its declared fields: with fewer channels, smaller sizes or fewer scalars."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
+from typing import Any
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.field_types import ArrayOf, Block
+from whgfuzz_oracle.graph import Node
+from whgfuzz_oracle.integers import I64
+from whgfuzz_oracle.operators import Operator
+from whgfuzz_oracle.ops.conv import Conv
+from whgfuzz_oracle.requant import Requant
+from whgfuzz_strategies.fitting import fitted
+from whgfuzz_strategies.reading import sizing_fields
+from whgfuzz_strategies.rewriting import Editor, Program, rewrite
+
+from .subject import Subject, descent, subranges
+
+_MOST_STARTS = 6
+
+
+def _parts_for(op: Operator, channels: int, keep: Sequence[int]) -> dict[str, Any]:
+    """What the kept channels have of each block, and of each array that seems to have a row for each channel."""
+    parts: dict[str, Any] = {}
+    for name, type_ in op.fields():
+        value: Any = getattr(op, name, None)
+        if isinstance(type_, Block) and value.distinct_channels() == channels:
+            parts[name] = value.selecting(keep)
+        elif isinstance(type_, ArrayOf) and value and len(value) % channels == 0:
+            row = len(value) // channels
+            parts[name] = tuple([entry for at in keep for entry in value[at * row : (at + 1) * row]])
+    return parts
+
+
+def on_fewer_channels(
+    op: Operator, channels: int, kept: Sequence[Sequence[int]], scalars: int, changes: Mapping[str, Any]
+) -> Operator | None:
+    """`kept` has the channels that each source keeps, and the first had `channels`."""
+    counts = list(map(len, kept))
+    plain = fitted(op, counts, scalars, changes)
+    if plain is None:
+        return None
+    parts = _parts_for(op, channels, kept[0])
+    parts = {
+        name: part
+        for name, part in parts.items()
+        if isinstance(part, Requant) or len(part) == len(getattr(plain, name))
+    }
+    return fitted(op, counts, scalars, {**changes, **parts})
+
+
+def _lower_fields(op: Operator, names: Iterable[str]) -> Iterator[dict[str, int]]:
+    for name in names:
+        if isinstance(value := getattr(op, name), int):
+            yield from (
+                {name: less} for less in dict.fromkeys((1, 2, value // 2, value - 1)) if 0 < less < value <= 1 << 16
+            )
+
+
+def _rebuilt(subject: Subject, node: Node, count: int, part: int, changes: Mapping[str, int]) -> Editor | None:
+    """Each source keeps its `part`-th run of `count` channels, or its last. None if the node cannot read those."""
+    graph, editor, kept = subject.graph, Editor(subject), {}
+    for source in node.sources:
+        channels = graph.tensors[source].channels
+        start = max(min(part * count, channels - count), 0)
+        kept[source] = range(start, min(start + count, channels))
+    lists = [kept[source] for source in node.sources]
+    op = on_fewer_channels(node.op, graph.tensors[node.source].channels, lists, graph.scalars, changes)
+    counts = list(map(len, lists))
+    if op is None:
+        return None
+    spans = [subject.interval(source) or I64 for source in node.sources]
+    if subject.has_result_bounds(node) and op.stages(spans, counts).unmet is not None:
+        return None
+    editor.set_op(node.result, op)
+    editor.set_channels(node.result, op.count_from("result_channels", *counts))
+    for source, keep in kept.items():
+        editor.keep_channels(source, keep)
+    return editor
+
+
+@rewrite("*[readers=0]")
+def rebuild_smaller(subject: Subject, node: Node) -> Iterator[Editor]:
+    """Fields move along with the channels, since an operator may tie the two together."""
+    op = node.op
+    if isinstance(op, Conv) or not all(map(subject.is_input, node.sources)):
+        return
+    channels = max(subject.graph.tensors[source].channels for source in node.sources)
+    counts = sorted({*range(1, 10), 16, channels // 4, channels // 2, *[channels - cut for cut in descent(channels)]})
+    for count in [count for count in counts if 0 < count < channels <= 1 << 12]:
+        is_valid = _rebuilt(subject, node, count, 0, {}) is not None
+        names = sorted(sizing_fields(type(op))) if is_valid else op.__struct_fields__
+        parts = range(-(-channels // count))
+        for changes, part in product([{}, *_lower_fields(op, names)], sorted({*parts[:_MOST_STARTS], parts[-1]})):
+            if editor := _rebuilt(subject, node, count, part, changes):
+                yield editor
+
+
+def drop_scalars(subject: Subject) -> Iterator[Editor]:
+    graph, every = subject.graph, range(subject.graph.scalars)
+    for keep in [(), *subranges(len(every))] if every else ():
+        nodes = []
+        for node in graph.nodes:
+            channels = [graph.tensors[source].channels for source in node.sources]
+            op = None if isinstance(node.op, Conv) else fitted(node.op, channels, len(keep), {})
+            nodes.append(replace(node, op=op or node.op))
+        decodes = [
+            replace(
+                decode,
+                scalars=(
+                    *[decode.scalars[at] for at in keep if at < len(decode.scalars)],
+                    *decode.scalars[len(every) :],
+                ),
+            )
+            for decode in subject.decodes
+        ]
+        yield Editor(Program(replace(graph, nodes=tuple(nodes), scalars=len(keep)), tuple(decodes)))
