@@ -35,6 +35,7 @@ def test_the_make_targets_exist():
 def test_a_console_example_does_what_it_shows(tmp_path, block):
     """A command that is shown without output must succeed. `./my-runtime` stands for a correct target."""
     (tmp_path / "generated").symlink_to(GENERATED)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     (tmp_path / "my-runtime").write_text("#!/bin/sh\nexec whgfuzz serve\n")
     (tmp_path / "my-runtime").chmod(0o755)
     environment = os.environ | {"PATH": sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]}
