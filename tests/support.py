@@ -12,6 +12,8 @@ import whgfuzz
 
 ROOT = Path(__file__).parent.parent
 GENERATED = ROOT / "generated"
+DIALECT, LAYERS = ROOT / "examples/dialect.py", ROOT / "tests/specs/layers.py"
+DIALECT_CHECKER = [sys.executable, ROOT / "examples/dialect_checker.py"]
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
 
 

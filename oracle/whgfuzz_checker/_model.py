@@ -52,7 +52,7 @@ class _Node(NamedTuple):
 
 
 @dataclass
-class Model:
+class Loaded:
     """A graph that passed every load step."""
 
     profiles: tuple[str, ...]
@@ -100,7 +100,7 @@ class Model:
         return shapes
 
 
-def load(data: bytes) -> Model:
+def load(data: bytes) -> Loaded:
     """Parse and verify a graph, or raise Refused, in time and memory proportional to its bytes."""
     reader = Reader(data)
     need(reader.take(8) == b"WHG1\x01\x01\x00\x00")
@@ -120,7 +120,7 @@ def load(data: bytes) -> Model:
     need(sorted(defined) == list(range(tensor_count)))
     need(len(set(outputs)) == output_count and max(outputs) < tensor_count)
     profiles = ("acc32", "acc64") if _carry_bounds(inputs, tensors, nodes) else ("acc64",)
-    return Model(profiles, max_elements, inputs, outputs, tensors, nodes)
+    return Loaded(profiles, max_elements, inputs, outputs, tensors, nodes)
 
 
 def _read_input(reader: Reader) -> _Input:

@@ -12,7 +12,7 @@ from copy import deepcopy
 import psutil
 import pytest
 
-from tests.support import ROOT, WHGFUZZ, is_running, wait_until
+from tests.support import LAYERS, ROOT, WHGFUZZ, is_running, wait_until
 from whgfuzz import __version__
 
 distributed = pytest.importorskip("distributed")
@@ -118,3 +118,13 @@ def test_the_target_ends_with_the_command(scheduler, add_worker, tmp_path):
         with distributed.Client(scheduler.address, set_as_default=False) as other:
             other.submit(int, pure=False).result(timeout=60)
         assert pids.read_text().split() == [pid]
+
+
+def test_a_spec_reaches_a_worker_that_cannot_read_its_file(cli, scheduler, add_worker, tmp_path):
+    add_worker()
+    (tmp_path / "mine.py").write_text(
+        LAYERS.read_text() + "\nimport pathlib\npathlib.Path(__file__).unlink(missing_ok=True)\n"
+    )
+    cli(*GENERATE, "--spec", "mine.py", "--ops", "pool", "--scheduler", scheduler.address)
+    assert not (tmp_path / "mine.py").exists()
+    assert "10 vectors verified, 0 differences" in cli("verify", "out", "--spec", LAYERS).stdout

@@ -16,6 +16,7 @@ from whgfuzz_oracle.values import Tensor
 
 from .differences import position_of
 from .errors import InputError
+from .text import plural
 
 _MOST_DECODES = 8
 _MISS_WORDS = {"input": "the input's interval", "checked": "the interval after the check"}
@@ -23,7 +24,7 @@ _MISS_WORDS = {"input": "the input's interval", "checked": "the interval after t
 
 def _tensor_line(solution: Solution, graph: Graph, tensor: int) -> str:
     spec = graph.tensors[tensor]
-    parts = [f"{spec.channels} channel{'s' * (spec.channels != 1)}"]
+    parts = [plural(spec.channels, "channel")]
     if spec.check:
         parts.append(f"{spec.check.name} {list(spec.check.span)}")
     if solution.bounds and tensor in solution.bounds.intervals:

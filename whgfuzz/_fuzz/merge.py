@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -18,8 +19,16 @@ from .._files.spec_record import SpecRecord
 from .groups import group_for, repro_rank, traits_of
 
 
-def _preference(finding: Finding) -> tuple[bool, bool, int, int]:
-    return finding.status != FAILING, not finding.outcome, *repro_rank(finding.grade, finding.size)
+class _Preference(NamedTuple):
+    """The lowest is kept."""
+
+    is_not_failing: bool
+    lacks_details: bool
+    rank: tuple[int, int]
+
+
+def _preference(finding: Finding) -> _Preference:
+    return _Preference(finding.status != FAILING, not finding.outcome, repro_rank(finding.grade, finding.size))
 
 
 def _group_in(merged: Store, finding: Finding) -> Finding | None:

@@ -45,7 +45,7 @@ def plan_batches(recipe: Recipe, count: int, graph: bytes | None = None) -> list
     batches = []
     for family in chosen_families(recipe.scope):
         batches += _split(family.name, len(family.plans), _PLANS_IN_A_BATCH if family.default else 1)
-    return batches + _split(RANDOM.name, count * recipe.scope.has_family(RANDOM.name), _RANDOM_IN_A_BATCH)
+    return batches + _split(RANDOM.name, count if recipe.scope.has_family(RANDOM.name) else 0, _RANDOM_IN_A_BATCH)
 
 
 def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> Iterator[Trial]:

@@ -34,7 +34,7 @@ class Box(Struct):
 
     @property
     def height(self) -> int:
-        return 28 + _LINE_HEIGHT * len(self.lines) + 2 * bool(self.lines)
+        return 28 + _LINE_HEIGHT * len(self.lines) + (2 if self.lines else 0)
 
 
 class Drawing(Struct, kw_only=True):
@@ -82,7 +82,7 @@ def _end_text(value: int) -> str:
     for offset, suffix in (0, ""), (1, "-1"):
         power = abs(value + offset)
         if power >= 1 << 24 and power.bit_count() == 1:
-            return f"{'-' * (value < 0)}2^{power.bit_length() - 1}{suffix}"
+            return f"{'-' if value < 0 else ''}2^{power.bit_length() - 1}{suffix}"
     return str(value)
 
 
@@ -118,7 +118,7 @@ def _tensor_box(graph: Graph, step: _Step, intervals: Mapping[int, Span], wrong:
             lines[0] += f", at most {entry.max_h or 'any'} x {entry.max_w or 'any'}"
     if step.tensor in graph.outputs:
         kind = "wrong" if step.tensor in wrong else "output"
-        tags.append(f"output {graph.outputs.index(step.tensor)}" + " differs" * (kind == "wrong"))
+        tags.append(f"output {graph.outputs.index(step.tensor)}" + (" differs" if kind == "wrong" else ""))
     if step.input is None and step.node is None:
         kind, tags = "undefined", [*tags, "not defined"]
     if spec.check:

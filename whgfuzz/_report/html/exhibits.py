@@ -69,7 +69,9 @@ class ExhibitView(Struct, kw_only=True):
 def _dump(data: bytes) -> str:
     starts = range(0, min(len(data), _MOST_DUMPED), _DUMP_ROW)
     rows = [f"{start:4}  {data[start : start + _DUMP_ROW].hex(' ', -4)}" for start in starts]
-    return "\n".join(rows + [f"      and {len(data) - _MOST_DUMPED:,} more"] * (len(data) > _MOST_DUMPED))
+    if len(data) > _MOST_DUMPED:
+        rows.append(f"      and {len(data) - _MOST_DUMPED:,} more")
+    return "\n".join(rows)
 
 
 def _load_facts(vector: Vector, actual: Answer | None) -> list[Fact]:
@@ -103,7 +105,9 @@ def _decode_view(vector: Vector, index: int, actual: Result | None, loaded: Solu
     pairs = list(zip_longest(*[result if isinstance(result, tuple) else () for result in (expected, actual)]))
     chosen = (_wrong_outputs(expected, actual) or range(len(pairs)))[:_MOST_TENSORS]
     result = Fact("result", _result_text(expected), "none" if actual is None else _result_text(actual))
-    scalars = [*map(number_text, decode.scalars[:_MOST_SCALARS])] + ["\u2026"] * (len(decode.scalars) > _MOST_SCALARS)
+    scalars = list(map(number_text, decode.scalars[:_MOST_SCALARS]))
+    if len(decode.scalars) > _MOST_SCALARS:
+        scalars.append("\u2026")
     outputs = {output: compare(*pairs[output]) for output in chosen}
     # An input of a wrong output's shape is most telling at the same place.
     focuses = {pairs[output][0].shape: both.focus for output, both in reversed(outputs.items()) if both.differing}

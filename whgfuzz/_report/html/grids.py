@@ -57,7 +57,7 @@ class Comparison(Struct, kw_only=True):
 def number_text(value: int) -> str:
     # Python declines to print an integer of thousands of digits.
     if value.bit_length() > 10_000:
-        return f"{'-' * (value < 0)}({value.bit_length():,} bits)"
+        return f"{'-' if value < 0 else ''}({value.bit_length():,} bits)"
     text = str(value)
     return text if len(text) <= _MOST_DIGITS else f"{text[:8]}\u2026({len(text.lstrip('-'))} digits)"
 
@@ -101,7 +101,9 @@ def _differing(expected: Tensor, actual: Tensor) -> Iterator[int]:
 def _mismatch(expected: Tensor, actual: Tensor, at: int) -> Mismatch:
     want, have = expected.data[at], actual.data[at]
     position = position_of(at, expected.shape) if _is_regular(expected) else at
-    return Mismatch(str(position), number_text(want), number_text(have), "+" * (have > want) + number_text(have - want))
+    return Mismatch(
+        str(position), number_text(want), number_text(have), ("+" if have > want else "") + number_text(have - want)
+    )
 
 
 def compare(expected: Tensor | None, actual: Tensor | None) -> Comparison:

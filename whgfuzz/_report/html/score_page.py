@@ -34,7 +34,8 @@ def _shares(items: Iterable[T], key: Callable[[T], K], is_done: Callable[[T], ob
     shares: dict[K, Share] = defaultdict(Share)
     for item in items:
         share = shares[key(item)]
-        share.done += is_done(item) is not None
+        if is_done(item) is not None:
+            share.done += 1
         share.total += 1
     return dict(shares)
 

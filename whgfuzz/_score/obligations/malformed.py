@@ -169,7 +169,7 @@ def _payload_mends(condition: str, operator: str, data: bytes, node: int) -> lis
         offset, most = _BYTE_FIELDS[condition][operator]
         return [_Mend(start + offset, bytes(1), bytes([most + 1]))]
     if condition == "shift":
-        block = start + _CONV_HEAD * (operator == "conv")
+        block = start + _CONV_HEAD if operator == "conv" else start
         result = outline(data).tensors[NODE.unpack_from(data, node)[5]]
         counts = 0, 1, struct.unpack_from("<I", data, start if operator == "conv" else result)[0]
         first = block + 8 + counts[data[block + 2]] * data[block + 4]
