@@ -1,6 +1,6 @@
 """What a spec file imports, to define its own operators."""
 
-from whgfuzz_oracle.authoring import exact, need, round_divide, round_shift, stage
+from whgfuzz_oracle.authoring import exact, need, padded, round_divide, round_shift, stage
 from whgfuzz_oracle.errors import SpecError
 from whgfuzz_oracle.field_types import I8, I16, I32, I64, U8, U16, U32, U64, ArrayOf, Block, Rounding, Width, Zeros
 from whgfuzz_oracle.operators import Operator
@@ -13,6 +13,6 @@ from ._targets.specs import load_spec
 
 __all__ = [
     "I8", "I16", "I32", "I64", "U8", "U16", "U32", "U64", "ArrayOf", "Block", "ComputedOnce", "Operator", "Requant",
-    "Rounding", "Source", "Spec", "SpecError", "Width", "Zeros", "exact", "load_spec", "need", "round_divide",
-    "round_shift", "stage",
+    "Rounding", "Source", "Spec", "SpecError", "Width", "Zeros", "exact", "load_spec", "need", "padded",
+    "round_divide", "round_shift", "stage",
 ]  # fmt: skip

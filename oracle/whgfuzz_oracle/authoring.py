@@ -135,3 +135,11 @@ def exact(values: Any, *shape: int) -> NDArray[Any]:
     if not shape:
         return array
     return array.reshape(shape) if array.ndim else np.full(shape, values, dtype=object)
+
+
+def padded(array: NDArray[Any], height: int, width: int, value: int = 0) -> NDArray[Any]:
+    """With this many rows of the value above and below, and columns on each side. np.pad would add NumPy's integers."""
+    channels, rows, columns = array.shape
+    result = exact(value, channels, rows + 2 * height, columns + 2 * width)
+    result[:, height : height + rows, width : width + columns] = array
+    return result

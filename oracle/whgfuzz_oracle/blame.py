@@ -1,6 +1,7 @@
 """Where in a spec a mistake lies."""
 
-import inspect
+import linecache
+import re
 import traceback
 from typing import Any
 
@@ -8,13 +9,18 @@ from .errors import SpecError
 
 
 def place_of(definition: Any) -> str:
-    """The file and line of a function or a class."""
+    """The file and line of a function or an operator."""
     if code := getattr(definition, "__code__", None):
         return f"{code.co_filename}:{code.co_firstlineno}"
-    try:
-        return f"{inspect.getsourcefile(definition)}:{inspect.getsourcelines(definition)[1]}"
-    except (OSError, TypeError):
-        return str(definition.__module__)
+    return str(getattr(definition, "__place__", definition))
+
+
+def place_of_member(kind: type, name: str) -> str:
+    """The line in a class that sets or annotates this name, or else the class's own."""
+    file, _, start = place_of(kind).rpartition(":")
+    lines = enumerate(linecache.getlines(file), 1)
+    found = (number for number, line in lines if number >= int(start) and re.match(rf"\s+(def )?{name}\s*[:=(]", line))
+    return f"{file}:{next(found, start)}"
 
 
 def place_of_caller() -> str:

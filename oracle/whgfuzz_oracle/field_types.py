@@ -10,8 +10,16 @@ from .integers import Span, narrowest, signed
 from .requant import Requant
 from .wire import Payload, pack_signed
 
-# Holds the earlier fields, `source_channels`, `sources`, `result_channels` and `scalars`.
-Context: TypeAlias = SimpleNamespace
+
+class Context(SimpleNamespace):
+    """Holds the earlier fields, `source_channels`, `sources`, `result_channels` and `scalars`."""
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"the node has no {name} here, only its earlier fields and counts: {', '.join(filter(None, vars(self)))}"
+        )
+
+
 Amount: TypeAlias = int | Callable[[Any], int]
 
 
@@ -57,7 +65,10 @@ class Integer(FieldType):
         equals: Amount | None = None,
         one_of: Iterable[int] | None = None,
         acc32: bool | Span = False,
+        **unknown: object,
     ) -> None:
+        if unknown:
+            raise TypeError(f"{min(unknown)}= is no option; they are least, most, equals, one_of and acc32")
         _check_amounts(least, most, equals)
         self.storable: Span = signed(8 * self.size) if self.is_signed else (0, (1 << 8 * self.size) - 1)
         self.one_of = None if one_of is None else tuple(sorted(set(one_of)))

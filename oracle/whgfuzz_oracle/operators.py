@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from .arrays import SMALL, Array, preview
 from .authoring import Unmet, exact_span, need, watching_divisions
-from .blame import blame, place_of
+from .blame import blame, place_of, place_of_caller
 from .errors import Refusal, SpecError
 from .field_types import ArrayOf, Block, Context, Integer, Rounding, Width
 from .integers import ROUNDING_NAMES, Shape, Span, hull, within
@@ -39,6 +39,10 @@ class Operator(Struct, frozen=True, gc=False):
         at: ClassVar[Callable[..., Any]]
         evaluate: ClassVar[Callable[..., Any]]
 
+    def __init_subclass__(cls) -> None:
+        # A spec's text may not be on this disk, so a class's line is noted now.
+        cls.__place__ = place_of_caller()  # type: ignore[attr-defined]
+
     def result_channels(self, *channels: int) -> int:
         need(len(set(channels)) == 1, "its sources differ in their channels")
         return channels[0]
@@ -62,7 +66,8 @@ class Operator(Struct, frozen=True, gc=False):
                 width = type_.width_field and getattr(self, type_.width_field)
                 lines.append(f"{name} {preview(getattr(self, name))}" + (f", stored in {width} bytes" if width else ""))
             elif isinstance(type_, Integer) and not isinstance(type_, Width):
-                numbers.append(f"{name} {ROUNDING_NAMES[value or 0] if isinstance(type_, Rounding) else value}")
+                is_a_mode = isinstance(type_, Rounding) and value in range(len(ROUNDING_NAMES))
+                numbers.append(f"{name} {ROUNDING_NAMES[value or 0] if is_a_mode else value}")
         return [", ".join(numbers), *lines] if numbers else lines
 
     def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
@@ -125,7 +130,7 @@ class Operator(Struct, frozen=True, gc=False):
         except Unmet:
             raise
         except Exception as error:
-            raise self._blame(error, hook, f"of {list(arguments)}") from error
+            raise self._blame(error, hook, f"of {', '.join(map(str, arguments))}") from error
 
     def stages(self, spans: Sequence[Span], channels: Sequence[int]) -> Stages:
         stages = Stages()
@@ -153,11 +158,15 @@ class Operator(Struct, frozen=True, gc=False):
             if hook == "at":
                 return self._run_at(sources, shape, stages[RESULT], scalars)
             result = self.whole_result(sources, scalars)
+            if result is None:
+                raise TypeError("it returned nothing")
             if isinstance(result, np.ndarray) and result.dtype != object:
                 raise TypeError(f"it gave an array of {result.dtype}, which may wrap or round; use dtype=object")
             result = np.asarray(result, object)
             if result.shape != shape:
-                raise ValueError(f"it gave the shape {result.shape}; result_channels and result_extent say {shape}")
+                raise ValueError(
+                    f"it gave the shape {result.shape}; result_channels, result_extent and axes say {shape}"
+                )
             return _within_bounds(result.ravel().tolist(), stages[RESULT]).reshape(shape)
         except (Unmet, SpecError):
             raise

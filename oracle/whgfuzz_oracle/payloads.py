@@ -20,16 +20,22 @@ class Field(NamedTuple):
     type: FieldType
 
 
+class FieldMistake(TypeError):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(f"the field {name} {cause}")
+        self.name = name
+
+
 def _parts_of(name: str, hint: Any) -> Iterator[Field]:
     base, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
     for mark in marks:
         if not isinstance(mark, FieldType):
             advice = f"write {mark.__name__}()" if isinstance(mark, type) else "it is no field type"
-            raise TypeError(f"the field {name} is marked with {mark!r}: {advice}")
+            raise FieldMistake(name, f"is marked with {mark!r}: {advice}")
     if base is Requant and all(isinstance(mark, Zeros) for mark in marks):
         marks.insert(0, Block())
     if sum(not isinstance(mark, Zeros) for mark in marks) != 1:
-        raise TypeError(f"the field {name} needs one type, as in `{name}: Annotated[int, U8(most=62)]`")
+        raise FieldMistake(name, f"needs one type, as in `{name}: Annotated[int, U8(most=62)]`")
     for mark in marks:
         yield Field("" if isinstance(mark, Zeros) else name, mark)
 
@@ -46,10 +52,10 @@ def declared_fields(kind: Any) -> tuple[Field, ...]:
             widths[name] = type_
         elif isinstance(type_, ArrayOf) and type_.width_field:
             if type_.width_field not in widths:
-                raise TypeError(f"the array {name} names {type_.width_field!r}, which is no Width of its own before it")
+                raise FieldMistake(name, f"names {type_.width_field!r}, which is no Width of its own before it")
             type_.sized_by(widths.pop(type_.width_field))
     if widths:
-        raise TypeError(f"no array names the Width {min(widths)}")
+        raise FieldMistake(min(widths), "is a Width that no array names")
     if fields and isinstance(last := fields[-1].type, ArrayOf):
         # One type can serve several fields, and only this one is the last.
         last = copy(last)

@@ -50,12 +50,14 @@ class Spec:
         self._places: dict[str, str] = {}
 
     def operator(
-        self, *, code: int, name: str | None = None, sources: int | Iterable[int] = 1
+        self, *stray: object, code: int | None = None, name: str | None = None, sources: int | Iterable[int] = 1
     ) -> Callable[[_Kind], _Kind]:
         """Adds the class under this op number. It replaces a built-in operator of its name, by default the class's."""
         from .declarations import check_operator
 
         place, counts = place_of_caller(), (sources,) if isinstance(sources, int) else tuple(sorted(set(sources)))
+        if stray or code is None:
+            raise SpecError(f"{place}: give the op number by name, as in @spec.operator(code=7)")
         if not counts or not all(isinstance(count, int) and 1 <= count <= 255 for count in counts):
             raise SpecError(f"{place}: sources is a number from 1 to 255, or several such numbers")
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from .blame import place_of
 from .field_types import FieldType
 from .operators import Operator
 from .payloads import Field
@@ -10,6 +11,7 @@ from .payloads import Field
 
 def variant_of(kind: type[Operator], **members: Any) -> type[Operator]:
     variant: type[Operator] = type(kind)(kind.__name__, (kind,), {"__module__": kind.__module__, **members})  # type: ignore[misc]
+    variant.__place__ = place_of(kind)  # type: ignore[attr-defined]
     return variant
 
 

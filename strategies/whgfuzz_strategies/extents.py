@@ -57,11 +57,13 @@ def smallest_shapes(graph: Graph) -> list[Shape]:
                 slack, stride = node.op.slack(axis, 0)
                 least = (least - 1) * stride - slack
             needed[source][axis] = max(needed[source][axis], least)
-    shapes = []
+    shapes, declared = [], []
     for entry in graph.inputs:
-        height, width = needed[entry.tensor]
-        shapes.append((graph.tensors[entry.tensor].channels, height, width))
-    return fitting_shapes(graph, shapes) or shapes
+        channels, (height, width) = graph.tensors[entry.tensor].channels, needed[entry.tensor]
+        # Past a node that grows its source, less is needed than was reckoned.
+        shapes.append((channels, min(height, entry.max_h or height), min(width, entry.max_w or width)))
+        declared.append((channels, entry.max_h or height, entry.max_w or width))
+    return fitting_shapes(graph, shapes) or fitting_shapes(graph, declared) or shapes
 
 
 def fits(graph: Graph, shapes: Sequence[Shape]) -> bool:

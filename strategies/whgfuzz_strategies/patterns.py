@@ -74,6 +74,8 @@ def _number_values(graph: Graph, node: Node, field: str) -> Sequence[int]:
         return (result.channels,)
     if field == "in_channels":
         return tuple(graph.tensors[source].channels for source in node.sources)
+    if field == "sources":
+        return (len(node.sources),)
     if field == "readers":
         return (sum(node.result in other.sources for other in graph.nodes),)
     if isinstance(op, Conv) and field in _CONV_AXES:
@@ -87,8 +89,8 @@ def _number_values(graph: Graph, node: Node, field: str) -> Sequence[int]:
 _WORDS = {"check": ("none", "clamp", "require"), "bias": ("none", "pre", "post"), "output": ("yes", "no")}
 _CONV_AXES = tuple(f"{name}_{axis}" for name in ("kernel", "stride", "pad") for axis in "hw")
 _COMMON_NUMBERS = (
-    "channels", "in_channels", "readers", "rounding", "shift", "multiplier", "groups", "kernel", "stride", "pad",
-    *_CONV_AXES,
+    "channels", "in_channels", "readers", "sources", "rounding", "shift", "multiplier", "groups",
+    "kernel", "stride", "pad", *_CONV_AXES,
 )  # fmt: skip
 _COMPARISONS: dict[str, Callable[..., bool]] = {
     "=": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge,

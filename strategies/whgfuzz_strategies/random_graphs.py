@@ -84,5 +84,5 @@ def random_case(c: Choices, space: Space) -> Case:
         other = any_decode(c, graph, random_shapes(c, graph, 2) if small and c.chance(0.5) else shapes)
         if "input-check" not in space.avoid and space.uses(c, "refusals", 0.3):
             other = with_stray(c, graph, other)
-        decodes += [other, decodes[0]] if small and c.chance(0.3) else [other]
+        decodes += [other, c.pick((decodes[0], other))] if small and c.chance(0.3) else [other]
     return Case(encode(graph, space.spec), tuple(decodes))

@@ -132,7 +132,7 @@ def test_a_manifest_shows_lost_lines_but_not_another_encoding(cli, tmp_path):
 
 def test_files_of_a_later_format_are_refused_by_name(cli, tmp_path):
     shutil.copytree(GENERATED, tmp_path / "c")
-    (tmp_path / "c/manifest.json").write_text('{"format_version": 2}')
+    (tmp_path / "c/manifest.json").write_text('{"format_version": 99}')
     assert "upgrade whgfuzz" in cli("run", "c", "--", "cat", code=2).stderr
 
 

@@ -61,3 +61,12 @@ def test_a_known_failure_holds_by_its_repro_in_a_new_folder(cli, tmp_path):
 @each_version_of("whg.toml")
 def test_config(cli):
     assert "left out by the filters" in cli("verify", GENERATED, "--family", "product", "--config", "whg.toml").stdout
+
+
+@each_version_of("spec-corpus", since=2)
+def test_a_corpus_and_findings_of_a_spec(cli):
+    assert "0 differences" in cli("verify", "spec-corpus", "--spec", "spec.py.txt").stdout
+    target = "--", *WHGFUZZ, "serve", "--spec", "spec.py.txt"
+    assert " 0 skip" in cli("run", "spec-corpus", "spec-campaign", *target).stdout
+    replay = "fuzz", "-o", "spec-campaign", "--count", 0, "--spec", "spec.py.txt"
+    assert ": still failing" in cli(*replay, *target, "--fault", "elu/slope-cut", code=1).stdout

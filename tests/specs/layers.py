@@ -6,7 +6,7 @@ from typing import Annotated
 
 import numpy as np
 
-from whgfuzz.spec import I16, U8, U16, ArrayOf, Operator, Requant, Rounding, Spec, exact, need, round_divide, stage
+from whgfuzz.spec import I16, U8, U16, ArrayOf, Operator, Requant, Rounding, Spec, need, padded, round_divide, stage
 
 spec = Spec("layers")
 spec.drop("lut16")
@@ -88,4 +88,19 @@ class Scale(Operator):
         return self.requant.bounds((min(corners), max(corners)))
 
     def evaluate(self, a, b):
-        return self.requant.apply(exact(a * b))
+        return self.requant.apply(a * b)
+
+
+@spec.operator(code=14)
+class Pad(Operator):
+    width: Annotated[int, U8(most=3)]
+    mode: Annotated[int, Rounding()]
+
+    def result_extent(self, axis, extent):
+        return extent + 2 * self.width
+
+    def bounds(self, x):
+        return min(round_divide(x.lo, 6, self.mode), 0), max(round_divide(x.hi, 6, self.mode), 0)
+
+    def evaluate(self, x):
+        return padded(round_divide(x, 6, self.mode), self.width, self.width)

@@ -65,7 +65,9 @@ def test_the_corpus_exposes_every_planted_bug(dialect_corpus):
     assert [name for name, fault in FAULTS.items() if not is_exposed(fault)] == []
 
 
-@pytest.mark.parametrize("name", ["add_shared_mode", "shuffle_depth_first", "l2norm_truncates", "rq_channels_unread"])
+@pytest.mark.parametrize(
+    "name", ["add_shared_mode", "shuffle_depth_first", "l2norm_truncates", "rq_channels_unread", "scalars_surplus"]
+)
 def test_fuzz_shrinks_to_the_smallest_case(cli, tmp_path, name):
     options = "--no-checker", "--seed", 1, "--count", 5000, "--max-findings", 1, "--html", "report.html"
     done = cli("fuzz", "-o", "out", *SPEC, *options, *faulty(name), code=1, env=FROM_THE_ROOT)
@@ -97,4 +99,4 @@ def test_the_corpus_scores_full_marks_and_a_part_does_not(cli, dialect_corpus, t
     assert {"l2norm/eps-sign", "gain/shift-most-high", "add/first-second-swapped", "kernel-flipped"} <= set(faults)
     assert not [name for name in faults if name.startswith("lut-")]
     part = cli("score", dialect_corpus, *SPEC, "--no-checker", "--ops", "l2norm", "--family", "check").stdout
-    assert "l2norm/field/eps-most" in part
+    assert "Obligations met" in part and "100%" not in part

@@ -17,6 +17,7 @@ class Mine(Operator):
     def at(self, x):
         return max(x, 0)
 """
+AT = "at(self, x):\n        return max(x, 0)"
 # What to replace, its replacement, a word of the line that is blamed, and the cause.
 MISTAKES = {
     "syntax": ("def at(self, x):", "def at(self, x)", "def at", "SyntaxError"),
@@ -27,16 +28,19 @@ MISTAKES = {
     "no return": ("return x.lo, max(x.hi, 0)", "pass", "def bounds", "is a pair"),
     "crossed interval": ("return x.lo, max(x.hi, 0)", "return 1, 0", "def bounds", "crossed"),
     "limit past its type": ("most=9", "most=300", "step:", "outside U8"),
-    "untyped field": ("Annotated[int, U8(most=9)]", "int", "@spec", "needs one type"),
-    "type not called": ("U8(most=9)", "U8", "@spec", "write U8()"),
-    "field by assignment": ("step: Annotated[int, U8(most=9)]", "step = U8()", "@spec", "is no field"),
+    "untyped field": ("Annotated[int, U8(most=9)]", "int", "step:", "needs one type"),
+    "type not called": ("U8(most=9)", "U8", "step:", "write U8()"),
+    "field by assignment": ("step: Annotated[int, U8(most=9)]", "step = U8()", "step =", "is no field"),
     "misspelt hook": ("def bounds", "def bound", "def bound", "meant to be bounds"),
-    "arguments": ("code=7", "code=7, sources=2", "def bounds", "given 2 arguments"),
+    "arguments": ("code=7", "code=7, sources=2", "def bounds", "must take 2 arguments"),
+    "unused method": ("def at", "def output_shape(self): pass\n    def at", "output_shape", "nothing uses"),
+    "unused attribute": ("def at", "axis = 1, 0\n    def at", "axis", "nothing uses"),
+    "later field": ("most=9", "most=lambda node: node.later", "step:", "has no later"),
     "number taken": ("code=7", "code=2", "@spec", "both have the number 2"),
     "no decorator": ("@spec.operator(code=7)", "", "class Mine", "not in the spec"),
     "conv": ("code=7", "code=1, name='conv'", "@spec", "cannot be replaced"),
-    "wrapping array": ("at(self, x):\n        return max(x, 0)", "evaluate(self, x):\n        return x.astype(int)", "def ev", "may wrap"),
-    "shape": ("at(self, x):\n        return max(x, 0)", "evaluate(self, x):\n        return x[0]", "def ev", "the shape"),
+    "wrapping array": (AT, "evaluate(self, x): return x.astype(int)", "def ev", "may wrap"),
+    "shape": (AT, "evaluate(self, x): return x[0]", "def ev", "the shape"),
     "never valid": ("return x.lo,", "need(False, 'no'); return x.lo,", "@spec", "no valid mine node"),
     "never computed": ("return max(x, 0)", "need(False, 'no')", "@spec", "refuses every decode"),
     "state": ("return max(x, 0)", "return x if np.random.rand() < 0.5 else max(x, 0)", "@spec", "two answers"),

@@ -119,3 +119,12 @@ def test_the_pytest_plugin_passes_the_spec_on(cli, tmp_path):
 
     assert run(LAYERS).returncode == 0
     assert "made with the spec layers" in run(DIALECT).stdout
+
+
+def test_score_counts_only_what_the_chosen_operators_can_show(cli):
+    options = "--spec", LAYERS, "--ops", "pad"
+    cli("generate", "-o", "out", *options, "--count", 100)
+    cli("score", "out", *options, "--fail-under", 100)
+    assert (
+        "pad/mode-most-high" in cli("score", "out", *options, "--family", "bound", "--fail-under", 100, code=1).stdout
+    )

@@ -17,7 +17,7 @@ from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Requant, Rq, Sigmoid
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.values import Case, one_input
 from whgfuzz_strategies.choices import SeededChoices
-from whgfuzz_strategies.draft import random_case
+from whgfuzz_strategies.random_graphs import random_case
 from whgfuzz_strategies.space import Space
 
 BYTE = Clamp(-128, 127)

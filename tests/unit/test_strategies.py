@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 import whgfuzz
 from whgfuzz import Conv, Rq, strategies
 from whgfuzz_strategies.choices import SeededChoices
-from whgfuzz_strategies.draft import random_case
 from whgfuzz_strategies.equivalences import fuse_requantisation, split_requantisation
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 from whgfuzz_strategies.patterns import pattern
+from whgfuzz_strategies.random_graphs import random_case
 from whgfuzz_strategies.rewriting import Program
 from whgfuzz_strategies.space import Space
 

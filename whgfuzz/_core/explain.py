@@ -70,7 +70,7 @@ def _verdict_lines(solution: Solution) -> Iterator[str]:
         listed = ", ".join(f"{rule} ({RULES[rule]})" for rule in rules)
         yield f"grade: {grade_of(rules)}; open rules: {listed or 'none'}"
     if solution.computed_once:
-        yield "its expectation was computed once, by the spec alone"
+        yield "what is shown here was computed once, by the spec alone"
 
 
 def _shown(tensor: Tensor) -> str:

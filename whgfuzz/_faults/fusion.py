@@ -66,7 +66,7 @@ class ConvRqDropsInnerCheck(Runtime):
         return super().apply_check(tensor, data)
 
 
-@fault("bias-folded-into-padding", "an rq's bias folded into the next conv, where it reaches the padding", "conv")
+@fault("bias-folded-into-padding", "an rq's bias folded into the next conv, where it reaches the padding", "rq")
 class BiasFoldedIntoPadding(Runtime):
     def plane(self, conv: Conv, source: Tensor, channel: int) -> Plane:
         plane = super().plane(conv, source, channel)

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.built_in import OPERATOR_NAMES
+
 from .crashes import division_by_zero, out_of_memory, overread, panic
 from .integers import I32, TIES_EVEN, wrap
 from .model import UNCHECKED, Axis, Conv, Elu, Graph, L2Norm, Node, Slot, insist
@@ -166,7 +168,7 @@ class TensorWrittenTwice(Runtime):
         insist(len(defined) == len(graph.slots))
 
 
-@fault("elementwise-channels-unchecked", "a result's channel count verified for conv only")
+@fault("elementwise-channels-unchecked", "a result's channel count verified for conv only", *OPERATOR_NAMES[1:])
 class ElementwiseChannelsUnchecked(Runtime):
     def check_result_channels(self, node: Node, channels: int, slot: Slot) -> None:
         if isinstance(node, Conv):

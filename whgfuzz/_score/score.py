@@ -44,12 +44,18 @@ def _obligations_for(spec: Spec) -> dict[str, Obligation]:
     return kept | own_obligations(spec)
 
 
+def _has_built_in(scope: Scope) -> bool:
+    """What concerns no one operator is tried only on graphs of the built-in ones."""
+    return not set(scope.ops or scope.spec.names).isdisjoint(scope.spec.built_in_names)
+
+
 def obligations_in(scope: Scope) -> list[str]:
-    return [name for name, obligation in _obligations_for(scope.spec).items() if scope.has_operators(obligation.needs)]
+    obligations = _obligations_for(scope.spec) if _has_built_in(scope) else own_obligations(scope.spec)
+    return [name for name, obligation in obligations.items() if scope.has_operators(obligation.needs)]
 
 
 def faults_in(scope: Scope) -> list[str]:
-    faults = faults_for(scope.spec)
+    faults = {name: one for name, one in faults_for(scope.spec).items() if one.ops or _has_built_in(scope)}
     return [name for name, fault in faults.items() if not (scope.ops and fault.ops) or fault.ops & set(scope.ops)]
 
 

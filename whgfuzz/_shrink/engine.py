@@ -10,15 +10,16 @@ from typing import Any, TypeAlias
 from msgspec.structs import replace
 
 from whgfuzz_oracle.codec import encode
-from whgfuzz_oracle.graph import Require
+from whgfuzz_oracle.graph import Node, Require
 from whgfuzz_oracle.integers import I64
+from whgfuzz_oracle.layout import WORD
 from whgfuzz_oracle.leaning import is_unsettled, operators_of
-from whgfuzz_oracle.rules import RANKED_GRADES, grade_of
+from whgfuzz_oracle.rules import OWN, RANKED_GRADES, grade_of
 from whgfuzz_oracle.values import OK, Case, Limits
 from whgfuzz_strategies.rewriting import Editor, Rewrite, Rewritten
 
 from .._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
-from .._core.outcomes import CRASH, Verdict
+from .._core.outcomes import CRASH, HANG, Verdict
 from .._core.scope import Scope
 from .._core.trial import Trial
 from .._targets.crashes import crash_signature, same_crash
@@ -56,6 +57,7 @@ STRUCTURE: tuple[AnyPass, ...] = (
     case_passes.crop_extents,
     crop_passes.crop_channels,
     node_passes.rebuild_smaller,
+    node_passes.redraw_smaller,
     node_passes.drop_scalars,
     crop_passes.reduce_stride_and_padding,
     crop_passes.crop_the_kernel,
@@ -71,7 +73,7 @@ _VALUES: tuple[AnyPass, ...] = (
     value_passes.lower_values,
     value_passes.tighten_ranges,
 )
-_MOST_ROUNDS = 4
+_MOST_ROUNDS, _MOST_EXCHANGED = 4, 3
 # A candidate may cost this much more than the case that it came from; one changed byte could ask for hours.
 _WORK_FACTOR, _FREE_WORK = 2, 1 << 16
 
@@ -111,6 +113,10 @@ def _could_fail_alike(candidate: Trial, best: Trial, verdict: Verdict) -> bool:
     if verdict.outcome == WRONG_PROFILE:
         return candidate.expected.load == OK and candidate.expected.profiles == best.expected.profiles
     return verdict.outcome != WRONG_REFUSAL or bool(candidate.expected.results)
+
+
+def _bytes_of(node: Node) -> int:
+    return len(node.op.encode()) + WORD.size * len(node.sources)
 
 
 class OutOfTime(Exception):
@@ -166,18 +172,42 @@ class Shrinker:
     def run(self, *, values: bool = True) -> None:
         try:
             for _ in range(_MOST_ROUNDS):
-                while sum([self._exhaust(one) for one in self._structure_passes()]):
-                    pass
+                self._exhaust_structure()
+                while self._exchange_an_operator():
+                    self._exhaust_structure()
                 before = self._key
                 if not values or not sum([self._exhaust(one) for one in self._value_passes()]):
                     break
-                while sum([self._exhaust(one) for one in self._structure_passes()]):
-                    pass
+                self._exhaust_structure()
                 if (self._key.size, self._key.structure) == (before.size, before.structure):
                     break
             self.finished = True
         except OutOfTime:
             pass
+
+    def _exhaust_structure(self) -> None:
+        while sum([self._exhaust(one) for one in self._structure_passes()]):
+            pass
+
+    def _exchange_an_operator(self) -> bool:
+        """Two others must fail alike in its place. One alone may have a bug of its own, which would hide this one."""
+        subject = self.subject()
+        if subject is None or OWN not in self.best.rules or self._is_opaque() or self.verdict.outcome == HANG:
+            return False
+        for node in subject.graph.nodes[:_MOST_EXCHANGED]:
+            options = node_passes.with_other_operators(subject, node)
+            if not options or _bytes_of(options[0].nodes[node.result]) >= _bytes_of(node):
+                continue
+            if any(map(self._fails_alike, options[1:3])) and self.attempt(options[0], "exchange an operator"):
+                return True
+        return False
+
+    def _fails_alike(self, candidate: Candidate) -> bool:
+        if (trial := self.expect(candidate, growth=1 << 12)) is None:
+            return False
+        self.calls += 1
+        verdict = self.test(trial)
+        return verdict.failed and _same_kind(self._start, (trial, verdict))
 
     def _is_opaque(self) -> bool:
         """A reference may read bytes that we cannot, so they stay as they are."""

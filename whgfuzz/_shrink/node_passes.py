@@ -4,15 +4,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import Any
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from whgfuzz_oracle.field_types import ArrayOf, Block
 from whgfuzz_oracle.graph import Node
 from whgfuzz_oracle.integers import I64
+from whgfuzz_oracle.layout import WORD
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.requant import Requant
+from whgfuzz_oracle.values import Case
+from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.fitting import fitted
+from whgfuzz_strategies.numbers import I8, around
+from whgfuzz_strategies.own.sample import Own, widened
+from whgfuzz_strategies.own.search import Wish, find_sample, with_extents
 from whgfuzz_strategies.reading import sizing_fields
 from whgfuzz_strategies.rewriting import Editor, Program, rewrite
 
@@ -59,13 +65,15 @@ def _lower_fields(op: Operator, names: Iterable[str]) -> Iterator[dict[str, int]
             )
 
 
-def _rebuilt(subject: Subject, node: Node, count: int, part: int, changes: Mapping[str, int]) -> Editor | None:
-    """Each source keeps its `part`-th run of `count` channels, or its last. None if the node cannot read those."""
+def _rebuilt(
+    subject: Subject, node: Node, count: int, part: int, changes: Mapping[str, int], only: int | None = None
+) -> Editor | None:
+    """Each source, or `only` one, keeps its `part`-th run of `count` channels. None if the node cannot read those."""
     graph, editor, kept = subject.graph, Editor(subject), {}
     for source in node.sources:
         channels = graph.tensors[source].channels
         start = max(min(part * count, channels - count), 0)
-        kept[source] = range(start, min(start + count, channels))
+        kept[source] = range(start, min(start + count, channels)) if only in (None, source) else range(channels)
     lists = [kept[source] for source in node.sources]
     op = on_fewer_channels(node.op, graph.tensors[node.source].channels, lists, graph.scalars, changes)
     counts = list(map(len, lists))
@@ -96,6 +104,34 @@ def rebuild_smaller(subject: Subject, node: Node) -> Iterator[Editor]:
         for changes, part in product([{}, *_lower_fields(op, names)], sorted({*parts[:_MOST_STARTS], parts[-1]})):
             if editor := _rebuilt(subject, node, count, part, changes):
                 yield editor
+        for source in dict.fromkeys(node.sources) if node.other_sources else ():
+            if editor := _rebuilt(subject, node, count, 0, {}, only=source):
+                yield editor
+
+
+def _lower_sizes(value: int) -> list[int]:
+    around_powers = around(*[1 << bits for bits in range(3, value.bit_length())])
+    return sorted(
+        {less for less in (*range(1, 8), *around_powers, *[value - cut for cut in descent(value)]) if less < value}
+    )
+
+
+def redraw_smaller(subject: Subject) -> Iterator[Case]:
+    """A size may be tied to arrays, extents and ranges all at once, so a node with a lower one is drawn afresh."""
+    spec, (node, *others) = subject.solution.spec, subject.graph.nodes
+    if others or node.op.name not in spec.own_names or not subject.decodes:
+        return
+    own, c = Own(spec, node.op.name), SeededChoices(0)
+    numbers = {name: value for name, value in asdict(node.op).items() if isinstance(value, int)}
+    channels = subject.graph.tensors[node.source].channels
+    for name in sorted(sizing_fields(own.kind).intersection(numbers)):
+        for less in _lower_sizes(numbers[name]) if 2 < numbers[name] <= 1 << 16 else ():
+            wish = Wish(fields=numbers | {name: less}, sources=len(node.sources), channels=channels, attempts=9)
+            if sample := find_sample(c, own, wish):
+                sample = with_extents(sample, 1, 1) or sample
+                yield sample.case(sample.decode(c))
+                sample = widened(c, sample)
+                yield sample.case(sample.decode(c, "maximum"))
 
 
 def drop_scalars(subject: Subject) -> Iterator[Editor]:
@@ -117,3 +153,20 @@ def drop_scalars(subject: Subject) -> Iterator[Editor]:
             for decode in subject.decodes
         ]
         yield Editor(Program(replace(graph, nodes=tuple(nodes), scalars=len(keep)), tuple(decodes)))
+
+
+def with_other_operators(subject: Subject, node: Node) -> list[Editor]:
+    """The node as each of the spec's operators that can read its first source, the fewest bytes first."""
+    spec, graph, span = subject.solution.spec, subject.graph, subject.interval(node.source) or I8
+    wish = Wish(
+        spans=[span], channels=graph.tensors[node.source].channels, scalars=graph.scalars, calm=True, attempts=12
+    )
+    owns = [Own(spec, name) for name in spec.own_names if name != node.op.name]
+    samples = [find_sample(SeededChoices(0), own, replace(wish, sources=own.source_counts[0])) for own in owns]
+    editors = []
+    for sample in sorted(filter(None, samples), key=lambda one: len(one.op.encode()) + WORD.size * len(one.spans)):
+        editor = Editor(subject)
+        editor.set_node(node.result, sample.op, [node.source] * len(sample.spans))
+        editor.set_channels(node.result, sample.op.count_from("result_channels", *sample.channels))
+        editors.append(editor)
+    return editors

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 from whgfuzz_oracle.blame import blame
-from whgfuzz_oracle.declarations import check_all_are_listed
+from whgfuzz_oracle.declarations import check_all_is_used
 from whgfuzz_oracle.errors import SpecError
 from whgfuzz_oracle.spec import BUILT_IN, Spec
 from whgfuzz_oracle.values import Answer, Case
@@ -102,7 +102,7 @@ def _from_text(origin: _Origin) -> CheckedSpec:
             f'{origin.shown}:1: a spec file makes one Spec, as in `spec = Spec("mine")`; this has {len(specs)}'
         )
     (spec,) = specs
-    check_all_are_listed(spec.kinds.values(), members.values(), members["__name__"])
+    check_all_is_used(spec.kinds.values(), members.values(), members["__name__"], origin.text)
     spec.sha256, spec._origin = digest, origin
     return spec
 

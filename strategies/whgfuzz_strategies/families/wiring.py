@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from whgfuzz_oracle.graph import Clamp, GraphBuilder, Require
 from whgfuzz_oracle.integers import I32, I64, Span, hull
 from whgfuzz_oracle.ops import Requant
+from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.values import Case, Decode, Tensor
 
 from ..choices import Choices, shuffled
@@ -63,6 +64,13 @@ def each_unit_shows(c: Choices, first: str, second: str) -> Iterator[Case]:
     yield case_of(graph, decode)
     values = sorted(values_at(graph, decode, inner))
     yield case_of(with_check(graph, inner, Clamp(*values[4:6])), decode)
+
+
+@PAIRS.over(["conv"], (0, 1))
+def inner_value_at_its_require(c: Choices, name: str, end: int) -> Case:
+    draft = plain_draft(c, name, span=I8, shape=(1, 1, 1))
+    draft.add(Conv(weights=(3,)), draft.add(identity(name, 1), 0, Require(-9, 9)))
+    return case_of(draft.finish(), *[planes([value, 0]) for value in ((9, 10) if end else (-9, -10))])
 
 
 @PAIRS.over(SCALING, ACTIVATIONS, (I8, I16, I32))

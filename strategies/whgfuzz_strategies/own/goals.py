@@ -7,10 +7,11 @@ from typing import NamedTuple
 from whgfuzz_oracle.authoring import is_real_end
 from whgfuzz_oracle.integers import I32
 from whgfuzz_oracle.requant import BLOCK_RESULT
+from whgfuzz_oracle.stages import Stages
 
 from ..choices import Choices, SeededChoices, shuffled
 from ..numbers import around
-from .sample import Own, Sample, Standing, crossing, knobs_of
+from .sample import Own, Sample, Standing, crossing, knobs_of, standing_of
 from .search import Wish, block_stage, find_sample, some_sample
 
 _ATTEMPTS = 12
@@ -56,18 +57,30 @@ def _climb(c: Choices, sample: Sample, goal: Goal, standing: Standing) -> Iterat
                 break
 
 
+def _fails_by_it_alone(sample: Sample, goal: Goal, standing: Standing) -> bool:
+    stages = Stages(sample.stages)
+    stages.limits = {name: limit for name, limit in sample.stages.limits.items() if name != goal.stage}
+    return standing_of(sample.op, sample.spans, stages) >= standing
+
+
 @lru_cache(maxsize=1024)
 def closest_to(own: Own, standing: Standing, goal: Goal) -> dict[int, Sample]:
-    """The nearest sample on each side of the limit, by overshoot. The search is the same for every seed."""
-    c, found = SeededChoices(own.name, standing.value, *goal), dict[int, Sample]()
+    """The nearest sample on each side of the limit, by overshoot. The search is the same for every seed.
+
+    Past the limit, one that breaks no other limit is preferred.
+    """
+    c = SeededChoices(own.name, standing.value, *goal)
+    kept, alone, with_others = (dict[int, Sample]() for _ in range(3))
     for attempt in range(_ATTEMPTS):
         if start := find_sample(c, own, Wish(standing=standing, calm=attempt % 2 == 0)):
             for sample in _climb(c, start, goal, standing):
                 overshoot = goal.overshoot(sample)
-                if overshoot is not None and (overshoot > 0 or sample.standing >= standing):
-                    found.setdefault(overshoot, sample)
-        is_out_of_reach = attempt >= 2 and max(found, default=-abs(goal.limit)) < -abs(goal.limit) // 4
-        if is_out_of_reach or {0, 1} <= found.keys():
+                if overshoot is not None and overshoot > 0:
+                    (alone if _fails_by_it_alone(sample, goal, standing) else with_others).setdefault(overshoot, sample)
+                elif overshoot is not None and sample.standing >= standing:
+                    kept.setdefault(overshoot, sample)
+        nearest = max((*kept, *alone, *with_others), default=-abs(goal.limit))
+        if (attempt >= 2 and nearest < -abs(goal.limit) // 4) or (0 in kept and 1 in alone):
             break
-    inside_it, past_it = sorted(one for one in found if one <= 0), sorted(one for one in found if one > 0)
-    return {overshoot: found[overshoot] for overshoot in inside_it[-1:] + past_it[:1]}
+    past = alone or with_others
+    return dict(sorted(kept.items())[-1:] + sorted(past.items())[:1])

@@ -42,7 +42,7 @@ _OF_THE_CONTAINER = {
     "check-unused-range": "a tensor has a range and no check",
     "nodes-short": "the bytes end inside a node",
     "node-constant": "a constant byte of a node is wrong",
-    "unknown-op": "a node's op is 0 or 7",
+    "unknown-op": "a node's op is just below or above the known ones",
     "source-id": "a node reads the first tensor id out of range",
     "result-id": "a node writes the first tensor id out of range",
     "trailing-bytes": "bytes follow the last node",

@@ -46,7 +46,7 @@ def _values_at(graph: Graph, decode: Decode, tensor: int) -> list[int]:
 
 
 def _pair(c: Choices, spec: Spec, first: str, second: str) -> Iterator[Case]:
-    """Plain, with the inner tensor as an output, and with a clamp and a require that bite on it."""
+    """Plain, with the inner tensor as an output, and with a clamp and requires that bite on it or just do not."""
     draft = _draft(c, spec, first, second)
     inner = extend(draft, first, inner=True)
     last = extend(draft, second, inner)
@@ -54,7 +54,9 @@ def _pair(c: Choices, spec: Spec, first: str, second: str) -> Iterator[Case]:
     graphs, decode = [graph, draft.finish(*shuffled(c, (inner, last)))], draft.decode(graph)
     if values := _values_at(graph, decode, inner):
         graphs.append(with_check(graph, inner, Clamp(values[len(values) // 4], values[-1 - len(values) // 4])))
-        graphs.append(with_check(graph, inner, Require(I64[0], max(values[-1] - 1, I64[0]))))
+        lo, hi = values[0], values[-1]
+        spans = (lo, hi), c.pick(((min(lo + 1, I64[1]), I64[1]), (I64[0], max(hi - 1, I64[0]))))
+        graphs += [with_check(graph, inner, Require(*span)) for span in spans]
     return (Case(encode(one, spec), (decode,)) for one in graphs)
 
 
@@ -132,9 +134,13 @@ def sequences(c: Choices, own: Own, _: int) -> Iterator[Case]:
     )
     sized = filter(None, (with_extents(sample, *extents) for extents in ((4, 4), (2, 3), (3, 2), (1, 1), (5, 6))))
     yield sample.case(*[one.decode(c) for one in sized])
-    yield sample.case(
-        first, with_stray(c, sample.graph(), first), second, replace(first, inputs=first.inputs[1:]), first
+    # Each refusal comes twice, since a test may be skipped for arguments that were seen last.
+    refused = (
+        with_stray(c, sample.graph(), first),
+        replace(first, inputs=first.inputs[1:]),
+        replace(first, scalars=(*first.scalars, 0)),
     )
+    yield sample.case(first, *[decode for one in refused for decode in (one, one, second)])
 
 
 @for_each_operator("state", range(2))
@@ -176,7 +182,9 @@ def scalars_at_their_limits(c: Choices, own: Own, _: int) -> Iterator[Case]:
         # The last few have the low bits of a value that is accepted.
         values = [*limit_toward(at, I64[0]), *limit_toward(at, I64[1]), 0, -1, *I64]
         values += [decode.scalars[at] + (sign << bits) for sign, bits in ((1, 16), (1, 32), (-1, 32))]
-        yield sample.case(*[replace(decode, scalars=with_scalar(at, value)) for value in inside(values, I64)], decode)
+        decodes = [replace(decode, scalars=with_scalar(at, value)) for value in inside(values, I64)]
+        yield sample.case(*decodes, decode)
+        yield sample.case(*[one for one in decodes[:4] for _ in range(2)])
     unread = [value if at in noted.read else c.pick((*I64, value ^ 1)) for at, value in enumerate(decode.scalars)]
     yield sample.case(replace(decode, scalars=tuple(unread)))
 

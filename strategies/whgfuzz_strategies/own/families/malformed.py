@@ -25,13 +25,13 @@ from ...random_graphs import draft_for, extend
 from ...space import Space
 from ..sample import Own, Sample, Standing
 from ..search import Wish, find_sample, some_sample
-from .registry import each_source, for_each_operator
+from .registry import each_place, for_each_operator
 
 _MOST_CUTS = 40
 
 
-def _tiny(c: Choices, own: Own) -> Sample:
-    return find_sample(c, own, Wish(calm=True, standing=Standing.ACC32)) or some_sample(c, own)
+def _tiny(c: Choices, own: Own, sources: int = 0) -> Sample:
+    return find_sample(c, own, Wish(sources=sources, calm=True, standing=Standing.ACC32)) or some_sample(c, own)
 
 
 def _with_payload(sample: Sample, payload: bytes) -> Case:
@@ -125,11 +125,11 @@ def wrong_number_of_sources(c: Choices, own: Own) -> Iterator[Case]:
     )
 
 
-@for_each_operator("malformed", each_source)
-def wrong_source(c: Choices, own: Own, source: int) -> Iterator[Case]:
+@for_each_operator("malformed", each_place)
+def wrong_source(c: Choices, own: Own, place: tuple[int, int]) -> Iterator[Case]:
     """Past the last tensor, with valid low bits, the node's own result, and one that is defined later or never."""
-    sample = _tiny(c, own)
-    graph = sample.graph()
+    sample = _tiny(c, own, sources=place[0])
+    graph, source = sample.graph(), place[1] % len(sample.spans)
     (node,), count = graph.nodes, len(graph.tensors)
 
     def reading(tensor: int) -> Node:

@@ -42,3 +42,9 @@ def each_source(own: Own) -> range:
 
 def each_operator(own: Own) -> tuple[str, ...]:
     return own.spec.names
+
+
+def each_place(own: Own) -> list[tuple[int, int]]:
+    """A number of sources, and one of those sources."""
+    counts = sorted({*own.source_counts[:3], *own.source_counts[-1:]})
+    return [(count, source) for count in counts if count <= 32 for source in sorted({*range(min(count, 4)), count - 1})]

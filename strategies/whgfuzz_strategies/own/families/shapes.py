@@ -12,15 +12,15 @@ from whgfuzz_oracle.graph import Input
 from whgfuzz_oracle.integers import Shape
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.shapes import decode_shapes
-from whgfuzz_oracle.values import Case, Decode
+from whgfuzz_oracle.values import Case, Decode, Tensor
 
 from ...choices import Choices
 from ...families.parts import along
-from ...inputs import patterned
+from ...inputs import decode_of, patterned
 from ...rewriting import Editor, Program
 from ..sample import Own, Sample, Standing
-from ..search import MOST_ELEMENTS, Wish, some_sample, stretched, telling_sample, with_extents
-from .registry import each_source, for_each_operator
+from ..search import MOST_ELEMENTS, Wish, find_sample, some_sample, stretched, telling_sample, with_extents
+from .registry import each_place, for_each_operator
 
 _LONG = 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 129, 257
 
@@ -36,8 +36,23 @@ def _on_shapes(c: Choices, sample: Sample, options: Iterable[Sequence[Shape]]) -
     return [patterned(c, sample.graph(), shapes, "uniform") for shapes in options if _is_affordable(sample, shapes)]
 
 
-def _small(c: Choices, own: Own) -> Sample:
-    return telling_sample(c, own, Wish(standing=Standing.ACC32, attempts=9)) or some_sample(c, own)
+def _small(c: Choices, own: Own, sources: int = 0) -> Sample:
+    narrow = Wish(sources=sources, standing=Standing.ACC32, attempts=9)
+    return telling_sample(c, own, narrow) or find_sample(c, own, Wish(sources=sources)) or some_sample(c, own)
+
+
+def _spiked(c: Choices, sample: Sample) -> list[Decode]:
+    """The last channel alone is at one end of its range, as a search across the channels must find."""
+    decodes = []
+    for rest, last in ((0, 1), (1, 0)) if not sample.own.is_elementwise else ():
+        tensors = []
+        for (channels, height, width), span in zip(sample.shapes, sample.spans):
+            plane = height * width
+            tensors.append(
+                Tensor((channels, height, width), (span[rest],) * (plane * (channels - 1)) + (span[last],) * plane)
+            )
+        decodes.append(decode_of(c, sample.graph(), tensors))
+    return decodes
 
 
 def _resized(shape: Shape, axis: int, size: int) -> Shape:
@@ -60,11 +75,11 @@ def each_extent(c: Choices, own: Own, axis: int, _: int) -> Case:
     )
 
 
-@for_each_operator("geometry", each_source, range(2))
-def one_source_of_another_shape(c: Choices, own: Own, source: int, _: int) -> Iterator[Case]:
+@for_each_operator("geometry", each_place)
+def one_source_of_another_shape(c: Choices, own: Own, place: tuple[int, int]) -> Iterator[Case]:
     """A test of the element count alone, or a source that is broadcast, lets some of these through."""
-    sample = _small(c, own)
-    sample = with_extents(sample, 2, 3) or sample
+    sample = _small(c, own, sources=place[0])
+    sample, source = with_extents(sample, 2, 3) or sample, place[1] % len(sample.spans)
     channels, height, width = shape = sample.shapes[source]
     others = [(channels, width, height), (channels, 1, height * width), (channels, 1, 1), (1, height, width)]
     others += [_resized(shape, axis, size) for axis in range(3) for size in (1, shape[axis] - 1 or 3, shape[axis] + 1)]
@@ -81,9 +96,10 @@ def at_max_elements(c: Choices, own: Own, _: int) -> Iterator[Case]:
             yield sample.case(decode, graph=replace(sample.graph(), max_elements=most))
 
 
-@for_each_operator("declared", each_source, (1, 2))
-def declared_in_some_sources(c: Choices, own: Own, source: int, axis: int) -> Iterator[Case]:
-    sample = _small(c, own)
+@for_each_operator("declared", each_place, (1, 2))
+def declared_in_some_sources(c: Choices, own: Own, place: tuple[int, int], axis: int) -> Iterator[Case]:
+    sample = _small(c, own, sources=place[0])
+    source = place[1] % len(sample.spans)
     graph, decode, shape = sample.graph(), sample.decode(c), sample.shapes[source]
     for extent, others_declare in product(sorted({0, 1, shape[axis] - 1, shape[axis], shape[axis] + 1}), (True, False)):
         declared = [one if others_declare else (0, 0, 0) for one in sample.shapes]
@@ -119,7 +135,7 @@ def long_axis(c: Choices, own: Own, axis: int, extent: int) -> Iterator[Case]:
 def many_channels(c: Choices, own: Own, channels: int, standing: Standing) -> Iterator[Case]:
     if sample := telling_sample(c, own, Wish(channels=channels, standing=standing, attempts=9)):
         sample = (channels > 8 and with_extents(sample, 1, 2)) or sample
-        yield sample.case(sample.decode(c))
+        yield sample.case(sample.decode(c), *_spiked(c, sample))
 
 
 @for_each_operator("size", range(8))

@@ -145,6 +145,27 @@ def array_of_a_pattern(c: Choices, own: Own, array: tuple[str, ArrayOf], pattern
         yield from at_the_ends(c, changed)
 
 
+@for_each_operator("field", _arrays, (3, 4, 0))
+def array_nearly_as_it_was(c: Choices, own: Own, array: tuple[str, ArrayOf], channels: int) -> Iterator[Case]:
+    """Changes that keep the sum, the ends or the set of the entries, in case the operator needs them in some order."""
+    name, _ = array
+    sample = find_sample(c, own, Wish(channels=channels, attempts=30))
+    entries = list(getattr(sample.op, name)) if sample else []
+    if sample is None or len(entries) < 2:
+        return
+    low, high = entries.index(min(entries)), entries.index(max(entries))
+    options = [
+        [value + 1 if at == low else value - 1 if at == high else value for at, value in enumerate(entries)],
+        [*entries[:-1], entries[-2]],
+        [*entries[:-2], entries[-1], entries[-2]],
+        [entries[1], *entries[1:]],
+        entries[::-1],
+    ]
+    for changed in filter(None, (sample.with_field(name, option) for option in options)):
+        if changed.standing == Standing.REFUSED:
+            yield changed.case()
+
+
 def _line(c: Choices, own: Own, source: int, wish: Wish = ANY) -> Line | None:
     sample = find_sample(c, own, wish)
     return None if sample is None else Line(c, widened(c, sample) if c.chance(0.7) else sample, source)
