@@ -16,7 +16,7 @@ from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.values import Case, Limits
 from whgfuzz_strategies.choices import SeededChoices
-from whgfuzz_strategies.draft import random_case
+from whgfuzz_strategies.random_graphs import random_case
 from whgfuzz_strategies.space import Space, narrowed
 
 _CHEAP = Limits(multiply_adds=100_000, elements=1 << 20)
