@@ -109,7 +109,7 @@ class Model:
         if isinstance(result, str):
             assert solution.first_refusal is not None
             raise solution.first_refusal
-        return [to_array(tensor) for tensor in result]
+        return [to_array(tensor).copy() for tensor in result]
 
 
 def load(graph: Graph | bytes, *, limits: Limits = DEFAULT_LIMITS, spec: SpecLike = None) -> Model:

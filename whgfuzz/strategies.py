@@ -8,13 +8,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Graph
+from whgfuzz_oracle.integers import U64_MAX
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, Case, Decode
 from whgfuzz_strategies.choices import Choices
 from whgfuzz_strategies.drawing import strategy_of
 from whgfuzz_strategies.extents import random_shapes, smallest_shapes
-from whgfuzz_strategies.families import BOUNDARY_FAMILIES, RANDOM
+from whgfuzz_strategies.families import BOUNDARY_FAMILIES, DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
+from whgfuzz_strategies.families.family import Drawn
 from whgfuzz_strategies.inputs import any_decode
 from whgfuzz_strategies.own.families import boundary_families
 from whgfuzz_strategies.random_graphs import random_case, random_graph, random_operators
@@ -25,14 +27,25 @@ from ._core.errors import InputError
 from ._core.scope import Names, Scope, listed
 from ._core.trial import Trial
 from ._core.vector import Vector
-from ._generate.batches import Recipe, admitted, chosen_families, planned_vectors
+from ._generate.batches import Recipe, admitted, check_aim, chosen_families, drawn_vectors, planned_vectors
 from ._generate.generate import row_in_family
 from ._targets.specs import SpecLike, spec_from
 
-__all__ = ["boundary_vectors", "families", "graphs", "inputs", "malformed_graphs", "vectors"]
+__all__ = [
+    "boundary_vectors",
+    "families",
+    "graphs",
+    "inputs",
+    "layer_vectors",
+    "malformed_graphs",
+    "tangled_vectors",
+    "vectors",
+]
 
 _Profile = Literal["acc32", "acc64"] | None
 _ANY = Space()
+# The checker confirms each example, and takes about a tenth of a second over the largest.
+_LAYER_WORK = 1 << 22
 
 
 def _space(scope: Scope, min_nodes: int, max_nodes: int | None, max_channels: int, max_extent: int) -> Space:
@@ -48,15 +61,33 @@ def _space(scope: Scope, min_nodes: int, max_nodes: int | None, max_channels: in
 def _vectors(trials: st.SearchStrategy[Trial | None]) -> st.SearchStrategy[Vector]:
     def named(one: Trial | None) -> Vector:
         assert one is not None
-        warn_if_computed_once(one.solution)
+        warn_if_computed_once(one.confirm().solution)
         return one.vector(f"{row_in_family(one).stem}/{one.family}/0")
 
     return trials.filter(lambda one: one is not None).map(named)
 
 
+def _drawn(family: Drawn, scope: Scope, space: Space) -> st.SearchStrategy[Trial | None]:
+    """The plain random family shrinks choice by choice. The others are searches, which one drawn seed drives."""
+    if family is RANDOM and not scope.has_aim:
+        return strategy_of(lambda c: admitted(random_case(c, space), RANDOM.name, scope, DEFAULT_LIMITS))
+    check_aim(Recipe(scope=scope))
+    return st.integers(0, U64_MAX).map(
+        lambda seed: next(drawn_vectors(Recipe(seed=seed, scope=scope), family, range(1), space))
+    )
+
+
+def _graph_in(trial: Trial | None) -> Graph:
+    assert trial is not None and trial.solution.graph is not None
+    return trial.solution.graph
+
+
 def families(*, spec: SpecLike = None) -> dict[str, str]:
     """Each family's name, and the mistake that it catches."""
-    return {family.name: family.sentence for family in (*boundary_families(spec_from(spec)).values(), RANDOM)}
+    return {
+        family.name: family.sentence
+        for family in (*boundary_families(spec_from(spec)).values(), *DRAWN_FAMILIES.values())
+    }
 
 
 def graphs(
@@ -66,16 +97,15 @@ def graphs(
     min_nodes: int = 1,
     max_nodes: int | None = None,
     max_channels: int = _ANY.max_channels,
+    match: str | None = None,
+    domain: Names = None,
     spec: SpecLike = None,
 ) -> st.SearchStrategy[Graph]:
     """Graphs that load."""
-    space = _space(
-        Scope(spec=spec_from(spec)).refined(ops=ops, profile=profile),
-        min_nodes,
-        max_nodes,
-        max_channels,
-        _ANY.max_extent,
-    )
+    scope = Scope(spec=spec_from(spec)).refined(ops=ops, profile=profile, match=match, domain=domain)
+    space = _space(scope, min_nodes, max_nodes, max_channels, _ANY.max_extent)
+    if scope.has_aim:
+        return _drawn(RANDOM, scope, space).map(_graph_in)
     return strategy_of(lambda c: random_graph(c, space, random_operators(c, space))[0])
 
 
@@ -96,12 +126,48 @@ def vectors(
     max_nodes: int | None = None,
     max_channels: int = _ANY.max_channels,
     max_extent: int = _ANY.max_extent,
+    match: str | None = None,
+    domain: Names = None,
     spec: SpecLike = None,
 ) -> st.SearchStrategy[Vector]:
     """Random vectors with their expectations. `grade` is the weakest grade allowed."""
-    scope = Scope(spec=spec_from(spec)).refined(ops=ops, profile=profile, grade=grade, skip_rules=skip_rules)
+    scope = Scope(spec=spec_from(spec)).refined(
+        ops=ops, profile=profile, grade=grade, skip_rules=skip_rules, match=match, domain=domain
+    )
     space = _space(scope, min_nodes, max_nodes, max_channels, max_extent)
-    return _vectors(strategy_of(lambda c: admitted(random_case(c, space), RANDOM.name, scope, DEFAULT_LIMITS)))
+    return _vectors(_drawn(RANDOM, scope, space))
+
+
+def layer_vectors(
+    *,
+    ops: Names = None,
+    profile: _Profile = None,
+    skip_rules: Names = None,
+    match: str | None = None,
+    domain: Names = None,
+    spec: SpecLike = None,
+) -> st.SearchStrategy[Vector]:
+    """Vectors of one to a few layers of real sizes."""
+    scope = Scope(spec=spec_from(spec)).refined(
+        ops=ops, profile=profile, skip_rules=skip_rules, match=match, domain=domain
+    )
+    return _vectors(_drawn(RANDOM_LAYERS, scope, replace(scope.space(), work=_LAYER_WORK)))
+
+
+def tangled_vectors(
+    *,
+    ops: Names = None,
+    profile: _Profile = None,
+    skip_rules: Names = None,
+    match: str | None = None,
+    domain: Names = None,
+    spec: SpecLike = None,
+) -> st.SearchStrategy[Vector]:
+    """Vectors of up to about 30 small nodes, with equal nodes, identities, unread results and long lifetimes."""
+    scope = Scope(spec=spec_from(spec)).refined(
+        ops=ops, profile=profile, skip_rules=skip_rules, match=match, domain=domain
+    )
+    return _vectors(_drawn(TANGLES, scope, scope.space()))
 
 
 def _planned_cases(scope: Scope) -> st.SearchStrategy[tuple[str, Case]]:
@@ -135,13 +201,16 @@ def boundary_vectors(
     profile: _Profile = None,
     grade: str = "provisional",
     skip_rules: Names = None,
+    match: str | None = None,
+    domain: Names = None,
     spec: SpecLike = None,
 ) -> st.SearchStrategy[Vector]:
     """Vectors of one boundary family, of several, or by default of those of the default corpus."""
-    if RANDOM.name in listed(family):
-        raise InputError(f"`vectors` gives the random family; the boundary families are {', '.join(BOUNDARY_FAMILIES)}")
+    if not DRAWN_FAMILIES.keys().isdisjoint(listed(family)):
+        families = ", ".join(BOUNDARY_FAMILIES)
+        raise InputError(f"each random family has a strategy of its own; the boundary families are {families}")
     scope = Scope(spec=spec_from(spec)).refined(
-        families=family, ops=ops, profile=profile, grade=grade, skip_rules=skip_rules
+        families=family, ops=ops, profile=profile, grade=grade, skip_rules=skip_rules, match=match, domain=domain
     )
     return _vectors(_planned_cases(scope).map(lambda found: admitted(found[1], found[0], scope, DEFAULT_LIMITS)))
 

@@ -1,7 +1,7 @@
 """Tensors as NumPy arrays."""
 
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,12 +20,42 @@ def preview(values: Sequence[int], most: int = 24) -> str:
     return f"[{shown}]" if len(values) <= most else f"[{shown}, ... {len(values)} in all]"
 
 
+class Backed(tuple[int, ...]):
+    """A long tuple that keeps the array it came from, since going back to one would cost more than the arithmetic."""
+
+    array: Array
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tuple, (tuple(self),)
+
+
+def values_of(array: NDArray[np.integer[Any]]) -> tuple[int, ...]:
+    """The array must not change afterwards."""
+    flat = array.ravel()
+    if flat.size < SMALL:
+        return tuple(flat.tolist())
+    values = Backed(flat.tolist())
+    values.array = flat.astype(np.int64, copy=False)
+    values.array.flags.writeable = False
+    return values
+
+
+def array_of(values: Sequence[int]) -> Array:
+    """Flat, and perhaps read-only."""
+    return values.array if isinstance(values, Backed) else np.array(values, np.int64)
+
+
+def hull_of(values: Sequence[int]) -> Sequence[int]:
+    """Values that have the same least and greatest as these, and are quicker to look through."""
+    return (int(values.array.min()), int(values.array.max())) if isinstance(values, Backed) else values
+
+
 def to_array(tensor: Tensor) -> Array:
-    return np.array(tensor.data, np.int64).reshape(tensor.shape)
+    return array_of(tensor.data).reshape(tensor.shape)
 
 
 def from_array(array: Array) -> Tensor:
-    return Tensor(array.shape, tuple(array.ravel().tolist()))
+    return Tensor(array.shape, values_of(array))
 
 
 def cropped(tensor: Tensor, axis: int, keep: Sequence[int]) -> Tensor:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from msgspec.structs import replace
 
 from . import rules
+from .arrays import hull_of
 from .bounds import ACCUMULATOR_STAGES, Bounds, analyse
 from .errors import Refusal
 from .graph import MAX_ELEMENTS, Clamp, Graph, Require, TensorSpec
@@ -141,7 +142,7 @@ def _acc32_keys_matter(graph: Graph, misses: Collection[str]) -> bool:
     checks = [graph.tensors[node.result].check for node in graph.nodes]
     return (
         multiplier_bits > 16
-        or any(isinstance(op, Conv) and signed_bits(op.weights) > 21 for op in ops)
+        or any(isinstance(op, Conv) and signed_bits(hull_of(op.weights)) > 21 for op in ops)
         or any(check is not None and not within(check.span, I32) for check in checks)
     )
 
@@ -178,7 +179,7 @@ def _of_decode(model: LoadedGraph, decode: Decode, result: Result, refusal: Refu
     strays = {}
     for entry, tensor in zip(graph.inputs, decode.inputs):
         check = graph.tensors[entry.tensor].check
-        if check is not None and tensor.data and not within(span := hull(tensor.data), check.span):
+        if check is not None and tensor.data and not within(span := hull(hull_of(tensor.data)), check.span):
             strays[entry.tensor] = Clamp(*hull(span + check.span))
     if refusal is not None and refusal.code == GEOMETRY_MISMATCH:
         if refusal.condition == "operator-geometry":

@@ -35,8 +35,8 @@ class LoadedGraph:
     def shapes(self, decode: Decode) -> list[Shape]:
         return decode_shapes(self.graph, [tensor.shape for tensor in decode.inputs], decode.scalars)
 
-    def check_work(self, runs: Iterable[Sequence[Shape]], limits: Limits) -> int:
-        """The multiply-adds of decodes with these shapes. Raises LimitExceeded when they ask for too much."""
+    def check_work(self, runs: Iterable[Sequence[Shape]], limits: Limits) -> tuple[int, int]:
+        """The elements and multiply-adds of decodes with these shapes. Raises LimitExceeded for too many."""
         elements = multiply_adds = 0
         for shapes in runs:
             sizes = [channels * height * width for channels, height, width in shapes]
@@ -48,7 +48,7 @@ class LoadedGraph:
         ):
             if needed > most:
                 raise LimitExceeded(f"the vector needs {needed} {name}, past the limit of {most} ({flag} raises it)")
-        return multiply_adds
+        return elements, multiply_adds
 
     def run(self, inputs: Sequence[Array], scalars: Sequence[int]) -> dict[int, Array]:
         """Every tensor by id, for inputs whose shapes are settled. Raises Refusal."""

@@ -26,6 +26,7 @@ class Solution(Struct):
     load_refusal: Refusal | None = None
     # One entry for each decode.
     decode_refusals: tuple[Refusal | None, ...] = ()
+    elements: int = 0
     multiply_adds: int = 0
     # Set when a second opinion was asked for and none was to be had.
     computed_once: bool = False
@@ -57,7 +58,7 @@ def solve(case: Case, limits: Limits = DEFAULT_LIMITS, spec: Spec = BUILT_IN) ->
             runs.append(model.shapes(decode))
         except Refusal as refusal:
             refusals[index] = refusal.with_traceback(None)
-    solution.multiply_adds = model.check_work(runs, limits)
+    solution.elements, solution.multiply_adds = model.check_work(runs, limits)
     results: list[Result] = []
     for index, decode in enumerate(case.decodes):
         try:

@@ -64,3 +64,7 @@ DEFAULT_LIMITS = Limits()
 
 def one_input(shape: Sequence[int], data: Sequence[int]) -> Decode:
     return Decode((Tensor(tuple(shape), tuple(data)),))
+
+
+# Writing an element and reading it back costs about as much as this many multiply-adds do in compiled code.
+ELEMENT_WORK = 128

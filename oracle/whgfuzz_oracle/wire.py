@@ -5,7 +5,11 @@ from __future__ import annotations
 import struct
 from collections.abc import Container, Sequence
 
+import numpy as np
+
+from .arrays import SMALL, Backed, hull_of, values_of
 from .errors import Refusal
+from .integers import signed_bits
 
 _SIGNED_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
@@ -13,6 +17,8 @@ _SIGNED_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 def pack_signed(values: Sequence[int], width: int) -> bytes:
     if width not in _SIGNED_CODES:
         raise ValueError(f"values cannot be stored in {width} bytes each")
+    if isinstance(values, Backed) and signed_bits(hull_of(values)) <= 8 * width:
+        return values.array.astype(f"<i{width}").tobytes()
     return struct.pack(f"<{len(values)}{_SIGNED_CODES[width]}", *values)
 
 
@@ -38,6 +44,8 @@ class Payload:
 
     def array(self, count: int, size: int, code: str) -> tuple[int, ...]:
         start = self._advance(count * size)
+        if count >= SMALL and code != "Q":
+            return values_of(np.frombuffer(self._data, f"<{code}", count, start))
         return struct.unpack_from(f"<{count}{code}", self._data, start)
 
     def signed(self, count: int, width: int) -> tuple[int, ...]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from whgfuzz_oracle.bounds import after_check
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Clamp, Graph, GraphBuilder, Require
@@ -21,6 +23,14 @@ from .numbers import I8, I16, U8, long_size
 from .space import Space
 
 
+class OpenBuilder(GraphBuilder):
+    """Its records can be changed after they are added."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes, self.tensors = self._nodes, self._tensors
+
+
 class Draft:
     """A graph under construction, with the shapes of one decode that it accepts."""
 
@@ -28,7 +38,8 @@ class Draft:
         self.c = c
         self.space = space
         self.limit_bits = limit_bits or (64 if not space.acc32 and space.uses(c, "wide", 0.55) else 32)
-        self.builder, self.scalars = GraphBuilder(), 0
+        self.builder, self.scalars = OpenBuilder(), 0
+        self.nodes, self.tensors = self.builder.nodes, self.builder.tensors
         self.spans: list[Span] = []
         self.shapes: list[Shape] = []
         self.input_shapes: list[Shape] = []
@@ -109,6 +120,11 @@ class Draft:
             return Clamp(0, hi)
         cut = (hi - lo) * 3 // 8
         return Clamp(clip(lo + c.integer(-2, cut), (limit[0], hi)), clip(hi - c.integer(-2, cut), (lo, limit[1])))
+
+    def set_check(self, tensor: int, check: Check | None, interval: Span) -> None:
+        """`interval` is the tensor's before any check."""
+        self.tensors[tensor] = replace(self.tensors[tensor], check=check)
+        self.spans[tensor] = after_check(interval, check)
 
     def finish(self, *outputs: int) -> Graph:
         return self.builder.finish(*outputs, scalars=self.scalars)

@@ -37,7 +37,7 @@ def extend(draft: Draft, name: str, source: int | None = None, *, inner: bool = 
     return draft.grow(name, source, inner=inner)
 
 
-def _with_fitting_declarations(graph: Graph, shapes: Sequence[Shape]) -> Graph:
+def with_fitting_declarations(graph: Graph, shapes: Sequence[Shape]) -> Graph:
     """An operator may need its sources' extents to agree, or to divide, and the real ones do."""
     if not declared_misfits(graph):
         return graph
@@ -57,7 +57,7 @@ def random_graph(c: Choices, space: Space, names: list[str]) -> tuple[Graph, lis
     nodes = draft.finish().nodes
     leaves = {node.result for node in nodes}.difference(*[node.sources for node in nodes])
     outputs = [t for t in range(len(draft.spans)) if t == latest or c.chance(0.8 if t in leaves else 0.2)]
-    graph = _with_fitting_declarations(draft.finish(*shuffled(c, outputs)), draft.input_shapes)
+    graph = with_fitting_declarations(draft.finish(*shuffled(c, outputs)), draft.input_shapes)
     if c.chance(0.3):
         graph = renumbered(graph, shuffled(c, range(len(graph.tensors))))
     return graph, draft.input_shapes

@@ -15,6 +15,7 @@ from whgfuzz_oracle.ops import Operator
 from whgfuzz_oracle.values import Decode, Tensor
 
 from .patterns import Match, Pattern, pattern
+from .quantities import Facts
 
 
 def renumbered(graph: Graph, order: Sequence[int]) -> Graph:
@@ -145,7 +146,7 @@ class Rewrite(Struct, frozen=True):
             yield Rewritten(editor.finish(), trace)
 
     def __call__(self, program: Program) -> Iterator[Rewritten]:
-        for match in self.pattern.matches(program.graph):
+        for match in self.pattern.matches(Facts(program.graph, program.decodes)):
             yield from self.at(program, match)
 
 

@@ -10,12 +10,16 @@ from msgspec.structs import replace
 from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.spec import BUILT_IN, Spec
 
+from .aim import NO_AIM, Aim
 from .choices import Choices
 
 FEATURES = (
     "groups", "kernel", "stride", "pad", "multiplier", "bias", "rounding", "per-channel", "checks", "declared",
     "wide", "narrow", "refusals", "several-decodes", "long-axis",
 )  # fmt: skip
+
+
+DEFAULT_WORK = 1 << 24
 
 
 class Space(Struct, frozen=True, kw_only=True):
@@ -30,6 +34,9 @@ class Space(Struct, frozen=True, kw_only=True):
     max_nodes: int = 6
     max_channels: int = 320
     max_extent: int = 320
+    aim: Aim = NO_AIM
+    # The most that a layer-sized graph may cost, in multiply-adds and with each element as ELEMENT_WORK of them.
+    work: int = DEFAULT_WORK
 
     def uses(self, c: Choices, feature: str, probability: float) -> bool:
         return feature not in self.without and feature not in self.avoid and c.chance(probability)
@@ -52,7 +59,7 @@ def narrowed(c: Choices, space: Space) -> Space:
     """A random corner of `space`. With features switched off, the rest meet more often and fewer bugs mask others."""
     return replace(
         space,
-        ops=_some(c, space.ops, c.pick((1.0, 0.5, 0.3))) or (c.pick(space.ops),),
+        ops=space.ops if space.aim.match else _some(c, space.ops, c.pick((1.0, 0.5, 0.3))) or (c.pick(space.ops),),
         acc32=space.acc32 or c.chance(0.2),
         without=space.without | frozenset(_some(c, FEATURES, c.pick((0.1, 0.3, 0.5)))),
     )

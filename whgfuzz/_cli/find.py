@@ -15,6 +15,7 @@ from whgfuzz_oracle.codec import parse
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.values import Limits
 from whgfuzz_strategies.patterns import pattern
+from whgfuzz_strategies.quantities import EXTENTS, Facts
 
 from .._core.errors import InputError
 from .._core.scope import Scope
@@ -46,10 +47,13 @@ def command(text: str, paths: tuple[Path, ...], output: Path | None, scope: Scop
     except ValueError as error:
         raise InputError(f"in the pattern: {error}") from None
 
+    needs_decodes = any(one.field in EXTENTS for step in wanted.steps for one in step.conditions)
+
     def selected(listing: IO[str]) -> Iterator[Vector]:
         for entry in entries_in_scope(paths, scope, limits):
             try:
-                match = next(wanted.matches(parse(bytes.fromhex(entry.graph_hex), scope.spec)), None)
+                graph = parse(bytes.fromhex(entry.graph_hex), scope.spec)
+                match = next(wanted.matches(Facts(graph, entry.vector().decodes if needs_decodes else ())), None)
             except Refusal:
                 continue
             if match:

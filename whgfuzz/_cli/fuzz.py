@@ -25,7 +25,7 @@ from .._fuzz.acceptance import known_after
 from .._fuzz.campaign import Budget, Campaign
 from .._fuzz.conclusion import conclude, now_passing
 from .._fuzz.seeds import read_seeds
-from .._generate.batches import Recipe, chosen_families
+from .._generate.batches import Recipe, check_aim, chosen_families
 from .._report.campaign import Narrator, closing_line, list_findings, write_junit
 from .._report.summary import open_rules_note, summarise
 from .._report.terminal import live_status, say
@@ -96,7 +96,7 @@ def command(
 ) -> None:
     """Search for the target's bugs, and keep one shrunk repro of each in DIR/findings."""
     chosen_families(scope)
-    scope.space()
+    check_aim(Recipe(scope=scope, limits=limits))
     setup = Setup(
         launch=running.launch(target, limits),
         judge=Judge(scope, running.any_refusal),

@@ -10,7 +10,7 @@ from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Limits
 from whgfuzz_strategies.extents import smallest_shapes
-from whgfuzz_strategies.families import FAMILIES
+from whgfuzz_strategies.families import FAMILIES, RANDOM, RANDOM_LAYERS
 
 from .._core.errors import InputError
 from .._core.scope import Scope
@@ -19,7 +19,7 @@ from .._files.graphs import read_raw_graph
 from .._files.protection import protect_from_a_corpus
 from .._files.vectors import read_vectors
 from .._generate.batches import Recipe
-from .._generate.generate import DEFAULT_COUNT, DEFAULT_COUNT_FOR_A_GRAPH, generate
+from .._generate.generate import DEFAULT_COUNT_FOR_A_GRAPH, generate
 from .._report.terminal import corpus_summary, live_status, progress
 from . import options
 from .effort import effort_option
@@ -40,7 +40,7 @@ def _given_graph(path: Path, limits: Limits, spec: Spec) -> bytes:
 
 
 def _fill(
-    path: Path, output: Path, recipe: Recipe, count: int, jobs: int, scheduler: str | None, effort: float
+    path: Path, output: Path, recipe: Recipe, count: int | None, jobs: int, scheduler: str | None, effort: float
 ) -> None:
     from .._report.score import say_filled
     from .._score.fill import fill
@@ -51,7 +51,8 @@ def _fill(
 
 
 @click.command(
-    "generate", epilog=f"Families: {', '.join(FAMILIES)}. All but large and huge_pad are written by default."
+    "generate",
+    epilog=f"Families: {', '.join(FAMILIES)}. All but large, huge_pad, random_layer and tangle are written by default.",
 )
 @options.output_folder_option
 @click.option("--seed", type=int, default=0, show_default=True, help="The same seed gives the same bytes.")
@@ -59,7 +60,7 @@ def _fill(
     "--count",
     type=options.NATURAL,
     metavar="N",
-    help=f"Random vectors, on top of the boundary families.  [default: {DEFAULT_COUNT}]",
+    help="Vectors of each random family, on top of the boundary families.  [default: 600; 100 of random_layer]",
 )
 @click.option("--graph", type=options.FILE, help="Write decodes for this graph (raw bytes, hex or a vector).")
 @click.option("--fill", type=options.PATH, help="Write only vectors that add to the score of this corpus.")
@@ -86,8 +87,8 @@ def command(
 ) -> None:
     """Write a conformance corpus. Oracle and checker agree on every vector in it."""
     recipe = Recipe(seed=seed, scope=scope, engine=engine, limits=limits)
-    if count is None:
-        count = DEFAULT_COUNT_FOR_A_GRAPH if graph else DEFAULT_COUNT
+    if count is None and (graph or RANDOM_LAYERS.name not in scope.families):
+        count = DEFAULT_COUNT_FOR_A_GRAPH if graph else RANDOM.count
     if fill is not None:
         if graph or shard:
             why = "--graph: it chooses among all graphs" if graph else "--shard: it chooses from the whole corpus"

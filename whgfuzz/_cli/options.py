@@ -80,10 +80,14 @@ def _scope(
     profile: Literal["acc32", "acc64"] | None = None,
     grade: str | None = None,
     skip_rule: tuple[str, ...] = (),
+    match: str | None = None,
+    domain: tuple[str, ...] = (),
 ) -> Scope:
     chosen = spec_for(click.get_current_context(), spec, checker, no_checker)
     base = read_config(config, chosen) if config else Scope(spec=chosen)
-    return base.refined(ops=ops, families=family, profile=profile, grade=grade, skip_rules=skip_rule)
+    return base.refined(
+        ops=ops, families=family, profile=profile, grade=grade, skip_rules=skip_rule, match=match, domain=domain
+    )
 
 
 _config = click.option("--config", type=FILE, help="Read the filters from a file that `probe` wrote.")
@@ -97,7 +101,7 @@ config_option = grouped("scope", _scope, _SOURCES, _config, _spec, checker_optio
 scope_options = grouped(
     "scope",
     _scope,
-    [*_SOURCES, "ops", "family", "profile", "grade", "skip_rule"],
+    [*_SOURCES, "ops", "family", "profile", "grade", "skip_rule", "match", "domain"],
     click.option(
         "--ops", multiple=True, metavar="NAMES", help=f"Only these operators: {', '.join(OPERATOR_NAMES)}, or a spec's."
     ),
@@ -106,6 +110,10 @@ scope_options = grouped(
     click.option("--grade", type=click.Choice(GRADES), help="The weakest grade allowed.  [default: provisional]"),
     click.option(
         "--skip-rule", multiple=True, metavar="RULES", help="Leave out vectors that lean on these open rules."
+    ),
+    click.option("--match", metavar="PATTERN", help="Only graphs that hold this pattern, as `find` reads it."),
+    click.option(
+        "--domain", multiple=True, metavar="PATTERN", help="What every node of an operator obeys: 'conv[groups=1]'."
     ),
     _config,
     _spec,

@@ -75,5 +75,5 @@ def command(
     if vector and (difference := first_difference(solution.answer, answer_in(vector))):
         say(f"The stored expectation differs from the one above: {difference.detail.replace(', got', ', stored')}")
     in_scope = scope.has_operators(operators_of(solution)) and scope.has_profile(solution.answer.profiles)
-    if not (in_scope and scope.has_rules(open_rules(solution))):
+    if not (in_scope and scope.has_rules(open_rules(solution))) or scope.outside_the_aim(solution.case):
         say("The config file leaves this vector out.")

@@ -8,14 +8,14 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
-from whgfuzz_oracle.spec import Spec
+from whgfuzz_oracle.spec import BUILT_IN, Spec
 from whgfuzz_oracle.values import Limits
 
 from .._core.errors import InputError
 from .._core.scope import Scope
 from .._files.documents import write_document
 from .._files.report import Report
-from .._targets.target import DEFAULT_TIMEOUT, Launch
+from .._targets.target import DEFAULT_START_TIMEOUT, DEFAULT_TIMEOUT, Launch
 from . import options
 
 
@@ -36,17 +36,20 @@ class TargetCommand(options.GuardedCommand):
 
 class Running(Struct, frozen=True):
     timeout: float
+    start_timeout: float
     one_shot: bool
     any_refusal: bool
 
     def launch(self, command: tuple[str, ...], limits: Limits) -> Launch:
-        return Launch(command, self.timeout, self.one_shot, limits.line_bytes)
+        return Launch(command, self.timeout, self.one_shot, limits.line_bytes, self.start_timeout)
 
     def arguments_to_repeat(self, command: tuple[str, ...], scope: Scope) -> list[str]:
         """What `run` needs, after a repro's path, to judge it in the same way."""
         words = []
         if self.timeout != DEFAULT_TIMEOUT:
             words += ["--timeout", f"{self.timeout:g}"]
+        if self.start_timeout != DEFAULT_START_TIMEOUT:
+            words += ["--start-timeout", f"{self.start_timeout:g}"]
         if self.one_shot:
             words.append("--one-shot")
         if self.any_refusal:
@@ -55,6 +58,8 @@ class Running(Struct, frozen=True):
             words += ["--profile", scope.profile]
         if scope.ops:
             words += ["--ops", ",".join(scope.ops)]
+        for text in scope.domain if scope.spec is BUILT_IN else ():
+            words += ["--domain", text]
         return [*words, "--", *command]
 
     def reference(self, text: str | None, limits: Limits) -> Launch | None:
@@ -72,13 +77,20 @@ class Running(Struct, frozen=True):
 running_options = options.grouped(
     "running",
     Running,
-    ["timeout", "one_shot", "any_refusal"],
+    ["timeout", "start_timeout", "one_shot", "any_refusal"],
     click.option(
         "--timeout",
         type=options.Seconds(),
         default=DEFAULT_TIMEOUT,
         metavar="SECONDS",
-        help=f"The time limit for one vector.  [default: {DEFAULT_TIMEOUT:g}]",
+        help=f"The time limit for one small vector.  [default: {DEFAULT_TIMEOUT:g}]",
+    ),
+    click.option(
+        "--start-timeout",
+        type=options.Seconds(),
+        default=DEFAULT_START_TIMEOUT,
+        metavar="SECONDS",
+        help=f"The time limit for the target to start.  [default: {DEFAULT_START_TIMEOUT:g}]",
     ),
     click.option("--one-shot", is_flag=True, help="Start a process for each vector."),
     click.option("--any-refusal", is_flag=True, help="Let any refusal code match any other."),

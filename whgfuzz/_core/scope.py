@@ -11,11 +11,14 @@ from msgspec.structs import asdict
 
 from whgfuzz_oracle.rules import GRADES, OWN, PROVISIONAL, RULES, rules_weaker_than
 from whgfuzz_oracle.spec import BUILT_IN, Spec
+from whgfuzz_oracle.values import Case
 
 from .errors import InputError
 from .text import printable
 
 if TYPE_CHECKING:
+    from whgfuzz_oracle.solve import Solution
+    from whgfuzz_strategies.aim import Aim
     from whgfuzz_strategies.space import Space
 
 
@@ -50,6 +53,8 @@ class Scope(Struct, frozen=True, kw_only=True):
     profile: Literal["acc32", "acc64"] | None = None
     grade: str = PROVISIONAL
     skip_rules: tuple[str, ...] = ()
+    match: str | None = None
+    domain: tuple[str, ...] = ()
     spec: Spec = BUILT_IN
 
     def __post_init__(self) -> None:
@@ -57,6 +62,23 @@ class Scope(Struct, frozen=True, kw_only=True):
         check_names("rule", self.skip_rules, RULES)
         check_names("grade", [self.grade], GRADES)
         check_names("profile", [self.profile or "acc64"], ("acc32", "acc64"))
+        if self.has_aim:
+            _ = self.aim
+
+    @property
+    def has_aim(self) -> bool:
+        return self.match is not None or bool(self.domain)
+
+    @property
+    def aim(self) -> Aim:
+        from whgfuzz_strategies.aim import aim_of
+
+        if not self.spec.has_code:
+            raise InputError(f"a pattern needs the operators of the spec {self.spec.name}; give its file with --spec")
+        try:
+            return aim_of(self.match, self.domain, self.spec)
+        except ValueError as error:
+            raise InputError(printable(str(error))) from None
 
     def refined(
         self,
@@ -66,6 +88,8 @@ class Scope(Struct, frozen=True, kw_only=True):
         profile: Literal["acc32", "acc64"] | None = None,
         grade: str | None = None,
         skip_rules: Names = None,
+        match: str | None = None,
+        domain: Names = None,
     ) -> Scope:
         """Each given filter replaces this scope's, except `skip_rules`, which adds to it."""
         return Scope(
@@ -74,6 +98,8 @@ class Scope(Struct, frozen=True, kw_only=True):
             profile=profile or self.profile,
             grade=grade or self.grade,
             skip_rules=_in_order((*self.skip_rules, *listed(skip_rules)), RULES),
+            match=self.match if match is None else match,
+            domain=((domain,) if isinstance(domain, str) else tuple(domain or ())) or self.domain,
             spec=self.spec,
         )
 
@@ -83,7 +109,8 @@ class Scope(Struct, frozen=True, kw_only=True):
 
     def filters(self) -> dict[str, Any]:
         """As a manifest records them."""
-        return {name: msgspec.to_builtins(value) for name, value in asdict(self).items() if name != "spec"}
+        unset = {"spec", *[name for name in ("match", "domain") if not getattr(self, name)]}
+        return {name: msgspec.to_builtins(value) for name, value in asdict(self).items() if name not in unset}
 
     @property
     def banned_rules(self) -> frozenset[str]:
@@ -98,7 +125,7 @@ class Scope(Struct, frozen=True, kw_only=True):
 
     @property
     def declares_support(self) -> bool:
-        return bool(self.ops or self.profile)
+        return bool(self.ops or self.profile or self.domain)
 
     def has_family(self, family: str) -> bool:
         return not self.families or family in self.families
@@ -114,8 +141,28 @@ class Scope(Struct, frozen=True, kw_only=True):
             return True
         return all(name in self.ops for name in operators)
 
-    def admits(self, rules: Collection[str], operators: Iterable[str]) -> bool:
-        return self.has_rules(rules) and self.has_operators(operators)
+    def admits(self, solution: Solution, rules: Collection[str]) -> bool:
+        """Whether it is of what the target supports, the profile aside. Shrinking stays within this."""
+        from whgfuzz_oracle.leaning import operators_of
+
+        if not self.has_rules(rules) or (self.ops and not self.has_operators(operators_of(solution))):
+            return False
+        return not self.domain or self.aim.has_in_domain(solution)
+
+    def has_match(self, solution: Solution) -> bool:
+        return self.match is None or self.aim.has_match(solution)
+
+    def outside_the_aim(self, case: Case) -> str | None:
+        """The reason, if the pattern or the domain leaves the case out. No value is computed."""
+        if not self.has_aim:
+            return None
+        from whgfuzz_oracle.solve import solve
+
+        loaded = solve(Case(case.graph), spec=self.spec)
+        loaded.case = case
+        if not self.aim.has_in_domain(loaded):
+            return "outside the domain"
+        return None if self.aim.has_match(loaded) else "that do not match"
 
     def has_profile(self, profiles: Collection[str] | None) -> bool:
         return self.profile != "acc32" or profiles is None or "acc32" in profiles
@@ -125,7 +172,9 @@ class Scope(Struct, frozen=True, kw_only=True):
 
         if not self.usable_ops:
             raise InputError("no operator is left: every operator but conv is provisional, and has a rule op-NAME")
-        return Space(spec=self.spec, ops=self.usable_ops, acc32=self.profile == "acc32", avoid=self.banned_rules)
+        return Space(
+            spec=self.spec, ops=self.usable_ops, acc32=self.profile == "acc32", avoid=self.banned_rules, aim=self.aim
+        )
 
 
 EVERYTHING = Scope()

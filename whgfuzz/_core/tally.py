@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
+from .outcomes import PASS
 from .text import printable
 
 _MOST_NAMED = 5
@@ -30,11 +31,15 @@ class Tally(Struct):
     """
 
     asked: int = 0
+    # The passes on which the target had to compute an output, and not only to load or refuse.
+    computed: int = 0
     counts: dict[tuple[str, tuple[str, ...], str], int] = {}
     left_out: dict[str, Omitted] = {}
     not_judged: dict[str, Omitted] = {}
 
-    def add(self, family: str, rules: tuple[str, ...], outcome: str) -> None:
+    def add(self, family: str, rules: tuple[str, ...], outcome: str, *, gives_outputs: bool = False) -> None:
+        if gives_outputs and outcome == PASS:
+            self.computed += 1
         key = family, rules, outcome
         self.counts[key] = self.counts.get(key, 0) + 1
 
@@ -46,6 +51,7 @@ class Tally(Struct):
 
     def update(self, other: Tally) -> None:
         self.asked += other.asked
+        self.computed += other.computed
         for key, count in other.counts.items():
             self.counts[key] = self.counts.get(key, 0) + count
         for mine, theirs in (self.left_out, other.left_out), (self.not_judged, other.not_judged):

@@ -24,6 +24,8 @@ class _Config(Struct, forbid_unknown_fields=True):
     profile: Literal["acc32", "acc64"] | None = None
     grade: str = PROVISIONAL
     skip_rules: tuple[str, ...] = ()
+    match: str | None = None
+    domain: str | tuple[str, ...] = ()
 
 
 def read_config(path: Path, spec: Spec = BUILT_IN) -> Scope:
@@ -37,9 +39,10 @@ def read_config(path: Path, spec: Spec = BUILT_IN) -> Scope:
     check_version(path, table.get("format_version", FORMAT_VERSION), line=_line_blamed(text, "`format_version`"))
     try:
         config = msgspec.convert(table, _Config)
-        return Scope(
+        scope = Scope(
             ops=config.ops, profile=config.profile, grade=config.grade, skip_rules=config.skip_rules, spec=spec
         )
+        return scope.refined(match=config.match, domain=config.domain)
     except (msgspec.ValidationError, InputError) as error:
         raise InputError(f"{path}:{_line_blamed(text, str(error))}: {error}") from None
 
@@ -53,10 +56,11 @@ def _line_blamed(text: str, message: str) -> int:
 
 def config_text(scope: Scope) -> bytes:
     settings: dict[str, object] = {"ops": scope.ops or None, "profile": scope.profile, "skip_rules": scope.skip_rules}
+    settings |= {"match": scope.match, "domain": scope.domain or None}
     if scope.grade != PROVISIONAL:
         settings["grade"] = scope.grade
     lines = [b"# Pass this file to any whgfuzz command with --config.", b"format_version = %d" % FORMAT_VERSION]
     for key, value in settings.items():
         if value is not None:
-            lines.append(key.encode() + b" = " + msgspec.json.encode(value).replace(b",", b", "))
+            lines.append(key.encode() + b" = " + msgspec.json.encode(value).replace(b'","', b'", "'))
     return b"\n".join(lines) + b"\n"

@@ -16,7 +16,7 @@ from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.rules import OWN
 from whgfuzz_oracle.spec import BUILT_IN, Spec
 from whgfuzz_oracle.translation import as_built_in
-from whgfuzz_oracle.values import OK, Case, Limits
+from whgfuzz_oracle.values import ELEMENT_WORK, OK, Case, Limits
 
 from .._core.errors import InputError
 from .._core.scope import Scope
@@ -54,6 +54,7 @@ class Entry(Struct, gc=False):
     stored: bytes | Vector
     position: int = 0
     spec: Spec = BUILT_IN
+    known_work: int = 0
 
     @property
     def family(self) -> str:
@@ -73,7 +74,17 @@ class Entry(Struct, gc=False):
             return "with other operators"
         if not scope.has_rules(self.rules):
             return "on open rules that are skipped"
-        return None
+        return scope.outside_the_aim(case_in(self.vector())) if scope.has_aim else None
+
+    @property
+    def work(self) -> int:
+        """About what it costs a target, in multiply-adds. Without `known_work`, it is guessed from the bytes."""
+        as_bytes = ELEMENT_WORK * (len(self.request) + len(self.results)) // 6
+        return self.known_work or as_bytes + len(self.graph_hex) * len(self.results) // 1024
+
+    @property
+    def gives_outputs(self) -> bool:
+        return b'"outputs"' in self.results
 
 
 # Grading computes a vector's tensors, and a few bytes of padding can ask for gigabytes of them.
@@ -89,10 +100,25 @@ def entry_of(vector: Vector, rules: tuple[str, ...]) -> Entry:
 
 
 def entry_to_try(trial: Trial, name: str) -> Entry:
-    """For judging a reply only: the expectation need not have been confirmed."""
-    entry = entry_of(vector_of(name, trial.case, trial.expected), trial.rules)
-    entry.spec = trial.solution.spec
-    return entry
+    """For judging a reply only: the expectation need not have been confirmed. It has no hash."""
+    solution, expected, graph_hex = trial.solution, trial.expected, trial.case.graph.hex()
+    request = request_head(graph_hex.encode(), argument_texts(trial.case)) + json_string(name) + b"}\n"
+    results, vector = b"[%b]" % b",".join(map(result_json, expected.results)), vector_of(name, trial.case, expected)
+    work = solution.multiply_adds + ELEMENT_WORK * (solution.elements + len(graph_hex) // 4)
+    return Entry(
+        name,
+        "",
+        trial.rules,
+        graph_hex,
+        expected.load,
+        expected.profiles or None,
+        request,
+        results,
+        vector,
+        0,
+        solution.spec,
+        work,
+    )
 
 
 def rules_of(case: Case, limits: Limits, most_elements: int, spec: Spec) -> tuple[str, ...]:

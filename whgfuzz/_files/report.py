@@ -45,6 +45,7 @@ class Report(Struct, kw_only=True):
     objections: list[str] = []
     asked: int = 0
     vectors: int = 0
+    computed_passes: int = 0
     left_out: dict[str, Omitted] = {}
     not_judged: dict[str, Omitted] = {}
     outcomes: dict[str, int] = {}
@@ -59,7 +60,7 @@ class Report(Struct, kw_only=True):
     notes: list[str] = []
 
     def take_counts(self, tally: Tally) -> None:
-        self.asked, self.vectors = tally.asked, tally.judged
+        self.asked, self.vectors, self.computed_passes = tally.asked, tally.judged, tally.computed
         self.left_out, self.not_judged = tally.left_out, tally.not_judged
         outcomes: Counter[str] = Counter()
         for (family, rules, outcome), count in sorted(tally.counts.items()):

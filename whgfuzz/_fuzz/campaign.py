@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import NamedTuple, Protocol
 
@@ -23,7 +23,9 @@ from .._targets.bench import Setup
 from .._targets.patience import Patience
 from .caught import Caught
 from .filing import Filing
-from .jobs import Job, Seed, schedule, seeds_in_shard
+from .jobs import Job, Seed
+from .pace import Pace
+from .schedule import Schedule, seeds_in_shard
 from .search import Allowance, Searched, finish_lasting_searchers, kill_lasting_searchers, search
 from .seeds import OwnVectors
 from .stored import Stored
@@ -79,7 +81,7 @@ class Campaign:
         self.changed_failures: list[str] = []
         self.gave_up = False
         self._patience = Patience(_HOPELESS_VECTORS)
-        self._hazard_seconds = 0.0
+        self._hazard_seconds = self._start_seconds = 0.0
         self._began = time.monotonic()
 
     @property
@@ -88,7 +90,7 @@ class Campaign:
 
     @property
     def searched_seconds(self) -> float:
-        return self.seconds - self.triage.finding_seconds
+        return self.seconds - self.triage.finding_seconds - self._start_seconds
 
     def _found(self, finding: Finding) -> None:
         finding.found_after_seconds, finding.found_after_vectors = round(self.seconds, 2), self.tally.judged
@@ -119,6 +121,8 @@ class Campaign:
     def _take(self, searched: Searched) -> None:
         self.tally.update(searched.tally)
         self._hazard_seconds += searched.hazard_seconds
+        # Workers start their targets side by side.
+        self._start_seconds = max(self._start_seconds, searched.start_seconds)
         for (_, _, outcome), count in searched.tally.counts.items():
             self._patience.note(outcome, count)
         for name in searched.known_hangs:
@@ -137,7 +141,7 @@ class Campaign:
         self._began, self._patience = time.monotonic(), Patience(_HOPELESS_VECTORS)
         own = OwnVectors(len(seeds_in_shard(seeds, shard)))
         try:
-            self._search(schedule(recipe, seeds, shard), own, budget)
+            self._search(Schedule(recipe, seeds, shard, Pace(adapts=budget.seconds < inf)), own, budget)
             if self.setup.lasting:
                 for deaths in self._executor.on_each_worker(finish_lasting_searchers):
                     for death in deaths:
@@ -149,7 +153,7 @@ class Campaign:
             self._triage(budget, last=True)
         self.triage.settle()
 
-    def _search(self, jobs: Iterator[Job], own: OwnVectors, budget: Budget) -> None:
+    def _search(self, schedule: Schedule, own: OwnVectors, budget: Budget) -> None:
         started: deque[_Started] = deque()
         unfinished: deque[Job] = deque()
         empty_jobs = 0
@@ -158,7 +162,11 @@ class Campaign:
                 allowance = self._allowance(budget, sum(task.vectors for task in started))
                 if allowance.vectors <= 0 or (allowance.seconds <= 0 and (self.tally.judged or started)):
                     break
-                job = unfinished.popleft() if unfinished else next(jobs)
+                job = unfinished.popleft() if unfinished else schedule.next_job()
+                if job is None:
+                    if not (self.tally.judged or started):
+                        raise InputError("no vector passes these filters")
+                    break
                 wait = self._executor.start(search, self.setup, job, self.filing.hazards(), allowance)
                 started.append(_Started(job, allowance.vectors, wait))
             if not started:
@@ -168,6 +176,7 @@ class Campaign:
             if searched.rest:
                 unfinished.append(searched.rest)
             self._take(searched)
+            schedule.learn(task.job, searched)
             if task.job.is_own:
                 own.take(searched.tally)
             empty_jobs = 0 if self.tally.judged else empty_jobs + 1

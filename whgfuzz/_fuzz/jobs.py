@@ -1,10 +1,10 @@
-"""What a campaign sends, in which order, and how a job becomes trials."""
+"""A job of a campaign, and how it becomes trials."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from itertools import count, islice, zip_longest
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,22 +15,31 @@ from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.leaning import is_unsettled
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.spec import Spec
-from whgfuzz_oracle.values import Case, Limits
-from whgfuzz_strategies.choices import Choices, SeededChoices, shuffled
-from whgfuzz_strategies.families import RANDOM
+from whgfuzz_oracle.values import ELEMENT_WORK, Case, Limits
+from whgfuzz_strategies.choices import Choices, SeededChoices
+from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
 from whgfuzz_strategies.random_graphs import random_case
-from whgfuzz_strategies.space import Space, narrowed
+from whgfuzz_strategies.space import DEFAULT_WORK, Space, narrowed
 
-from .._core.errors import InputError
 from .._core.scope import Scope
 from .._core.tally import Tally
 from .._core.trial import Trial
-from .._generate.batches import Recipe, built_once, chosen_families, planned_vectors, random_vectors
+from .._generate.batches import (
+    NothingPasses,
+    Recipe,
+    built_once,
+    drawn_vectors,
+    planned_vectors,
+    space_of,
+)
 from .._targets.bench import Bench
-from .mutation import mutated, mutated_bytes
+from .mutation import mutated, mutated_bytes, with_other_inputs
 
 CORPUS, DAMAGED = "corpus", "damaged"
-_PLANS_IN_A_JOB, _RANDOM_IN_A_JOB, _DAMAGED_IN_A_JOB, _CORPUS_BYTES_IN_A_JOB = 96, 160, 12, 1 << 18
+# For this many small random vectors, one is damaged.
+_FOR_ONE_DAMAGED = 13
+# A target that agrees with the oracle is a second opinion, so the checker sees only one in this many, if it is cheap.
+_FOR_ONE_CHECKED, _CHEAP_TO_CHECK = 32, 1 << 20
 # Damage can turn a small graph into hours of work, or into more memory than a plain implementation has.
 _DAMAGED_LIMITS = Limits(elements=1 << 14, multiply_adds=100_000)
 _DAMAGED_MOST_PAD = 256
@@ -56,73 +65,13 @@ class Job(Struct, kw_only=True):
 
     recipe: Recipe
     plans: Sequence[tuple[str, int]] = ()
-    random: int = 0
+    # A drawn family, how many of it, and the most work for one.
+    family: str = ""
+    count: int = 0
+    work: int = DEFAULT_WORK
     seeds: Sequence[Seed] = ()
     ready: Sequence[tuple[str, Case]] = ()
     is_own: bool = False
-
-
-def seeds_in_shard(seeds: Sequence[Seed], shard: tuple[int, int] | None) -> Sequence[Seed]:
-    return seeds[shard[0] - 1 :: shard[1]] if shard else seeds
-
-
-def _boundary_jobs(recipe: Recipe, shard: tuple[int, int] | None) -> Iterator[Job]:
-    """Takes one plan from each family in turn, so that every family is reached at once."""
-    c = SeededChoices(recipe.seed, "order")
-    first, step = (shard[0] - 1, shard[1]) if shard else (0, 1)
-    lists = [
-        [(family.name, index) for index in shuffled(c, range(first, len(family.plans), step))]
-        for family in chosen_families(recipe.scope)
-    ]
-    plans = (plan for turn in zip_longest(*lists) for plan in turn if plan)
-    size = 1 if "large" in recipe.scope.families else _PLANS_IN_A_JOB
-    while some := list(islice(plans, size)):
-        yield Job(recipe=recipe, plans=some)
-
-
-def _seed_groups(seeds: Sequence[Seed]) -> Iterator[list[Seed]]:
-    group: list[Seed] = []
-    size = 0
-    for seed in seeds:
-        group.append(seed)
-        size += 1024 + len(seed.case.graph) + sum(len(t.data) for decode in seed.case.decodes for t in decode.inputs)
-        if size > _CORPUS_BYTES_IN_A_JOB:
-            yield group
-            group, size = [], 0
-    if group:
-        yield group
-
-
-def schedule(recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | None) -> Iterator[Job]:
-    """Endless: the user's cases, the boundary families, then random jobs with the other two mixed in again."""
-
-    def reseeded(number: int) -> Recipe:
-        return replace(recipe, seed=f"{recipe.seed}/{shard}/{number}")
-
-    for group in _seed_groups(seeds_in_shard(seeds, shard)):
-        yield Job(recipe=recipe, seeds=group, is_own=True)
-    boundary = _boundary_jobs(recipe, shard)
-    c = SeededChoices(recipe.seed, "corpus", shard)
-
-    def mutation_job(number: int) -> Job:
-        return Job(recipe=reseeded(number), seeds=next(_seed_groups([c.pick(seeds) for _ in range(64)])))
-
-    for number, job in enumerate(boundary):
-        yield job
-        if seeds:
-            yield mutation_job(-1 - number)
-    has_random = recipe.scope.has_family(RANDOM.name)
-    for number in count():
-        if seeds:
-            yield mutation_job(number)
-        if has_random:
-            yield Job(recipe=reseeded(number), random=_RANDOM_IN_A_JOB)
-        if number % 3 == 2 or not has_random:
-            if (again := next(boundary, None)) is None:
-                boundary = _boundary_jobs(reseeded(number), None)
-                again = next(boundary, None)
-            if again:
-                yield again
 
 
 def _just_outside(trial: Trial) -> bool:
@@ -130,13 +79,14 @@ def _just_outside(trial: Trial) -> bool:
     return len({acc32_key(miss) for miss in misses}) <= 1 or trial.family in ("edge32", "acc32_param")
 
 
-def _random_trials(job: Job) -> Iterator[Trial]:
-    whole = job.recipe.scope.space()
-    try:
-        yield from random_vectors(job.recipe, range(job.random), narrowed(SeededChoices(job.recipe.seed), whole))
-    except InputError:
-        # This corner holds nothing that passes the filters.
-        yield from random_vectors(job.recipe, range(job.random), whole)
+def _drawn_trials(job: Job) -> Iterator[Trial]:
+    """Mostly from a corner of the space. If nothing there passes the filters, from all of it."""
+    family, whole, c = DRAWN_FAMILIES[job.family], space_of(job.recipe, job.work), SeededChoices(job.recipe.seed)
+    corners = [narrowed(c, whole)] if family is RANDOM or (family is TANGLES and c.chance(0.7)) else []
+    for space in *corners, whole:
+        with suppress(NothingPasses):
+            yield from drawn_vectors(job.recipe, family, range(job.count), space)
+            return
 
 
 def _largest_pad(data: bytes, spec: Spec) -> int:
@@ -172,10 +122,23 @@ def _loose_trial(bench: Bench, family: str, case: Case, scope: Scope, limits: Li
 def _mutants(job: Job, bench: Bench) -> Iterator[Trial]:
     recipe, spec = job.recipe, job.recipe.scope.spec
     for index, seed in enumerate(job.seeds):
-        build = partial(mutated, case=seed.case, limits=recipe.limits, spec=spec, understood=seed.understood)
-        case = built_once(recipe, build, CORPUS, index)
-        if case.graph == seed.case.graph or _largest_pad(case.graph, spec) <= _largest_pad(seed.case.graph, spec):
-            yield from _loose_trial(bench, CORPUS, case, seed.scope_within(recipe.scope), recipe.limits)
+        build: Callable[[Choices], Case]
+        if seed.understood:
+            other = job.seeds[index - 1] if job.seeds[index - 1].understood else seed
+            build = partial(
+                mutated, case=seed.case, other=other.case, limits=recipe.limits, space=space_of(recipe, job.work)
+            )
+        else:
+            build = partial(with_other_inputs, case=seed.case)
+        case, scope = built_once(recipe, build, CORPUS, index), seed.scope_within(recipe.scope)
+        if case.graph == seed.case.graph or _largest_pad(case.graph, spec) <= max(
+            _largest_pad(seed.case.graph, spec) + 2, 8
+        ):
+            yield from (
+                trial
+                for trial in _loose_trial(bench, CORPUS, case, scope, recipe.limits)
+                if scope.has_match(trial.solution)
+            )
 
 
 def _settled(trials: Iterator[Trial]) -> Iterator[Trial]:
@@ -188,11 +151,11 @@ def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
         yield from _loose_trial(bench, family, case, scope.unfiltered, recipe.limits)
     yield from _planned_trials(job)
     yield from _settled(_mutants(job, bench))
-    if job.random:
-        yield from _random_trials(job)
-    if job.random and "malformed" not in scope.banned_rules and not scope.families:
+    if job.count:
+        yield from _drawn_trials(job)
+    if job.family == RANDOM.name and "malformed" not in scope.banned_rules and not (scope.families or scope.has_aim):
         space = replace(scope.space(), max_channels=8, max_extent=8)
-        for index in range(_DAMAGED_IN_A_JOB):
+        for index in range(job.count // _FOR_ONE_DAMAGED):
             case = _damaged(SeededChoices(recipe.seed, DAMAGED, index), space)
             yield from _settled(_loose_trial(bench, DAMAGED, case, scope, _DAMAGED_LIMITS))
 
@@ -201,6 +164,7 @@ def _own_trials(job: Job, bench: Bench, tally: Tally) -> Iterator[Trial]:
     recipe = job.recipe
     for seed in job.seeds:
         ours = next(_loose_trial(bench, CORPUS, seed.case, seed.scope_within(recipe.scope), recipe.limits), None)
+        ours = ours if ours and seed.scope_within(recipe.scope).has_match(ours.solution) else None
         if ours and (trial := bench.truth.complete(ours)):
             yield trial.confirm()
         else:
@@ -214,9 +178,12 @@ def trials_of(job: Job, bench: Bench, tally: Tally) -> Iterator[Trial]:
     if job.is_own and job.seeds:
         yield from _own_trials(job, bench, tally)
         return
-    for ours in _our_trials(job, bench):
+    # Whoever names a checker wants its word on the spec.
+    period = 1 if job.recipe.scope.spec.has_checker and job.family != RANDOM_LAYERS.name else _FOR_ONE_CHECKED
+    for index, ours in enumerate(_our_trials(job, bench)):
         if trial := bench.truth.complete(ours):
-            yield trial.confirm()
+            is_cheap = trial.solution.multiply_adds + ELEMENT_WORK * trial.solution.elements < _CHEAP_TO_CHECK
+            yield trial.confirm() if index % period == 0 and is_cheap else trial
         else:
             tally.asked += 1
             tally.leave_out("to which the reference gives no answer")

@@ -1,7 +1,8 @@
-"""Variations on a case: other inputs, another parameter, or damaged bytes."""
+"""Variations on a case: other inputs, another parameter, another structure, or damaged bytes."""
 
 from __future__ import annotations
 
+from contextlib import suppress
 from math import prod
 
 from whgfuzz_oracle.codec import encode
@@ -12,13 +13,17 @@ from whgfuzz_oracle.model import load
 from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Decode, Limits, Tensor
 from whgfuzz_strategies.choices import Choices
-from whgfuzz_strategies.extents import fits
 from whgfuzz_strategies.given_graph import random_decodes_case
 from whgfuzz_strategies.inputs import any_decode, with_stray
+from whgfuzz_strategies.layered.restructuring import Parent, restructured
+from whgfuzz_strategies.layered.steering import Unmeetable
 from whgfuzz_strategies.numbers import MACHINE_RANGES, PATTERNS, fill
 from whgfuzz_strategies.rewriting import Program
+from whgfuzz_strategies.space import Space
 
 from .._shrink.slots import slots_of
+
+_KINDS = (*["structure"] * 9, *["parameter"] * 3, *["values"] * 3, "shapes", "shapes", "bytes")
 
 
 def mutated_bytes(c: Choices, data: bytes) -> bytes:
@@ -67,23 +72,40 @@ def _other_parameter(c: Choices, program: Program, spec: Spec) -> Case:
     return Case(encode(changed.graph, spec), changed.decodes)
 
 
-def mutated(c: Choices, case: Case, limits: Limits, spec: Spec, *, understood: bool) -> Case:
-    """A graph that is not `understood` keeps its bytes."""
-    if not understood:
-        decodes = [Decode(tuple([_other_tensor(c, t) for t in one.inputs]), one.scalars) for one in case.decodes[:4]]
-        return Case(case.graph, tuple(decodes))
+def with_other_inputs(c: Choices, case: Case) -> Case:
+    """For a graph that whgfuzz reads wrongly, which keeps its bytes."""
+    decodes = [Decode(tuple([_other_tensor(c, t) for t in one.inputs]), one.scalars) for one in case.decodes[:4]]
+    return Case(case.graph, tuple(decodes))
+
+
+def _parent_in(c: Choices, case: Case, limits: Limits, spec: Spec) -> Parent:
+    """Raises Refusal or LimitExceeded."""
+    model = load(case.graph, spec)
+    for decode in case.decodes:
+        with suppress(Refusal):
+            model.shapes(decode)
+            return Parent(model.graph, decode)
+    return Parent(model.graph, random_decodes_case(c, case.graph, limits, spec)[0].decodes[0])
+
+
+def mutated(c: Choices, case: Case, other: Case, limits: Limits, space: Space) -> Case:
+    """Parts of `other` may be spliced in."""
+    kind, spec = c.pick(_KINDS), space.spec
     try:
-        graph = load(case.graph, spec).graph
-        if c.chance(0.25):
+        parent = _parent_in(c, case, limits, spec)
+        graph = parent.graph
+        if kind == "structure":
+            donor = parent
+            with suppress(Refusal, LimitExceeded):
+                donor = _parent_in(c, other, limits, spec)
+            return restructured(c, space, parent, donor)
+        if kind == "parameter":
             return _other_parameter(c, Program(graph, case.decodes[:2]), spec)
-        if c.chance(0.1):
-            return Case(mutated_bytes(c, case.graph), case.decodes[:1])
-        shapes = [
-            (t.shape[0], t.shape[1], t.shape[2]) for one in case.decodes[:1] for t in one.inputs if len(t.shape) == 3
-        ]
-        if c.chance(0.5) or not fits(graph, shapes):
+        if kind == "shapes":
             return random_decodes_case(c, case.graph, limits, spec)[0]
-        decode = any_decode(c, graph, shapes)
-        return Case(case.graph, (with_stray(c, graph, decode) if c.chance(0.1) else decode,))
-    except (Refusal, LimitExceeded, ValueError):
-        return Case(mutated_bytes(c, case.graph), case.decodes[:1])
+        if kind == "values":
+            decode = any_decode(c, graph, [(t.shape[0], t.shape[1], t.shape[2]) for t in parent.decode.inputs])
+            return Case(case.graph, (with_stray(c, graph, decode) if c.chance(0.1) else decode,))
+    except (Refusal, LimitExceeded, Unmeetable, ValueError):
+        pass
+    return Case(mutated_bytes(c, case.graph), case.decodes[:1])

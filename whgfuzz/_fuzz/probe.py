@@ -54,7 +54,7 @@ def _entries(family: str, scope: Scope, rule: str | None = None) -> Iterator[Ent
     for index, plan in enumerate(boundary_families(scope.spec)[family].plans):
         if rule is None or plan.arguments[0] == rule:
             for trial in planned_vectors(Recipe(scope=scope), family, index):
-                yield entry_to_try(trial, f"probe/{rule or family}/{index}")
+                yield entry_to_try(trial.confirm(), f"probe/{rule or family}/{index}")
 
 
 def _declined(entry: Entry, verdict: Verdict) -> bool:

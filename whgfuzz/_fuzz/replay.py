@@ -9,7 +9,7 @@ from itertools import islice
 from msgspec import Struct
 
 from whgfuzz_oracle.errors import LimitExceeded
-from whgfuzz_oracle.leaning import open_rules, operators_of
+from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.solve import solve
 
 from .._core.differences import first_difference
@@ -73,7 +73,7 @@ def replay(setup: Setup, vectors: Sequence[Vector], passes_needed: int, history:
     with Bench(setup) as bench:
         trials, names = [trial_of(bench, vector) for vector in vectors], [vector.id for vector in vectors]
         *earlier, last = trials
-        if not (last.is_foreign or setup.judge.scope.admits(last.rules, operators_of(last.solution))):
+        if not (last.is_foreign or setup.judge.scope.admits(last.solution, last.rules)):
             return Replayed(left_out=True)
         verdicts: Iterator[Verdict] = bench.ask_repeatedly(last, history, names[-1])
         if earlier:

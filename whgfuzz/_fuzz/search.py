@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from math import inf
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from .._core.outcomes import HANG, NO_REPLY, Verdict
@@ -15,6 +15,7 @@ from .._core.tally import Tally
 from .._core.trial import Trial
 from .._files.entries import Entry, entry_to_try
 from .._targets.bench import Bench, Setup
+from .._targets.target import Spent
 from .caught import Caught, caught_from
 from .features import features_of
 from .jobs import Job, trials_of
@@ -48,6 +49,9 @@ class Searched(Struct):
     rest: Job | None = None
     known_hangs: list[str] = []
     hazard_seconds: float = 0
+    spent: Spent = field(default_factory=Spent)
+    # What the target's first start took, if that fell in this task.
+    start_seconds: float = 0
 
 
 class Searcher:
@@ -103,7 +107,7 @@ class _Search:
         trial = self._in_flight.pop(entry.id)
         self._searcher.latest = entry.id, trial
         self.result.tally.asked += 1
-        self.result.tally.add(entry.family, entry.rules, verdict.outcome)
+        self.result.tally.add(entry.family, entry.rules, verdict.outcome, gives_outputs=entry.gives_outputs)
         return trial
 
     def _safe_entries(self) -> Iterator[Entry]:
@@ -119,7 +123,11 @@ class _Search:
         self._waiting.extend(trials_of(job, self._bench, self.result.tally))
         self._deadline = time.monotonic() + self._allowance.seconds
         target = self._bench.target
+        target.spent, is_started = self.result.spent, bool(target.first_seconds)
         for entry, verdict in target.stream(self._safe_entries(), self._bench.setup.judge):
+            if not is_started and target.first_seconds:
+                is_started, self.result.start_seconds = True, target.first_seconds
+                self._deadline += target.first_seconds
             trial = self._count(entry, verdict)
             if verdict.failed:
                 self.result.caught.append(caught_from(entry.id, trial, verdict, target.history))

@@ -7,17 +7,21 @@ from functools import partial
 from typing import TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from whgfuzz_oracle.leaning import is_unsettled, open_rules, operators_of
+from whgfuzz_oracle.errors import LimitExceeded
+from whgfuzz_oracle.leaning import is_unsettled, open_rules
 from whgfuzz_oracle.solve import solve
-from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Limits
+from whgfuzz_oracle.values import DEFAULT_LIMITS, ELEMENT_WORK, Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices
-from whgfuzz_strategies.families import RANDOM, Family
+from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, Family
+from whgfuzz_strategies.families.family import Drawn
+from whgfuzz_strategies.layered.excuses import why_none_passes
+from whgfuzz_strategies.layered.steering import ANY_STEP, Unmeetable, operators_for, steer_toward
 from whgfuzz_strategies.own.families import boundary_families
-from whgfuzz_strategies.random_graphs import random_case
-from whgfuzz_strategies.space import Space
+from whgfuzz_strategies.space import DEFAULT_WORK, Space
 
-from .._core.agreement import agree, without_idle_decodes
+from .._core.agreement import without_idle_decodes
 from .._core.errors import Disagreement, InputError
 from .._core.scope import EVERYTHING, Scope, check_names
 from .._core.trial import Trial
@@ -26,8 +30,10 @@ from .._core.vector import request_line
 T = TypeVar("T")
 
 SEEDED, HYPOTHESIS = "seeded", "hypothesis"
-# Under the tightest filters about half of all draws pass, so this many misses in a row means that none can.
-_MOST_ATTEMPTS = 200
+# Steered draws mostly pass, so this many misses in a row means that none can.
+_MOST_ATTEMPTS = 400
+# The longest that an element can be in a line.
+_MOST_DIGITS = 23
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -41,20 +47,18 @@ class Recipe(Struct, frozen=True, kw_only=True):
 
 def chosen_families(scope: Scope) -> list[Family]:
     """The boundary families in the scope."""
-    check_names("family", scope.families, [*boundary_families(scope.spec), RANDOM.name])
+    check_names("family", scope.families, [*boundary_families(scope.spec), *DRAWN_FAMILIES])
     families = [family for family in boundary_families(scope.spec).values() if family.plans]
     return [family for family in families if (family.name in scope.families if scope.families else family.default)]
 
 
 def admitted(case: Case, family: str, scope: Scope, limits: Limits) -> Trial | None:
-    """The checker sees only what passes the filters."""
+    """The trial has not been confirmed."""
     solution = without_idle_decodes(solve(case, limits, scope.spec))
-    if not (scope.has_profile(solution.answer.profiles) and scope.has_operators(operators_of(solution))):
-        return None
-    if is_unsettled(solution):
+    if not (scope.has_profile(solution.answer.profiles) and scope.has_match(solution)) or is_unsettled(solution):
         return None
     rules = open_rules(solution)
-    return Trial(solution, solution.answer, rules, family).confirm() if scope.has_rules(rules) else None
+    return Trial(solution, solution.answer, rules, family) if scope.admits(solution, rules) else None
 
 
 def built_once(recipe: Recipe, build: Callable[[Choices], T], *key: object) -> T:
@@ -71,7 +75,7 @@ def planned_vectors(recipe: Recipe, family: str, index: int) -> Iterator[Trial]:
         return
     cases = built_once(recipe, plan.build, family, index)
     if plan.twins:
-        results = [agree(case, recipe.limits, recipe.scope.spec).answer.results for case in cases]
+        results = [solve(case, recipe.limits, recipe.scope.spec).answer.results for case in cases]
         for case, result in zip(cases, results):
             if result != results[0]:
                 raise Disagreement("equivalent graphs gave different outputs", request_line("disagreement", case))
@@ -80,19 +84,68 @@ def planned_vectors(recipe: Recipe, family: str, index: int) -> Iterator[Trial]:
             yield trial
 
 
-def random_vectors(recipe: Recipe, indices: range, space: Space) -> Iterator[Trial]:
+class NothingPasses(InputError):
+    """No vector of a drawn family passes the filters."""
+
+
+def space_of(recipe: Recipe, work: int = DEFAULT_WORK) -> Space:
+    limits = recipe.limits
+    most = min(work, limits.multiply_adds, ELEMENT_WORK * limits.elements // 4, 2 * limits.line_bytes)
+    return replace(recipe.scope.space(), work=most)
+
+
+def drawn_or_why_not(c: Choices, family: Drawn, space: Space) -> Case | str:
+    try:
+        return family.build(c, space)
+    except Unmeetable as cause:
+        return str(cause)
+
+
+def admitted_if_affordable(case: Case | str, family: Drawn, scope: Scope, limits: Limits) -> Trial | None:
+    """Only the small family is meant to be within any limits."""
+    if isinstance(case, str):
+        return None
+    if family is RANDOM and not scope.has_aim:
+        return admitted(case, family.name, scope, limits)
+    try:
+        trial = admitted(case, family.name, scope, limits)
+    except LimitExceeded:
+        return None
+    if trial is None or trial.solution.load_refusal:
+        return None
+    return trial if _MOST_DIGITS * trial.solution.elements + 2 * len(case.graph) < limits.line_bytes else None
+
+
+def drawn_vectors(recipe: Recipe, family: Drawn, indices: range, space: Space) -> Iterator[Trial]:
     """One vector for each index. The space keeps most draws within the scope, and the rest are drawn again."""
-    build, pool = partial(random_case, space=space), list[Case]()
+    build, pool = partial(drawn_or_why_not, family=family, space=space), list[Case | str]()
     for index in indices:
+        misses: list[Case | str] = []
         for attempt in range(_MOST_ATTEMPTS):
             if recipe.engine == SEEDED:
-                pool = [build(SeededChoices(recipe.seed, RANDOM.name, index, attempt))]
+                pool = [build(SeededChoices(recipe.seed, family.name, index, attempt))]
             elif not pool:
                 from whgfuzz_strategies.drawing import draw_examples
 
                 pool = draw_examples(build, indices.stop - index, repr((recipe.seed, index, attempt)))
-            if trial := admitted(pool.pop(), RANDOM.name, recipe.scope, recipe.limits):
+            if trial := admitted_if_affordable(case := pool.pop(), family, recipe.scope, recipe.limits):
                 yield trial
                 break
+            misses = [*misses[-30:], case]
         else:
-            raise InputError("no random vector passes these filters")
+            why = why_none_passes(misses, space)
+            raise NothingPasses(f"no {family.name} vector passes these filters" + (f": {why}" if why else ""))
+
+
+def check_aim(recipe: Recipe) -> None:
+    """Raises InputError, with the reason, for a pattern or a domain that nothing can meet."""
+    space = space_of(recipe)
+    try:
+        for step in (ANY_STEP, *(space.aim.match.steps if space.aim.match else ())):
+            operators_for(space, step)
+        for name in space.ops:
+            steer_toward(None, space, name, ANY_STEP)
+    except Unmeetable as cause:
+        raise InputError(f"nothing can meet the {'pattern' if space.aim.match else 'domain'}: {cause}") from None
+    if space.aim:
+        next(drawn_vectors(replace(recipe, engine=SEEDED), RANDOM, range(1), space))

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from whgfuzz_oracle.spec import Spec
-from whgfuzz_strategies.families import FAMILIES, RANDOM
+from whgfuzz_strategies.families import DRAWN_FAMILIES, FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
+from whgfuzz_strategies.families.family import Family
+from whgfuzz_strategies.families.optimised import COINCIDENCES, LAYER_COVER
 from whgfuzz_strategies.given_graph import GIVEN, GIVEN_SENTENCE, boundary_cases, random_decodes_case
 from whgfuzz_strategies.own.families import boundary_families
 
@@ -16,36 +18,43 @@ from .._core.trial import Trial
 from .._files.corpus import Row, write_corpus
 from .._files.manifest import Manifest
 from .._files.spec_record import record_of
-from .batches import Recipe, admitted, built_once, chosen_families, planned_vectors, random_vectors
+from .batches import Recipe, admitted, built_once, check_aim, chosen_families, drawn_vectors, planned_vectors, space_of
 from .rows import row_of
 
-DEFAULT_COUNT = 600
 DEFAULT_COUNT_FOR_A_GRAPH = 8
 
 
 def sentences_for(spec: Spec) -> dict[str, str]:
-    families = [*boundary_families(spec).values(), RANDOM]
+    families = [*boundary_families(spec).values(), *DRAWN_FAMILIES.values()]
     return {GIVEN: GIVEN_SENTENCE} | {family.name: family.sentence for family in families}
 
 
 # A batch takes about a tenth of a second: long beside the cost of scheduling it, and short enough to share out evenly.
-_PLANS_IN_A_BATCH, _RANDOM_IN_A_BATCH = 100, 200
+_PLANS_IN_A_BATCH = 100
+_OTHER_SIZES = {RANDOM.name: 200, RANDOM_LAYERS.name: 10, TANGLES.name: 25, LAYER_COVER.name: 20, COINCIDENCES.name: 25}
 
 Batch = tuple[str, range]
+
+
+def _batch_size(family: Family) -> int:
+    return _OTHER_SIZES.get(family.name, _PLANS_IN_A_BATCH) if family.default else 1
 
 
 def _split(family: str, count: int, size: int) -> list[Batch]:
     return [(family, range(start, min(start + size, count))) for start in range(0, count, size)]
 
 
-def plan_batches(recipe: Recipe, count: int, graph: bytes | None = None) -> list[Batch]:
+def plan_batches(recipe: Recipe, count: int | None, graph: bytes | None = None) -> list[Batch]:
+    """With no `count`, each drawn family has its own."""
     if graph is not None:
-        return [(GIVEN, range(1)), *_split(RANDOM.name, count, 1 if len(graph) > 4096 else 50)]
-    recipe.scope.space()
+        return [(GIVEN, range(1)), *_split(RANDOM.name, count or 0, 1 if len(graph) > 4096 else 50)]
+    check_aim(recipe)
     batches = []
     for family in chosen_families(recipe.scope):
-        batches += _split(family.name, len(family.plans), _PLANS_IN_A_BATCH if family.default else 1)
-    return batches + _split(RANDOM.name, count if recipe.scope.has_family(RANDOM.name) else 0, _RANDOM_IN_A_BATCH)
+        batches += _split(family.name, len(family.plans), _batch_size(family))
+    for drawn in [DRAWN_FAMILIES[name] for name in recipe.scope.families or [RANDOM.name] if name in DRAWN_FAMILIES]:
+        batches += _split(drawn.name, drawn.count if count is None else count, _batch_size(drawn))
+    return batches
 
 
 def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> Iterator[Trial]:
@@ -56,8 +65,8 @@ def batch_vectors(recipe: Recipe, batch: Batch, graph: bytes | None = None) -> I
             for case in built_once(recipe, lambda c: build(c, graph, recipe.limits, spec), family, index):  # noqa: B023
                 if trial := admitted(case, family, recipe.scope, recipe.limits):
                     yield trial
-    elif family == RANDOM.name:
-        yield from random_vectors(recipe, indices, recipe.scope.space())
+    elif family in DRAWN_FAMILIES:
+        yield from drawn_vectors(recipe, DRAWN_FAMILIES[family], indices, space_of(recipe))
     else:
         for index in indices:
             yield from planned_vectors(recipe, family, index)
@@ -71,14 +80,14 @@ def _batch_rows(recipe: Recipe, batch: Batch, graph: bytes | None) -> list[Row]:
     return [row_in_family(trial) for trial in batch_vectors(recipe, batch, graph)]
 
 
-def recorded_options(recipe: Recipe, count: int) -> dict[str, Any]:
+def recorded_options(recipe: Recipe, count: int | None) -> dict[str, Any]:
     return {"count": count, "engine": recipe.engine, **recipe.scope.filters()}
 
 
 def generate(
     folder: Path,
     recipe: Recipe,
-    count: int,
+    count: int | None,
     executor: Executor,
     *,
     shard: tuple[int, int] | None = None,

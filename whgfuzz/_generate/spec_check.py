@@ -63,7 +63,7 @@ def _check_batch(recipe: Recipe, batch: Batch) -> Counts:
         trials = chain.from_iterable(planned_vectors(recipe, family, index) for index in own)
     for trial in trials:
         if not set(operators_of(trial.solution)).isdisjoint(spec.own_names):
-            _check_repeatable(trial.solution, recipe.limits)
+            _check_repeatable(trial.confirm().solution, recipe.limits)
             _count(counts, trial.solution)
     return counts
 

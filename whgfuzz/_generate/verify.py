@@ -46,6 +46,7 @@ def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: 
     vector = parse_line(path, number, line)
     report.ids.append((int.from_bytes(sha256(vector.id.encode(errors="replace")).digest()[:8]), number))
     in_scope = scope.has_family(family_in(vector.id)) and scope.has_profile(vector.profiles)
+    in_scope = in_scope and not scope.outside_the_aim(case_in(vector))
     if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph, scope.spec).operators)):
         report.filtered += 1
         return

@@ -64,7 +64,7 @@ def summarise(report: Report, *, tables: bool = True) -> None:
         say(f"known failure now passes: {printable(name)} ({printable(digest)})")
     for digest, name in list(report.stale.items())[:_MOST_LISTED]:
         say(f"stale known failure, in none of the files: {printable(name)} ({printable(digest)})")
-    for line in (*report.notes, *omissions(report)):
+    for line in (*passes_in_words(report), *report.notes, *omissions(report)):
         say(line)
     counts = {PASS: 0, SKIP: 0} | report.outcomes
     outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in counts.items())
@@ -73,6 +73,11 @@ def summarise(report: Report, *, tables: bool = True) -> None:
         remarks.append(f"{known:,} known")
     failed = f"; {failed_in(counts):,} failed ({', '.join(remarks)})" if failed_in(counts) else ""
     say(f"{plural(report.vectors, 'vector')} in {report.seconds:.1f} s: {outcomes}{failed}")
+
+
+def passes_in_words(report: Report) -> list[str]:
+    passes, computed = report.outcomes.get(PASS, 0), report.computed_passes
+    return [f"Passes: {computed:,} computed outputs, {passes - computed:,} only loaded or refused"] if passes else []
 
 
 def omissions(report: Report) -> list[str]:

@@ -30,7 +30,7 @@ def fill(
     path: Path,
     folder: Path,
     recipe: Recipe,
-    count: int,
+    count: int | None,
     executor: Executor,
     status: Status = quiet,
     *,

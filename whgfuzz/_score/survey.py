@@ -82,6 +82,7 @@ def chunks(items: Iterable[T], bytes_in: Callable[[T], int]) -> Iterator[list[T]
 def _examine(path: Path, number: int, line: bytes, scope: Scope, limits: Limits) -> Confirmed | Rejected | None:
     vector = parse_line(path, number, line)
     in_scope = scope.has_family(family_in(vector.id)) and scope.has_profile(vector.profiles)
+    in_scope = in_scope and not scope.outside_the_aim(case_in(vector))
     if not in_scope or (scope.ops and not scope.has_operators(outline(vector.graph, scope.spec).operators)):
         return None
     try:

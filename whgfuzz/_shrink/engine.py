@@ -13,7 +13,7 @@ from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Node, Require
 from whgfuzz_oracle.integers import I64
 from whgfuzz_oracle.layout import WORD
-from whgfuzz_oracle.leaning import is_unsettled, operators_of
+from whgfuzz_oracle.leaning import is_unsettled
 from whgfuzz_oracle.rules import OWN, RANKED_GRADES, grade_of
 from whgfuzz_oracle.values import OK, Case, Limits
 from whgfuzz_strategies.rewriting import Editor, Rewrite, Rewritten
@@ -139,7 +139,7 @@ class Shrinker:
         self.best, self.verdict = start, verdict
         self._start, self._given_scope = (start, verdict), scope
         self.test, self._truth, self._limits = test, truth, limits
-        if not scope.admits(start.rules, operators_of(start.solution)):
+        if not scope.admits(start.solution, start.rules):
             # The filters go by our reading of a graph, and a reference has another.
             scope = scope.unfiltered.refined(profile=scope.profile)
         weakest = min(scope.grade, grade_of(start.rules), key=RANKED_GRADES.index)

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from whgfuzz_oracle.errors import LimitExceeded
-from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.rules import excusing
 from whgfuzz_oracle.solve import solve
 
@@ -56,7 +55,9 @@ def first_failing(bench: Bench, path: Path, vectors: Iterable[Vector]) -> tuple[
         except InputError as error:
             unusable = unusable or error
             continue
-        if trial and (trial.is_foreign or scope.admits(trial.rules, operators_of(trial.solution))):
+        if trial and (
+            trial.is_foreign or (scope.admits(trial.solution, trial.rules) and scope.has_match(trial.solution))
+        ):
             tried += 1
             if (verdict := bench.ask(trial, vector.id)).failed:
                 return vector, trial, verdict, list(bench.target.history)[:-1]

@@ -19,7 +19,7 @@ from .._core.errors import InputError
 from .._core.text import printable
 
 LOG_BYTES = 16 << 10
-_CHUNK = 1 << 16
+_CHUNK = 1 << 18
 # How often to look whether the target has exited while a child of its own keeps the pipes open.
 _TICK_SECONDS = 0.05
 # A tick that takes this much longer than it should means that whgfuzz was stopped, and perhaps the target too.
@@ -75,6 +75,15 @@ def _marked_processes(mark: bytes) -> list[int]:
     return found
 
 
+def _widen(*pipes: int) -> None:
+    """A layer then passes in a few writes, with as few switches between processes."""
+    import fcntl
+
+    for pipe in pipes if sys.platform == "linux" else ():
+        with suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, _CHUNK)
+
+
 class Process:
     def __init__(self, command: Sequence[str], most_line_bytes: int) -> None:
         if sys.platform == "win32":
@@ -105,11 +114,13 @@ class Process:
         self._poll = select.poll()
         for descriptor in self._input, self._output, self._errors:
             os.set_blocking(descriptor, False)
+        _widen(self._input, self._output)
         self._open = {self._output, self._errors}
         for descriptor in self._open:
             self._poll.register(descriptor, select.POLLIN)
         self._most_line_bytes = most_line_bytes
         self._unsent = bytearray()
+        self._written = 0
         self._close_when_sent = False
         self._lines: deque[bytes] = deque()
         self._log = b""
@@ -134,6 +145,20 @@ class Process:
     def unsent_bytes(self) -> int:
         return len(self._unsent)
 
+    @property
+    def has_begun_reading(self) -> bool:
+        """True also where that cannot be told."""
+        import fcntl
+        import termios
+
+        if self._stdin.closed:
+            return True
+        try:
+            unread = int.from_bytes(fcntl.ioctl(self._input, termios.FIONREAD, bytes(4)), sys.byteorder)
+        except OSError:
+            return True
+        return unread < self._written
+
     def send(self, data: bytes) -> None:
         """Queues the data. It is written while a reply is awaited, so a target that never reads blocks nothing."""
         if not self._stdin.closed:
@@ -145,7 +170,9 @@ class Process:
     def _write(self) -> None:
         try:
             if self._unsent:
-                del self._unsent[: os.write(self._input, self._unsent)]
+                count = os.write(self._input, self._unsent)
+                self._written += count
+                del self._unsent[:count]
         except BlockingIOError:
             pass
         except OSError:

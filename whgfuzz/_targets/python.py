@@ -46,7 +46,7 @@ def check_signature(implementation: Implementation) -> None:
 
 def _array(tensor: Tensor) -> Any:
     try:
-        return to_array(tensor)
+        return to_array(tensor).copy()
     except ValueError:
         # NumPy cannot hold every shape that a vector can ask to have refused.
         return np.zeros(

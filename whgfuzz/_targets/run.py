@@ -106,7 +106,7 @@ class Run:
         if verdict.failed:
             self._record_failure(entry, verdict)
         if entry:
-            self.tally.add(entry.family, entry.rules, verdict.outcome)
+            self.tally.add(entry.family, entry.rules, verdict.outcome, gives_outputs=entry.gives_outputs)
             if verdict.outcome == PASS and entry.hash in self.known:
                 self.report.now_passing[entry.hash] = entry.id
 

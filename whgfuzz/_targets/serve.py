@@ -11,6 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
+from msgspec.structs import replace
+
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.spec import UNKNOWN_OPERATOR, Spec
@@ -117,6 +119,8 @@ def python_answering(name: str) -> Answering:
 
 def _within(answering: Answering, scope: Scope, case: Case) -> Answer:
     if scope.ops and not scope.has_operators(set(outline(case.graph, scope.spec).operators) - {UNKNOWN_OPERATOR}):
+        return Answer(UNSUPPORTED)
+    if scope.domain and replace(scope, match=None).outside_the_aim(case):
         return Answer(UNSUPPORTED)
     answer = answering(case)
     return answer if scope.has_profile(answer.profiles) else Answer(UNSUPPORTED)

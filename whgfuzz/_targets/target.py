@@ -14,19 +14,24 @@ from msgspec import Struct
 
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
-from .._core.outcomes import CRASH, HANG, PROTOCOL, Verdict
+from .._core.outcomes import CRASH, HANG, PASS, PROTOCOL, Verdict
 from .._core.text import printable
 from .._files.entries import Entry
 from .._files.fields import FieldError
 from .crashes import is_death
 from .process import Process, Silence
+from .starting import wait_out_a_start
 from .verdicts import WrongId
 
 Judging: TypeAlias = Callable[[Entry, bytes], Verdict]
 
-DEFAULT_TIMEOUT = 5.0
-# Added to the time limit of a first reply, until a start has been timed.
+DEFAULT_TIMEOUT, DEFAULT_START_TIMEOUT = 5.0, 60.0
+# Added to the time limit of a first reply. Past that, whgfuzz looks whether the target is still starting.
 _FIRST_START_SECONDS = 2.0
+# A large vector gets a few times what its work should take, but no more than this many time limits.
+_MARGIN, _MOST_TIME_LIMITS = 4, 12
+# Plain Python's pace, which is assumed until the target has done this much work.
+_ASSUMED_SECONDS, _ASSUMED_WORK = 0.02, 100_000
 # A target that has once outlived its input for the whole time limit gets only this long afterwards.
 _LINGERER_SECONDS = 0.2
 # Requests sent ahead of their replies cover about this long, so a fast target never waits and a slow one gets one.
@@ -41,6 +46,7 @@ class Launch(Struct, frozen=True):
     timeout: float = DEFAULT_TIMEOUT
     one_shot: bool = False
     line_bytes: int = DEFAULT_LIMITS.line_bytes
+    start_timeout: float = DEFAULT_START_TIMEOUT
 
     @property
     def text(self) -> str:
@@ -53,11 +59,29 @@ def _exit_in_words(status: int) -> str:
     return "was killed by " + next((known.name for known in signal.Signals if known == -status), f"signal {-status}")
 
 
+class Spent(Struct):
+    """How long a target took over some requests."""
+
+    requests: int = 0
+    work: int = 0
+    seconds: float = 0
+
+    def add(self, other: Spent) -> None:
+        self.requests += other.requests
+        self.work += other.work
+        self.seconds += other.seconds
+
+
 class _Habits(Struct):
     """What has been learnt of a command, and holds for each of its processes."""
 
     start_seconds: float | None = None
     lingers: bool = False
+    # Until a start has been waited for in full, a silent process may be starting still.
+    may_start_slowly: bool = True
+    # Over the vectors that it has passed.
+    seconds: float = _ASSUMED_SECONDS
+    work: int = _ASSUMED_WORK
 
 
 _habits: defaultdict[tuple[str, ...], _Habits] = defaultdict(_Habits)
@@ -69,6 +93,9 @@ class Target(AbstractContextManager["Target"]):
         self.timeout = launch.timeout
         self.calls = self.starts = 0
         self.seconds_per_reply = _AHEAD_SECONDS
+        # What its first reply took, and the others that passed.
+        self.first_seconds = 0.0
+        self.spent = Spent()
         # The latest requests that the present process, or the one that just failed, has answered.
         self.history: deque[bytes] = deque()
         self._history_bytes = 0
@@ -164,16 +191,23 @@ class Target(AbstractContextManager["Target"]):
         self.calls += 1
         if self.launch.one_shot:
             process.end_input()
-        seconds = self.timeout
+        habits, work = self._habits, waiting[0].work
+        seconds = self.timeout + min(
+            _MARGIN * work * habits.seconds / habits.work, _MOST_TIME_LIMITS * self.launch.timeout
+        )
+        limit = seconds
         if not self._replies:
-            seconds += _FIRST_START_SECONDS if self._habits.start_seconds is None else 2 * self._habits.start_seconds
+            seconds += _FIRST_START_SECONDS if habits.start_seconds is None else 2 * habits.start_seconds
         began = time.monotonic()
         line = process.receive(seconds, min(self.seconds_per_reply * (len(waiting) // 4), _AHEAD_SECONDS))
+        if line is Silence.TIMED_OUT and habits.start_seconds is None and habits.may_start_slowly:
+            habits.may_start_slowly = False
+            line = wait_out_a_start(process, self.launch.command, self.launch.start_timeout - seconds + limit, limit)
         if line is Silence.EXITED and process.status == 0 and process.partial.rstrip().endswith(b"}"):
             line = bytes(process.partial)
             self.stop()
         if isinstance(line, Silence):
-            return self._end_with(process, self._silence(process, line))
+            return self._end_with(process, self._silence(process, line, limit))
         try:
             verdict = judge(waiting[0], line)
         except FieldError as error:
@@ -183,8 +217,13 @@ class Target(AbstractContextManager["Target"]):
         took = time.monotonic() - began
         if self._replies:
             self.seconds_per_reply += (max(took, 1e-6) - self.seconds_per_reply) / 8
-        elif self._habits.start_seconds is None or took < self._habits.start_seconds:
-            self._habits.start_seconds = took
+        elif habits.start_seconds is None or took < habits.start_seconds:
+            habits.start_seconds = took
+        if not self._has_replied:
+            self.first_seconds = took
+        elif verdict.outcome == PASS and (self._replies or self.launch.one_shot):
+            self.spent.add(Spent(1, work, took))
+            habits.seconds, habits.work = habits.seconds + took, habits.work + work
         self._replies += 1
         self._has_replied = True
         if self.launch.one_shot and (death := self.finish()):
@@ -198,7 +237,7 @@ class Target(AbstractContextManager["Target"]):
         verdict.log = process.log
         return verdict
 
-    def _silence(self, process: Process, silence: Silence) -> Verdict:
+    def _silence(self, process: Process, silence: Silence, limit: float) -> Verdict:
         if silence is Silence.TOO_LONG:
             return Verdict(PROTOCOL, f"bad reply: a line of more than {self.launch.line_bytes} bytes")
         if silence is Silence.EXITED:
@@ -207,11 +246,13 @@ class Target(AbstractContextManager["Target"]):
                 detail += "; if it answers one request and exits, use --one-shot"
             return Verdict(CRASH, detail)
         detail = f"no reply within {self.timeout:g} s"
+        if limit > 2 * self.timeout:
+            detail += ", nor in the further time that so large a vector gets"
         if process.closed_output:
             detail += "; the target closed its standard output"
         elif process.partial:
             detail += "; it wrote part of a line, so end each reply with a newline and flush it"
-        elif process.unsent_bytes:
+        elif process.unsent_bytes or not process.has_begun_reading:
             detail += "; the target is not reading its standard input"
         elif not self._has_replied and not self.launch.one_shot:
             process.end_input()

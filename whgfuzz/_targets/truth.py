@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager
 from msgspec.structs import replace
 
 from whgfuzz_oracle.errors import LimitExceeded
-from whgfuzz_oracle.leaning import open_rules, operators_of
+from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.values import ACC64_ONLY, OK, REFUSED, Case, Limits
 
@@ -42,7 +42,7 @@ class Truth(AbstractContextManager["Truth"]):
         if not self.is_reference:
             without_idle_decodes(solution)
         rules = open_rules(solution)
-        if not scope.admits(rules, operators_of(solution)):
+        if not scope.admits(solution, rules):
             return None
         return Trial(solution, solution.answer, rules)
 

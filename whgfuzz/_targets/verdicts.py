@@ -97,9 +97,7 @@ class Judge(Struct, frozen=True):
             is_declared = self.scope.declares_support and self.scope.has_operators(operators)
             if not is_declared or UNKNOWN_OPERATOR in operators:
                 return Verdict(SKIP, UNSUPPORTED, actual)
-            detail = (
-                f"load: expected {entry.load}, got unsupported for a graph within the declared operators and profile"
-            )
+            detail = f"load: expected {entry.load}, got unsupported for a graph within the declared support"
             return Verdict(WRONG_LOAD, detail, actual, Difference(WRONG_LOAD, detail))
         expected = Answer(entry.load, entry.profiles, entry.vector().expected)
         difference = first_difference(expected, actual, any_refusal=self.any_refusal)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import ClassVar, Self
 
 import numpy as np
 
-from ..arrays import Array, preview
+from ..arrays import SMALL, Array, array_of, hull_of, preview
 from ..field_types import ArrayOf, Block, Context
-from ..integers import Shape, Span, magnitude, narrowest, signed_bits
+from ..integers import I64, Shape, Span, magnitude, narrowest, signed_bits
 from ..operators import Operator
 from ..payloads import Field
 from ..requant import Requant
@@ -65,11 +65,11 @@ class Conv(Operator, frozen=True, kw_only=True):
             pad=(pad_h, pad_w),
             groups=groups,
             requant=requant,
-            weight_bytes=None if width == 1 or signed_bits(weights) > 4 * width else width,
+            weight_bytes=None if width == 1 or signed_bits(hull_of(weights)) > 4 * width else width,
         )
 
     def encode(self) -> bytes:
-        width = self.weight_bytes or narrowest(self.weights, WEIGHT_WIDTHS)
+        width = self.weight_bytes or narrowest(hull_of(self.weights), WEIGHT_WIDTHS)
         head = _HEAD.pack(self.out_channels, *self.kernel, *self.stride, *self.pad, self.groups, width)
         return head + self.requant.encode() + pack_signed(self.weights, width)
 
@@ -97,36 +97,33 @@ class Conv(Operator, frozen=True, kw_only=True):
         return (min(source[0], 0), max(source[1], 0)) if any(self.pad) else source
 
     def accumulator_spans(self, seen: Span) -> list[Span]:
-        return _spans(self._weight_sums(), seen)
+        return spans_of_sums(self._weight_sums(), seen)
 
     def _weight_sums(self) -> list[tuple[int, int]]:
-        """Each filter's sum of positive weights and sum of negative weights."""
-        sums = []
-        for weights in self.filters():
-            total, absolute = sum(weights), sum(map(abs, weights))
-            sums.append(((total + absolute) >> 1, (total - absolute) >> 1))
-        return sums
+        if len(self.weights) < SMALL:
+            return _sums_of(self.filters())
+        return weight_sums(array_of(self.weights).reshape(self.out_channels, -1))
 
     def stages(self, spans: Sequence[Span], channels: Sequence[int]) -> Stages:
         return self.bounds_under_kernel(self.seen_span(spans[0]))
 
     def bounds_under_kernel(self, seen: Span) -> Stages:
         sums = self._weight_sums()
-        stages = self.requant.stages_for(_spans(sums, seen))
+        stages = self.requant.stages_for(spans_of_sums(sums, seen))
         # "partial" holds the sum of any subset of the terms, so every partial sum in any order.
         if seen[0] <= 0 <= seen[1]:
             stages["partial"] = stages["acc"]
         else:
-            lows, highs = zip(*_spans(sums, (min(seen[0], 0), max(seen[1], 0))))
+            lows, highs = zip(*spans_of_sums(sums, (min(seen[0], 0), max(seen[1], 0))))
             stages["partial"] = min(lows), max(highs)
         return stages
 
     def acc32_misses(self) -> list[str]:
         misses = self.requant.acc32_misses()
-        return ["weight", *misses] if signed_bits(self.weights) > 32 else misses
+        return ["weight", *misses] if signed_bits(hull_of(self.weights)) > 32 else misses
 
     def accumulate(self, source: Array, span: Span, partial: Span) -> Array:
-        weights = np.array(self.weights, np.int64).reshape(self.groups, self.out_channels // self.groups, -1)
+        weights = array_of(self.weights).reshape(self.groups, self.out_channels // self.groups, -1)
         return correlate(source, weights, self.kernel, self.stride, self.pad, magnitude(span), magnitude(partial))
 
     def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
@@ -160,6 +157,21 @@ class Conv(Operator, frozen=True, kw_only=True):
         return [f"acc = sum of weight * x = {shown}{more} = {acc}", *self.requant.explain(acc, channel)]
 
 
-def _spans(weight_sums: list[tuple[int, int]], seen: Span) -> list[Span]:
+def spans_of_sums(sums: list[tuple[int, int]], seen: Span) -> list[Span]:
     lo, hi = seen
-    return [(positive * lo + negative * hi, positive * hi + negative * lo) for positive, negative in weight_sums]
+    return [(positive * lo + negative * hi, positive * hi + negative * lo) for positive, negative in sums]
+
+
+def _sums_of(filters: Iterable[Sequence[int]]) -> list[tuple[int, int]]:
+    sums = []
+    for weights in filters:
+        total, absolute = sum(weights), sum(map(abs, weights))
+        sums.append(((total + absolute) >> 1, (total - absolute) >> 1))
+    return sums
+
+
+def weight_sums(filters: Array) -> list[tuple[int, int]]:
+    """Each row's sum of positive weights and sum of negative weights."""
+    if filters.size < SMALL or max(-int(filters.min()), int(filters.max())) * filters.shape[1] > I64[1]:
+        return _sums_of(filters.tolist())
+    return list(zip(np.maximum(filters, 0).sum(axis=1).tolist(), np.minimum(filters, 0).sum(axis=1).tolist()))

@@ -12,6 +12,7 @@ from whgfuzz_oracle.built_in import OPERATOR_NAMES
 from whgfuzz_oracle.values import Case
 
 from ..choices import Choices
+from ..space import Space
 
 Builder: TypeAlias = Callable[..., Case | Iterable[Case]]
 
@@ -52,3 +53,11 @@ class Family:
             return builder
 
         return register
+
+
+class Drawn(Family):
+    """It has no plans: `build` makes any number of its cases. A corpus that names it gets `count` by default."""
+
+    def __init__(self, name: str, sentence: str, build: Callable[[Choices, Space], Case], *, count: int = 600) -> None:
+        super().__init__(name, sentence)
+        self.build, self.count = build, count

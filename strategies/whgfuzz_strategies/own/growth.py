@@ -19,7 +19,7 @@ from .sample import Own, Sample, Standing
 from .search import MOST_ELEMENTS, Wish, some_sample, stretched, telling_sample
 
 
-def _wish_in(draft: Draft, inner: bool) -> Wish:
+def wish_in(draft: Draft, inner: bool) -> Wish:
     return Wish(
         standing=Standing.ACC32 if draft.limit_bits == 32 else Standing.ACC64,
         scalars=draft.scalars,
@@ -42,10 +42,16 @@ def _joined(draft: Draft, sample: Sample, sources: Sequence[int]) -> int:
     return draft.join(sample.op, [*sources, *inputs], draft.random_check(sample.stages[RESULT]))
 
 
-def on_tensors(draft: Draft, own: Own, sources: Sequence[int], count: int, *, inner: bool = False) -> int | None:
+def on_new_inputs(draft: Draft, sample: Sample) -> int:
+    return _joined(draft, sample, [])
+
+
+def on_tensors(
+    draft: Draft, own: Own, sources: Sequence[int], count: int, *, inner: bool = False, wish: Wish | None = None
+) -> int | None:
     """A node of `count` sources, of which these are the first."""
     spans, shapes = [draft.spans[at] for at in sources], [draft.shapes[at] for at in sources]
-    wish = replace(_wish_in(draft, inner), sources=count, spans=spans, shapes=shapes, attempts=9)
+    wish = replace(wish or wish_in(draft, inner), sources=count, spans=spans, shapes=shapes, attempts=9)
     sample = telling_sample(draft.c, own, wish)
     return None if sample is None else _joined(draft, sample, sources)
 
@@ -75,20 +81,20 @@ def _partners(draft: Draft, source: int, count: int) -> list[int]:
     return shuffled(draft.c, [source, *partners])
 
 
-def grow_own(draft: Draft, own: Own, source: int | None, *, inner: bool = False) -> int:
+def grow_own(draft: Draft, own: Own, source: int | None, *, inner: bool = False, wish: Wish | None = None) -> int:
     """Reads the source if it can, or else through a conv, or else new inputs."""
-    c, wish = draft.c, _wish_in(draft, inner)
-    count = c.pick(own.source_counts[:4])
+    c, wish = draft.c, wish or wish_in(draft, inner)
+    count = wish.sources or c.pick(own.source_counts[:4])
     if source is not None:
         for sources in dict.fromkeys((tuple(_partners(draft, source, count)), (source,))):
-            if (result := on_tensors(draft, own, sources, count, inner=inner)) is not None:
+            if (result := on_tensors(draft, own, sources, count, inner=inner, wish=wish)) is not None:
                 return result
     if draft.space.uses(c, "long-axis", 0.06):
         wish = replace(wish, channels=min(long_size(c, 130), draft.space.max_channels), attempts=9)
-    sample = telling_sample(c, own, wish) or some_sample(c, own, _wish_in(draft, inner))
+    sample = telling_sample(c, own, wish) or some_sample(c, own, wish_in(draft, inner))
     adapter = None if source is None else _adapted(draft, source, sample)
     if adapter is not None and (result := on_tensors(draft, own, [adapter], count, inner=inner)) is not None:
         return result
     if draft.space.uses(c, "long-axis", 0.1):
         sample = stretched(sample, c.integer(0, 1), min(long_size(c, 130), draft.space.max_extent)) or sample
-    return _joined(draft, sample, [])
+    return on_new_inputs(draft, sample)

@@ -30,6 +30,8 @@ from .sample import Own, Sample, Standing
 
 # Keeps a vector near a few kilobytes.
 MOST_ELEMENTS = 1 << 11
+# A result may be a few times larger than its sources, up to this size.
+_MOST_GROWN = 1 << 14
 _PLENTY, _CANDIDATES = 4, 4
 _CHANNELS = 1, 1, 2, 2, 3, 4, 4, 6
 # Tried when an operator refuses the usual ranges.
@@ -76,7 +78,7 @@ def _has_small_result(op: Operator, shapes: Sequence[Shape], space: Space) -> bo
         channels, height, width = op.result_shape(shapes)
     except Unmet:
         return False
-    most = max(MOST_ELEMENTS, *map(prod, shapes))
+    most = max(MOST_ELEMENTS, min(4 * max(map(prod, shapes)), _MOST_GROWN), *map(prod, shapes))
     is_small = channels * height * width <= most and channels * height * width * op.count_from("terms") <= 64 * most
     return min(height, width) >= 1 and is_small and channels <= space.max_channels
 
@@ -198,6 +200,8 @@ def some_sample(c: Choices, own: Own, wish: Wish = ANY) -> Sample:
 
 def _variety(c: Choices, sample: Sample) -> int:
     """How many distinct results a uniform decode gives, up to a number that is plenty."""
+    if max(map(prod, sample.shapes)) > MOST_ELEMENTS // 8:
+        sample = with_extents(sample, 1, 4) or sample
     decode = sample.decode(c)
     try:
         result = sample.op.run(list(map(to_array, decode.inputs)), sample.spans, sample.stages, decode.scalars)
@@ -228,3 +232,15 @@ def stretched(sample: Sample, axis: int, extent: int) -> Sample | None:
     if extent * max(sample.channels) > MOST_ELEMENTS:
         return None
     return with_extents(sample, *((2, extent) if axis else (extent, 2)))
+
+
+def large_sample(c: Choices, own: Own, wish: Wish, shape: Shape) -> Sample:
+    """As near to this shape as the operator allows."""
+    channels, height, width = shape
+    counts = dict.fromkeys([channels, channels + -channels % 4, channels + -channels % 36, 0])
+    wishes = (replace(wish, channels=count, spans=spans, attempts=6) for count in counts for spans in (wish.spans, ()))
+    sample = next(filter(None, (telling_sample(c, own, one) for one in wishes)), None) or some_sample(
+        c, own, Wish(standing=wish.standing, scalars=wish.scalars)
+    )
+    options = (with_extents(sample, max(height >> cut, 1), max(width >> cut // 2, 1)) for cut in range(5))
+    return next(filter(None, options), sample)

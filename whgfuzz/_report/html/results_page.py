@@ -13,7 +13,7 @@ from whgfuzz_oracle.spec import Spec
 from ..._core.outcomes import PASS, SKIP
 from ..._files.findings import Finding
 from ..._files.report import Failure, Report, failed_in
-from ..summary import omissions
+from ..summary import omissions, passes_in_words
 from .exhibits import view_of
 from .rendering import render
 from .timeline import timeline_of
@@ -81,7 +81,7 @@ def results_page(report: Report, spec: Spec) -> str:
     return render(
         "results.html",
         report=report,
-        notes=[*report.notes, *omissions(report)],
+        notes=[*passes_in_words(report), *report.notes, *omissions(report)],
         overall=_rows({"all": report.outcomes})[0],
         open_count=len(open_items),
         closed_count=len(items) - len(open_items),

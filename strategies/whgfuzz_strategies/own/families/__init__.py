@@ -24,7 +24,10 @@ _OWN_FAMILIES = {
     "scalar": "Catches a wrong count, range or index of scalars, or one that is narrowed.",
 }
 # These say nothing of a block that the operator's own plans do not.
-_NOT_MOVED = "open_rule", "malformed", "truncated", "twin", "state", "wiring", "pair", "declared", "volume", "large"
+_NOT_MOVED = (
+    "open_rule", "malformed", "truncated", "twin", "state", "wiring", "pair", "declared", "volume", "large",
+    "layer_cover", "coincidence",
+)  # fmt: skip
 
 
 def _borrowed(spec: Spec, family: Family) -> Family:

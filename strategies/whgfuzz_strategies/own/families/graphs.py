@@ -17,6 +17,7 @@ from whgfuzz_oracle.values import Case, Decode
 
 from ...choices import MANY, Choices, shuffled
 from ...draft import Draft
+from ...families.optimised import large_node, small_tangle
 from ...families.parts import values_at, with_check
 from ...inputs import with_stray, with_value
 from ...numbers import around, inside
@@ -204,3 +205,13 @@ def scalar_counts(c: Choices, spec: Spec, name: str, count: int) -> Iterator[Cas
     )
     decodes = [replace(decode, scalars=tuple(islice(cycle(decode.scalars), length))) for length in lengths]
     yield Case(encode(replace(draft.finish(), scalars=count), spec), tuple(decodes))
+
+
+@for_each_operator("layer_cover", range(5))
+def at_a_real_size(c: Choices, own: Own, _: int) -> Case:
+    return large_node(c, own.spec, own.name)
+
+
+@for_each_operator("coincidence", range(10))
+def in_a_tangle(c: Choices, own: Own, _: int) -> Case:
+    return small_tangle(c, own.spec, own.name, _helper(c, own), c.pick(own.spec.names))

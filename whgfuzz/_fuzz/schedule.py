@@ -1,0 +1,128 @@
+"""What a campaign sends, and in which order. Each source of vectors gets its share of the time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count, islice, zip_longest
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.integers import clip
+from whgfuzz_strategies.choices import SeededChoices, shuffled
+from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
+from whgfuzz_strategies.layered.graphs import most_nodes
+
+from .._generate.batches import Recipe, chosen_families
+from .jobs import CORPUS, Job, Seed
+from .pace import Pace
+from .search import Searched
+
+_PLANS_IN_A_JOB, _CORPUS_BYTES_IN_A_JOB = 96, 1 << 18
+_JOB_SECONDS, _LEAST_IN_A_JOB = 0.2, 6
+# Of a layer job, whose vectors are all in memory at once.
+_MOST_IN_A_JOB = 160
+# whgfuzz's own time for a small vector and for a tangle, and for each unit of a layer's work.
+_OWN_SECONDS, _OWN_TANGLE_SECONDS, _OWN_SECONDS_FOR_WORK = 0.0003, 0.004, 1.5e-9
+_VECTORS_OF_A_PLAN = 2
+# A layer's mean work is about this share of the most that it may have.
+_MEAN_WORK = 1 / 48
+_BOUNDARY = "boundary"
+_SHARES = {_BOUNDARY: 0.07, RANDOM.name: 0.13, RANDOM_LAYERS.name: 0.55, TANGLES.name: 0.25, CORPUS: 1.0}
+# Until every boundary plan has been sent once.
+_FIRST_BOUNDARY_SHARE = 1.6
+_MOST_BARREN_JOBS = 2
+
+
+def seeds_in_shard(seeds: Sequence[Seed], shard: tuple[int, int] | None) -> Sequence[Seed]:
+    return seeds[shard[0] - 1 :: shard[1]] if shard else seeds
+
+
+def _boundary_jobs(recipe: Recipe, shard: tuple[int, int] | None) -> Iterator[Job]:
+    """Takes one plan from each family in turn, so that every family is reached at once."""
+    c = SeededChoices(recipe.seed, "order")
+    first, step = (shard[0] - 1, shard[1]) if shard else (0, 1)
+    lists = [
+        [(family.name, index) for index in shuffled(c, range(first, len(family.plans), step))]
+        for family in chosen_families(recipe.scope)
+    ]
+    plans = (plan for turn in zip_longest(*lists) for plan in turn if plan)
+    size = 1 if "large" in recipe.scope.families else _PLANS_IN_A_JOB
+    while some := list(islice(plans, size)):
+        yield Job(recipe=recipe, plans=some)
+
+
+def _seed_groups(seeds: Sequence[Seed]) -> Iterator[list[Seed]]:
+    group: list[Seed] = []
+    size = 0
+    for seed in seeds:
+        group.append(seed)
+        size += 1024 + len(seed.case.graph) + sum(len(t.data) for decode in seed.case.decodes for t in decode.inputs)
+        if size > _CORPUS_BYTES_IN_A_JOB:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+class Schedule:
+    """Endless, unless no vector passes the filters. The user's own cases come first, as they are."""
+
+    def __init__(self, recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | None, pace: Pace) -> None:
+        self._recipe, self._seeds, self._shard, self._pace = recipe, seeds, shard, pace
+        self._own = _seed_groups(seeds_in_shard(seeds, shard))
+        self._boundary, self._is_first_pass = _boundary_jobs(recipe, shard), True
+        self._choices, self._numbers = SeededChoices(recipe.seed, "corpus", shard), count()
+        scope = recipe.scope
+        sources = [_BOUNDARY] if chosen_families(scope) else []
+        sources += filter(scope.has_family, DRAWN_FAMILIES)
+        # How far each source has got, in seconds over its share.
+        self._progress = dict.fromkeys([*sources, CORPUS] if seeds else sources, 0.0)
+        if most_nodes(scope.space()) == 1:
+            self._progress.pop(TANGLES.name, None)
+        self._barren: Counter[str] = Counter()
+
+    def _reseeded(self) -> Recipe:
+        return replace(self._recipe, seed=f"{self._recipe.seed}/{self._shard}/{next(self._numbers)}")
+
+    def _seconds_for_one(self, source: str) -> float:
+        pace = self._pace
+        seconds = pace.seconds_for_a_request + (
+            _OWN_SECONDS if source in (_BOUNDARY, RANDOM.name) else _OWN_TANGLE_SECONDS
+        )
+        if source == RANDOM_LAYERS.name:
+            seconds += _MEAN_WORK * pace.most_work * (pace.seconds_for_work + _OWN_SECONDS_FOR_WORK)
+        return seconds
+
+    def _job_of(self, source: str) -> tuple[Job, int]:
+        """With about how many vectors it has."""
+        if source == _BOUNDARY:
+            while (job := next(self._boundary, None)) is None:
+                self._boundary, self._is_first_pass = _boundary_jobs(self._reseeded(), None), False
+            return job, _VECTORS_OF_A_PLAN * len(job.plans)
+        size = clip(int(_JOB_SECONDS / self._seconds_for_one(source)), (_LEAST_IN_A_JOB, _MOST_IN_A_JOB))
+        job = Job(recipe=self._reseeded(), work=self._pace.most_work)
+        if source == CORPUS:
+            job.seeds = next(_seed_groups([self._choices.pick(self._seeds) for _ in range(size)]))
+            return job, size
+        job.family, job.count = source, size
+        return job, size
+
+    def next_job(self) -> Job | None:
+        if group := next(self._own, None):
+            return Job(recipe=self._recipe, seeds=group, is_own=True)
+        if not self._progress:
+            return None
+        source = min(self._progress, key=self._progress.__getitem__)
+        job, vectors = self._job_of(source)
+        share = _FIRST_BOUNDARY_SHARE if source == _BOUNDARY and self._is_first_pass else _SHARES[source]
+        self._progress[source] += vectors * self._seconds_for_one(source) / share
+        return job
+
+    def learn(self, job: Job, searched: Searched) -> None:
+        self._pace.learn(searched.spent)
+        if job.count:
+            is_barren = not (searched.tally.asked or searched.rest)
+            self._barren[job.family] = self._barren[job.family] + 1 if is_barren else 0
+            if self._barren[job.family] >= _MOST_BARREN_JOBS:
+                self._progress.pop(job.family, None)
