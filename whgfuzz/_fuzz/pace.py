@@ -18,7 +18,7 @@ class Pace:
     """Without `adapts` it stays at that of compiled code, so that a seed fixes the vectors."""
 
     def __init__(self, *, adapts: bool) -> None:
-        self._adapts = adapts
+        self.adapts = adapts
         self._small, self._large = Spent(), Spent()
         self.most_work = _FIRST_WORK if adapts else DEFAULT_WORK
 
@@ -32,7 +32,7 @@ class Pace:
         return max(large.seconds - large.requests * self.seconds_for_a_request, 0) / large.work if large.work else 0
 
     def learn(self, spent: Spent) -> None:
-        if not (self._adapts and spent.requests):
+        if not (self.adapts and spent.requests):
             return
         if spent.work < _SMALL * spent.requests:
             self._small.add(spent)

@@ -5,14 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import count, islice, zip_longest
+from math import inf
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import clip
 from whgfuzz_strategies.choices import SeededChoices, shuffled
 from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
+from whgfuzz_strategies.families.family import Family
+from whgfuzz_strategies.families.optimised import LAYER_COVER
 from whgfuzz_strategies.layered.graphs import most_nodes
+from whgfuzz_strategies.own.families import boundary_families
 
+from .._core.scope import Scope
 from .._generate.batches import Recipe, chosen_families
 from .jobs import CORPUS, Job, Seed
 from .pace import Pace
@@ -23,19 +29,30 @@ _JOB_SECONDS, _LEAST_IN_A_JOB = 0.2, 6
 # Of a layer job, whose vectors are all in memory at once.
 _MOST_IN_A_JOB = 160
 # whgfuzz's own time for a small vector and for a tangle, and for each unit of a layer's work.
-_OWN_SECONDS, _OWN_TANGLE_SECONDS, _OWN_SECONDS_FOR_WORK = 0.0003, 0.004, 1.5e-9
+_OWN_SECONDS, _OWN_TANGLE_SECONDS, _OWN_SECONDS_FOR_WORK = 0.0003, 0.003, 1.5e-9
 _VECTORS_OF_A_PLAN = 2
 # A layer's mean work is about this share of the most that it may have.
 _MEAN_WORK = 1 / 48
-_BOUNDARY = "boundary"
-_SHARES = {_BOUNDARY: 0.07, RANDOM.name: 0.13, RANDOM_LAYERS.name: 0.55, TANGLES.name: 0.25, CORPUS: 1.0}
+_BOUNDARY, _COVER = "boundary", LAYER_COVER.name
+_SHARES = {_BOUNDARY: 0.07, _COVER: 0.3, RANDOM.name: 0.13, RANDOM_LAYERS.name: 0.55, TANGLES.name: 0.25, CORPUS: 1.0}
 # Until every boundary plan has been sent once.
-_FIRST_BOUNDARY_SHARE = 1.6
+_FIRST_BOUNDARY_SHARE = 2.0
 _MOST_BARREN_JOBS = 2
 
 
 def seeds_in_shard(seeds: Sequence[Seed], shard: tuple[int, int] | None) -> Sequence[Seed]:
     return seeds[shard[0] - 1 :: shard[1]] if shard else seeds
+
+
+def _small_families(scope: Scope) -> list[Family]:
+    return [family for family in chosen_families(scope) if family.name != _COVER or scope.families]
+
+
+def _cover_plans(scope: Scope, shard: tuple[int, int] | None) -> Iterator[tuple[str, int]]:
+    """In their own order, which has the most telling first. Drawn layers do better than a second pass."""
+    first, step = (shard[0] - 1, shard[1]) if shard else (0, 1)
+    plans = boundary_families(scope.spec)[_COVER].plans
+    return ((_COVER, index) for index in range(first, len(plans), step))
 
 
 def _boundary_jobs(recipe: Recipe, shard: tuple[int, int] | None) -> Iterator[Job]:
@@ -44,7 +61,7 @@ def _boundary_jobs(recipe: Recipe, shard: tuple[int, int] | None) -> Iterator[Jo
     first, step = (shard[0] - 1, shard[1]) if shard else (0, 1)
     lists = [
         [(family.name, index) for index in shuffled(c, range(first, len(family.plans), step))]
-        for family in chosen_families(recipe.scope)
+        for family in _small_families(recipe.scope)
     ]
     plans = (plan for turn in zip_longest(*lists) for plan in turn if plan)
     size = 1 if "large" in recipe.scope.families else _PLANS_IN_A_JOB
@@ -65,6 +82,14 @@ def _seed_groups(seeds: Sequence[Seed]) -> Iterator[list[Seed]]:
         yield group
 
 
+class _Charge(NamedTuple):
+    """What a job was reckoned to take, until it is known."""
+
+    source: str
+    seconds: float
+    share: float
+
+
 class Schedule:
     """Endless, unless no vector passes the filters. The user's own cases come first, as they are."""
 
@@ -74,12 +99,15 @@ class Schedule:
         self._boundary, self._is_first_pass = _boundary_jobs(recipe, shard), True
         self._choices, self._numbers = SeededChoices(recipe.seed, "corpus", shard), count()
         scope = recipe.scope
-        sources = [_BOUNDARY] if chosen_families(scope) else []
+        self._cover = _cover_plans(scope, shard)
+        sources = [_BOUNDARY] if _small_families(scope) else []
+        sources += [] if scope.families else [_COVER]
         sources += filter(scope.has_family, DRAWN_FAMILIES)
         # How far each source has got, in seconds over its share.
         self._progress = dict.fromkeys([*sources, CORPUS] if seeds else sources, 0.0)
         if most_nodes(scope.space()) == 1:
             self._progress.pop(TANGLES.name, None)
+        self._charged: dict[int, _Charge] = {}
         self._barren: Counter[str] = Counter()
 
     def _reseeded(self) -> Recipe:
@@ -105,22 +133,31 @@ class Schedule:
         if source == CORPUS:
             job.seeds = next(_seed_groups([self._choices.pick(self._seeds) for _ in range(size)]))
             return job, size
+        if source == _COVER:
+            job.plans = list(islice(self._cover, size))
+            if len(job.plans) < size:
+                self._progress[_COVER] = inf
+            return job, size
         job.family, job.count = source, size
         return job, size
 
     def next_job(self) -> Job | None:
         if group := next(self._own, None):
             return Job(recipe=self._recipe, seeds=group, is_own=True)
-        if not self._progress:
+        if min(self._progress.values(), default=inf) == inf:
             return None
         source = min(self._progress, key=self._progress.__getitem__)
         job, vectors = self._job_of(source)
         share = _FIRST_BOUNDARY_SHARE if source == _BOUNDARY and self._is_first_pass else _SHARES[source]
-        self._progress[source] += vectors * self._seconds_for_one(source) / share
+        self._progress[source] += (seconds := vectors * self._seconds_for_one(source)) / share
+        self._charged[id(job)] = _Charge(source, seconds, share)
         return job
 
     def learn(self, job: Job, searched: Searched) -> None:
         self._pace.learn(searched.spent)
+        charge = self._charged.pop(id(job), None)
+        if charge and self._pace.adapts and charge.source in self._progress:
+            self._progress[charge.source] += (searched.seconds - charge.seconds) / charge.share
         if job.count:
             is_barren = not (searched.tally.asked or searched.rest)
             self._barren[job.family] = self._barren[job.family] + 1 if is_barren else 0

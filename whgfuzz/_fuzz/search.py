@@ -52,6 +52,8 @@ class Searched(Struct):
     spent: Spent = field(default_factory=Spent)
     # What the target's first start took, if that fell in this task.
     start_seconds: float = 0
+    # All that the task took, but for that.
+    seconds: float = 0
 
 
 class Searcher:
@@ -120,6 +122,7 @@ class _Search:
                 yield self._entry(trial)
 
     def run(self, job: Job) -> Searched:
+        began = time.monotonic()
         self._waiting.extend(trials_of(job, self._bench, self.result.tally))
         self._deadline = time.monotonic() + self._allowance.seconds
         target = self._bench.target
@@ -147,6 +150,7 @@ class _Search:
         if self._waiting:
             ready = [(trial.family, trial.case) for trial in self._waiting]
             self.result.rest = Job(recipe=job.recipe, ready=ready, is_own=job.is_own)
+        self.result.seconds = time.monotonic() - began - self.result.start_seconds
         return self.result
 
     def _try_risky(self, trial: Trial, hazard: Hazard) -> None:
