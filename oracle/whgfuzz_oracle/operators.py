@@ -44,7 +44,8 @@ class Operator(Struct, frozen=True, gc=False):
         cls.__place__ = place_of_caller()  # type: ignore[attr-defined]
 
     def result_channels(self, *channels: int) -> int:
-        need(len(set(channels)) == 1, "its sources differ in their channels")
+        if len(channels) > 1:
+            need(len(set(channels)) == 1, "its sources differ in their channels")
         return channels[0]
 
     def result_extent(self, axis: int, *extents: int) -> int:
@@ -147,7 +148,7 @@ class Operator(Struct, frozen=True, gc=False):
             BOUNDING.reset(token)
         if stages.get(BLOCK_RESULT) == result:
             del stages[BLOCK_RESULT], stages.limits[BLOCK_RESULT]
-        stages.note(RESULT, result, MACHINE_WORD)
+        stages[RESULT], stages.limits[RESULT] = result, MACHINE_WORD
         return stages
 
     def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
@@ -176,11 +177,13 @@ class Operator(Struct, frozen=True, gc=False):
 
     def result_shape(self, shapes: Sequence[Sequence[int]]) -> Shape:
         """Raises Unmet."""
-        height, width = (
-            self.count_from("result_extent", axis, *[shape[1 + origin] for shape in shapes])
-            for axis, origin in enumerate(self.axes)
-        )
-        return self.count_from("result_channels", *[shape[0] for shape in shapes]), height, width
+        if len(shapes) == 1 and keeps_its_shape(type(self)):
+            channels, height, width = shapes[0]
+            return channels, height, width
+        channels_of_each, *extents = zip(*shapes)
+        height = self.count_from("result_extent", 0, *extents[self.axes[0]])
+        width = self.count_from("result_extent", 1, *extents[self.axes[1]])
+        return self.count_from("result_channels", *channels_of_each), height, width
 
     @classmethod
     def takes(cls, argument: str) -> bool:
@@ -227,6 +230,13 @@ def _within_bounds(values: list[Any], span: Span) -> Array:
         if not span[0] <= value <= span[1]:
             raise ValueError(f"it gave {value}, outside the {list(span)} that bounds() gives")
     return np.array(values, np.int64)
+
+
+@cache
+def keeps_its_shape(kind: type[Operator]) -> bool:
+    """It leaves the shape hooks as they are, so one source's shape is the result's."""
+    defaults = Operator.result_channels, Operator.result_extent, Operator.axes
+    return (kind.result_channels, kind.result_extent, kind.axes) == defaults
 
 
 @cache

@@ -14,13 +14,14 @@ from msgspec.structs import replace
 from . import authoring
 from .arrays import SMALL, Array, preview
 from .authoring import exact_span
-from .integers import FLOOR, I64, ROUNDING_NAMES, TIES_UP, Span, hull, magnitude, narrowest, round_shift, signed_bits
+from .integers import FLOOR, I64, ROUNDING_NAMES, TIES_UP, Span, magnitude, narrowest, round_shift, signed_bits
 from .requant_kernels import scale_narrow, scale_wide
 from .stages import MACHINE_WORD, RESULT, Limit, Stages, being_bounded
 from .wire import Payload, pack_signed
 
 _HEAD = struct.Struct("<6BH")
 _WIDTHS = (4, 8)
+_STAGES = "acc", "acc+pre", "product", "q", RESULT
 _LIMITS = dict.fromkeys(("acc", "acc+pre", "q", RESULT), MACHINE_WORD)
 # The stage of a block's own result, where that is not the node's.
 BLOCK_RESULT = "q+post"
@@ -135,22 +136,22 @@ class Requant(Struct, frozen=True, kw_only=True, gc=False):
         return replace(self, **{name: tuple([values[at] for at in channels]) for name, values in lists.items()})
 
     def stages_for(self, accumulators: Sequence[Span]) -> Stages:
-        rounding = self.rounding
+        rounding, parameters = self.rounding, self.by_channel(len(accumulators))
         acc: list[int] = []
         biased: list[int] = []
         product: list[int] = []
         q: list[int] = []
         y: list[int] = []
-        for ends, (pre, multiplier, shift, post) in zip(accumulators, self.by_channel(len(accumulators))):
+        for ends, (pre, multiplier, shift, post) in zip(accumulators, parameters):
             acc += ends
-            for end in ends:
-                biased.append(end := end + pre)
-                product.append(end := end * multiplier)
-                q.append(end := round_shift(end, shift, rounding))
-                y.append(end + post)
-        stages = Stages(
-            {"acc": hull(acc), "acc+pre": hull(biased), "product": hull(product), "q": hull(q), RESULT: hull(y)}
-        )
+            biased += (lo := ends[0] + pre), (hi := ends[1] + pre)
+            product += (lo := lo * multiplier), (hi := hi * multiplier)
+            if rounding:
+                q += (lo := round_shift(lo, shift, rounding)), (hi := round_shift(hi, shift, rounding))
+            else:
+                q += (lo := lo >> shift), (hi := hi >> shift)
+            y += lo + post, hi + post
+        stages = Stages(zip(_STAGES, [(min(values), max(values)) for values in (acc, biased, product, q, y)]))
         stages.limits = _LIMITS
         return stages
 

@@ -10,7 +10,7 @@ from .authoring import Unmet
 from .errors import Refusal
 from .graph import Graph
 from .integers import Shape
-from .operators import Operator
+from .operators import Operator, keeps_its_shape
 from .ops.conv import Conv
 
 AXES = ("height", "width")
@@ -52,6 +52,9 @@ def carry_extents(graph: Graph, extents: Sequence[Sequence[int]]) -> tuple[list[
         carried[entry.tensor] = list(pair)
     misfits = []
     for index, node in enumerate(graph.nodes):
+        if not node.other_sources and keeps_its_shape(type(node.op)):
+            carried[node.result] = carried[node.source]
+            continue
         result = carried[node.result] = [0, 0]
         for axis, origin in enumerate(node.op.axes):
             if all(given := [carried[source][origin] for source in node.sources]):
@@ -63,7 +66,8 @@ def carry_extents(graph: Graph, extents: Sequence[Sequence[int]]) -> tuple[list[
 
 
 def declared_misfits(graph: Graph) -> list[Misfit]:
-    return carry_extents(graph, [(entry.max_h, entry.max_w) for entry in graph.inputs])[1]
+    declared = [(entry.max_h, entry.max_w) for entry in graph.inputs]
+    return carry_extents(graph, declared)[1] if any(map(any, declared)) else []
 
 
 def check_arguments(graph: Graph, shapes: Sequence[Sequence[int]], scalars: Sequence[int]) -> None:

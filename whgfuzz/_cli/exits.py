@@ -19,6 +19,7 @@ from whgfuzz_oracle.errors import LimitExceeded, SpecError
 from .._core.environment import limit_blas_threads
 from .._core.errors import Disagreement, InputError
 from .._core.text import printable
+from .._core.workers import collect_garbage_seldom
 
 DIFFERENCES, BAD_INPUT, DISAGREEMENT, INTERRUPTED = 1, 2, 3, 130
 
@@ -73,6 +74,7 @@ def _prepare_streams() -> None:
 def exit_codes(ctx: click.Context) -> Iterator[None]:
     _prepare_streams()
     limit_blas_threads()
+    collect_garbage_seldom()
     try:
         with _terminate_as_interrupt():
             yield

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.rules import GRADES, OWN, PROVISIONAL, RULES, rules_weaker_than
 from whgfuzz_oracle.spec import BUILT_IN, Spec
 from whgfuzz_oracle.values import Case
@@ -143,9 +144,9 @@ class Scope(Struct, frozen=True, kw_only=True):
 
     def admits(self, solution: Solution, rules: Collection[str]) -> bool:
         """Whether it is of what the target supports, the profile aside. Shrinking stays within this."""
-        from whgfuzz_oracle.leaning import operators_of
-
-        if not self.has_rules(rules) or (self.ops and not self.has_operators(operators_of(solution))):
+        if not self.has_rules(rules):
+            return False
+        if self.ops and not self.has_operators(outline(solution.case.graph, solution.spec).operators):
             return False
         return not self.domain or self.aim.has_in_domain(solution)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import gc
+
 from .executors import Executor, ProcessExecutor
 
 
@@ -11,3 +13,8 @@ def open_executor(jobs: int = 1, scheduler: str | None = None) -> Executor:
 
         return ClusterExecutor(scheduler)
     return ProcessExecutor(jobs) if jobs > 1 else Executor()
+
+
+def collect_garbage_seldom() -> None:
+    """Vectors are made by the million and hold no cycles, so most of the collector's passes find nothing."""
+    gc.set_threshold(50_000, 20, 100)

@@ -119,11 +119,17 @@ def admitted_if_affordable(case: Case | str, family: Drawn, scope: Scope, limits
 def drawn_vectors(recipe: Recipe, family: Drawn, indices: range, space: Space) -> Iterator[Trial]:
     """One vector for each index. The space keeps most draws within the scope, and the rest are drawn again."""
     build, pool = partial(drawn_or_why_not, family=family, space=space), list[Case | str]()
+
+    def seeded(index: int, attempt: int) -> Case | str:
+        return build(SeededChoices(recipe.seed, family.name, index, attempt))
+
+    # Building many and then solving many is faster than taking turns, since each keeps its code in the cache.
+    firsts = {index: seeded(index, 0) for index in indices} if recipe.engine == SEEDED else {}
     for index in indices:
         misses: list[Case | str] = []
         for attempt in range(_MOST_ATTEMPTS):
             if recipe.engine == SEEDED:
-                pool = [build(SeededChoices(recipe.seed, family.name, index, attempt))]
+                pool = [seeded(index, attempt) if attempt else firsts.pop(index)]
             elif not pool:
                 from whgfuzz_strategies.drawing import draw_examples
 

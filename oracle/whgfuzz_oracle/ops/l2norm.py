@@ -11,9 +11,9 @@ import numpy as np
 from ..arrays import Array
 from ..authoring import stage
 from ..field_types import U8, U64, Zeros
-from ..integers import Shape, Span
+from ..integers import Shape, Span, magnitude
 from ..operators import Operator
-from ..stages import Source
+from ..stages import Source, Stages
 
 
 class L2Norm(Operator, frozen=True, kw_only=True):
@@ -34,6 +34,16 @@ class L2Norm(Operator, frozen=True, kw_only=True):
         # A norm of 0 comes only from zeros, which any other divisor also takes to 0.
         norm = np.frompyfunc(lambda total: isqrt(total) or 1, 1, 1)((x * x).sum(axis=0) + self.eps)
         return np.sign(x) * (((abs(x) << self.out_frac + 1) + norm) // (2 * norm))
+
+    def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
+        """The same as `evaluate`, in machine words where the bounds show that all of it fits them."""
+        (x,), (span,) = sources, spans
+        if stages["squares"][1] >= 1 << 62 or magnitude(span) << self.out_frac >= 1 << 60:
+            return super().run(sources, spans, stages, scalars)
+        totals = ((x * x).sum(axis=0) + self.eps).ravel().tolist()
+        norm = np.array([isqrt(total) or 1 for total in totals], np.int64).reshape(x.shape[1:])
+        result: Array = np.sign(x) * (((abs(x) << self.out_frac + 1) + norm) // (2 * norm))
+        return result
 
     def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
         channel, row, column = position

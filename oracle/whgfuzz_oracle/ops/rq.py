@@ -26,6 +26,10 @@ class Rq(Operator, frozen=True):
     def at(self, x: int, channel: int) -> Any:
         return self.requant.apply(x, channel)
 
+    def stages(self, spans: Sequence[Span], channels: Sequence[int]) -> Stages:
+        """The same as from `bounds`, with less copying."""
+        return self.requant.stages_for([spans[0]] * self.requant.distinct_channels())
+
     def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
         """The same as `at`, in machine words."""
         return self.requant.apply_within(sources[0], stages)
