@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Requant, Rq, Sigmoid
     from whgfuzz_oracle.values import Decode, Limits, Tensor
 
-    from ._api import Model, assert_conforms, encode, explain, load, make_vector, open_rules, parse
+    from ._api import Model, assert_conforms, encode, explain, load, make_vector, open_rules, parse, serve_conv
     from ._core.errors import Disagreement, InputError
     from ._core.records import GraphBuilder
     from ._core.vector import Vector
@@ -25,7 +25,7 @@ __all__ = [
     "Clamp", "Conv", "Decode", "Disagreement", "Elu", "Graph", "GraphBuilder", "Input", "InputError", "L2Norm",
     "LimitExceeded", "Limits", "Lut16", "Model", "Node", "Refusal", "Refuse", "Requant", "Require", "Rq", "Sigmoid",
     "Tensor", "TensorSpec", "Vector", "__version__", "assert_conforms", "encode", "explain", "load", "make_vector",
-    "open_rules", "parse", "read_vectors", "write_vectors",
+    "open_rules", "parse", "read_vectors", "serve_conv", "write_vectors",
 ]  # fmt: skip
 
 _HOMES = {
@@ -33,7 +33,7 @@ _HOMES = {
     "whgfuzz_oracle.graph": "Clamp Graph Input Node Require TensorSpec",
     "whgfuzz_oracle.ops": "Conv Elu L2Norm Lut16 Requant Rq Sigmoid",
     "whgfuzz_oracle.values": "Decode Limits Tensor",
-    "whgfuzz._api": "Model assert_conforms encode explain load make_vector open_rules parse",
+    "whgfuzz._api": "Model assert_conforms encode explain load make_vector open_rules parse serve_conv",
     "whgfuzz._core.errors": "Disagreement InputError",
     "whgfuzz._files.vectors": "read_vectors write_vectors",
     "whgfuzz._core.records": "GraphBuilder",

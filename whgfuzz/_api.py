@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import TypeAlias
 
@@ -26,9 +26,12 @@ from ._core.errors import ComputedOnce
 from ._core.explain import describe
 from ._core.outcomes import UNSUPPORTED
 from ._core.records import plain
+from ._core.scope import Names, Scope
 from ._core.tensors import exact_tensor
 from ._core.vector import Vector, answer_in, case_in, vector_of
+from ._targets.kernel import kernel_answering
 from ._targets.python import Implementation, answer_of
+from ._targets.serve import serve
 from ._targets.specs import SpecLike, spec_from
 
 TensorLike: TypeAlias = Tensor | ArrayLike
@@ -157,3 +160,12 @@ def assert_conforms(
         raise NotImplementedError(f"{vector.id}: the implementation does not support this graph")
     if difference := first_difference(answer_in(vector), actual, any_refusal=any_refusal):
         raise AssertionError(f"{vector.id}: {difference.outcome}: {difference.detail}\n{_explanation(vector, spec)}")
+
+
+def serve_conv(accumulate: Callable[..., ArrayLike], *, domain: Names = None, spec: SpecLike = None) -> None:
+    """Acts as a target on standard input, with `accumulate(x, weights, stride=, pad=, groups=)` as conv's accumulator.
+
+    whgfuzz does all the rest, and declines a graph outside the domain.
+    """
+    scope = Scope(spec=spec_from(spec)).refined(domain=domain)
+    serve(lambda: kernel_answering(accumulate, scope.spec), scope, DEFAULT_LIMITS)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -50,20 +50,33 @@ class LoadedGraph:
                 raise LimitExceeded(f"the vector needs {needed} {name}, past the limit of {most} ({flag} raises it)")
         return elements, multiply_adds
 
+    def checked_inputs(self, inputs: Sequence[Array]) -> dict[int, Array]:
+        """Raises Refusal."""
+        tensors, entries = self.graph.tensors, self.graph.inputs
+        return {
+            one.tensor: checked(array, tensors[one.tensor].check, one.tensor, "input")
+            for one, array in zip(entries, inputs)
+        }
+
+    def run_node(self, index: int, values: Mapping[int, Array], scalars: Sequence[int]) -> Array:
+        """Its result before any check. Raises Refusal."""
+        node, intervals = self.graph.nodes[index], self.bounds.intervals
+        sources = node.sources
+        try:
+            return node.op.run(
+                [values[at] for at in sources], [intervals[at] for at in sources], self.bounds.stages[index], scalars
+            )
+        except Unmet as unmet:
+            condition = "operator-range" if unmet.code == FIELD_RANGE else "operator-geometry"
+            raise Refusal(condition, f"node {index}: {unmet.reason}") from None
+
     def run(self, inputs: Sequence[Array], scalars: Sequence[int]) -> dict[int, Array]:
         """Every tensor by id, for inputs whose shapes are settled. Raises Refusal."""
-        graph, intervals = self.graph, self.bounds.intervals
-        values = {}
-        for entry, array in zip(graph.inputs, inputs):
-            values[entry.tensor] = _checked(array, graph.tensors[entry.tensor].check, entry.tensor, "input")
-        for index, (node, stages) in enumerate(zip(graph.nodes, self.bounds.stages)):
-            sources = node.sources
-            try:
-                array = node.op.run([values[at] for at in sources], [intervals[at] for at in sources], stages, scalars)
-            except Unmet as unmet:
-                condition = "operator-range" if unmet.code == FIELD_RANGE else "operator-geometry"
-                raise Refusal(condition, f"node {index}: {unmet.reason}") from None
-            values[node.result] = _checked(array, graph.tensors[node.result].check, node.result, "result")
+        values, tensors = self.checked_inputs(inputs), self.graph.tensors
+        for index, node in enumerate(self.graph.nodes):
+            values[node.result] = checked(
+                self.run_node(index, values, scalars), tensors[node.result].check, node.result, "result"
+            )
         return values
 
     def values(self, decode: Decode) -> dict[int, Array]:
@@ -74,7 +87,7 @@ class LoadedGraph:
         return tuple([from_array(values[tensor]) for tensor in self.graph.outputs])
 
 
-def _checked(array: Array, check: Check | None, tensor: int, role: str) -> Array:
+def checked(array: Array, check: Check | None, tensor: int, role: str) -> Array:
     if check is None:
         return array
     if isinstance(check, Clamp):

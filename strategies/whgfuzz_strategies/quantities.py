@@ -6,11 +6,12 @@ from functools import cache, cached_property
 from itertools import chain
 from math import prod
 
+from whgfuzz_oracle.arrays import hull_of
 from whgfuzz_oracle.bounds import Bounds, analyse
 from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.field_types import Block, Width
 from whgfuzz_oracle.graph import Graph, Node
-from whgfuzz_oracle.integers import Shape, signed_bits
+from whgfuzz_oracle.integers import Shape, Span, hull, signed_bits
 from whgfuzz_oracle.model import check_before_bounds
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops.conv import Conv
@@ -23,12 +24,12 @@ PAIRS = {name: (f"{name}_h", f"{name}_w") for name in ("kernel", "stride", "pad"
 EXTENTS = {"in_height": 1, "in_width": 2, "out_height": 1, "out_width": 2}
 _OF_ANY_NODE = (
     "channels", "out_channels", "in_channels", "readers", "sources", "nodes", "source_min", "source_max", "result_min",
-    "result_max", *EXTENTS,
+    "result_max", "source_bits", *EXTENTS,
 )  # fmt: skip
 _OF_A_BLOCK = "rounding", "shift", "multiplier", "acc_bits"
 _OF_CONV = (
-    "groups", "group_in_channels", "group_out_channels", "terms", "weights", "weight_min", "weight_max", *PAIRS,
-    *chain.from_iterable(PAIRS.values()),
+    "groups", "group_in_channels", "group_out_channels", "terms", "weights", "weight_min", "weight_max", "weight_bits",
+    *PAIRS, *chain.from_iterable(PAIRS.values()),
 )  # fmt: skip
 
 
@@ -103,14 +104,23 @@ class Facts:
         tensors = node.sources if field.startswith(("in_", "source_")) else (node.result,)
         if field in EXTENTS:
             return [shapes[tensor][EXTENTS[field]] for shapes in self._runs for tensor in tensors]
-        if field.endswith(("_min", "_max")):
-            intervals, end = self.bounds.intervals if self.bounds else {}, 1 if field.endswith("_max") else 0
-            return [intervals[tensor][end] for tensor in tensors if tensor in intervals]
+        if field.endswith(("_min", "_max", "_bits")):
+            intervals = self.bounds.intervals if self.bounds else {}
+            return [_of_a_range(intervals[tensor], field) for tensor in tensors if tensor in intervals]
         if field.endswith("channels"):
             return [graph.tensors[tensor].channels for tensor in tensors]
         if field == "readers":
             return [len([other for other in graph.nodes if node.result in other.sources])]
         return {"sources": [len(node.sources)], "nodes": [len(graph.nodes)]}.get(field, ())
+
+
+def storage_bits(span: Span) -> int:
+    """The width of the narrowest type that holds the range, signed or not."""
+    return signed_bits(span) if span[0] < 0 else max(span[1].bit_length(), 1)
+
+
+def _of_a_range(span: Span, field: str) -> int:
+    return storage_bits(span) if field.endswith("_bits") else span[1] if field.endswith("_max") else span[0]
 
 
 def _of_conv(conv: Conv, field: str) -> Sequence[int]:
@@ -121,7 +131,7 @@ def _of_conv(conv: Conv, field: str) -> Sequence[int]:
     if field == "weights":
         return conv.weights
     if name == "weight":
-        return [min(conv.weights) if axis == "min" else max(conv.weights)] if conv.weights else []
+        return [_of_a_range(hull(hull_of(conv.weights)), field)] if conv.weights else []
     sizes = {
         "groups": conv.groups,
         "terms": conv.terms(),

@@ -20,7 +20,7 @@ from .steering import Steer, Unmeetable
 def feeding(steer: Steer, reader: Steer) -> Steer:
     """With a result that the reader may take, as far as the node's own conditions leave room for that."""
     steer = steer.copy()
-    for end in "min", "max":
+    for end in "min", "max", "bits":
         if f"source_{end}" in reader.numbers:
             with suppress(Unmeetable):
                 steer.narrow(f"result_{end}", reader[f"source_{end}"])

@@ -64,7 +64,12 @@ def _pass_back(draft: LayerDraft, name: str, reader: Steer, feeder: Steer) -> No
         channels, _, _ = draw_channels(draft.c, reader, Ceilings(in_channels=draft.ceilings.channels), None)
         with suppress(Unmeetable):
             feeder.pin("channels", channels)
-    for needed, given in (*_PASSED_BACK, ("source_min", "result_min"), ("source_max", "result_max")):
+    for needed, given in (
+        *_PASSED_BACK,
+        ("source_min", "result_min"),
+        ("source_max", "result_max"),
+        ("source_bits", "result_bits"),
+    ):
         if needed in reader.numbers:
             feeder.narrow(given, reader[needed])
     for (_, given), pair in zip(_PASSED_BACK, (None, "kernel_h", "kernel_w")):

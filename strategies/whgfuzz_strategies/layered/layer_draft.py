@@ -146,7 +146,7 @@ class LayerDraft(Draft):
             return np.where(np.arange(layer.terms) == chosen[:, None], np.int64(1), np.int64(0))
         span, pattern = (clip(span[0], (-room, room)), clip(span[1], (-room, room))), self.c.pick(self.patterns)
         weights = random_array(c, layer.out_channels * layer.terms, span, pattern)
-        if pattern not in EXTREMES or "weight_min" in steer.numbers or "weight_max" in steer.numbers:
+        if pattern not in EXTREMES or not steer.allows_span("weight", (int(weights.min()), int(weights.max()))):
             start = c.integer(0, weights.size - 1)
             weights[[start - 1, start]] = span
         return weights.reshape(layer.out_channels, -1)

@@ -40,7 +40,7 @@ def draw_style(c: Choices, steer: Steer, *, inner: bool, may_require: bool) -> S
     check = "clamp" if c.chance(0.15 if is_plain else 0.75 if inner else 0.55) else "none"
     if may_require and c.chance(0.08):
         check = "require"
-    if "result_min" in steer.numbers or "result_max" in steer.numbers:
+    if any(field.startswith("result_") for field in steer.numbers):
         check, shift = "clamp", BY_TENSOR if shift == NONE else shift
     return Style(
         multiplier=BY_TENSOR if multiplier == NONE and 1 not in steer["multiplier"] else multiplier,

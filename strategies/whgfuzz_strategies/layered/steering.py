@@ -8,14 +8,14 @@ from functools import lru_cache
 from msgspec import Struct
 
 from whgfuzz_oracle.field_types import ArrayOf, Integer
-from whgfuzz_oracle.integers import I64, U32_MAX, Span, clip, hull
+from whgfuzz_oracle.integers import I64, U32_MAX, Span, clip, hull, signed
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.rules import ATTESTED_CHANNELS, ATTESTED_EXTENT, ATTESTED_KERNEL, ATTESTED_PAD, ATTESTED_STRIDE
 
 from ..choices import Choices
 from ..patterns import Condition, Step
-from ..quantities import PAIRS, WORDS, fields_of
+from ..quantities import PAIRS, WORDS, fields_of, storage_bits
 from ..space import Space
 
 _FAR = 1 << 140
@@ -29,7 +29,7 @@ _NATURAL = (
     dict.fromkeys(_SIZES, (1, U32_MAX))
     | dict.fromkeys(("pad_h", "pad_w", "readers"), (0, U32_MAX))
     | dict.fromkeys(_RANGE_ENDS, I64)
-    | {"rounding": (0, 2), "shift": (0, 127), "acc_bits": (1, 64)}
+    | {"rounding": (0, 2), "shift": (0, 127), "acc_bits": (1, 64), "source_bits": (1, 64), "weight_bits": (1, 64)}
 )
 
 
@@ -129,13 +129,20 @@ class Steer:
         return usual if usual in allowed else c.pick(allowed)
 
     def allows_span(self, name: str, span: Span) -> bool:
-        return span[0] in self[f"{name}_min"] and span[1] in self[f"{name}_max"]
+        return (
+            span[0] in self[f"{name}_min"]
+            and span[1] in self[f"{name}_max"]
+            and storage_bits(span) in self[f"{name}_bits"]
+        )
 
     def span(self, name: str, usual: Callable[[], Span]) -> Span:
         for _ in range(3):
             if self.allows_span(name, span := usual()):
                 return span
-        least, most = self[f"{name}_min"], self[f"{name}_max"]
+        least, most, bits = self[f"{name}_min"], self[f"{name}_max"], self[f"{name}_bits"]
+        if storage_bits(span) not in bits:
+            width = bits.nearest(storage_bits(span))
+            span = signed(width) if span[0] < 0 or width == 64 else (0, (1 << width) - 1)
         lo = least.nearest(min(span[0], most.hi))
         return hull((lo, most.nearest(max(span[1], lo + 1))))
 
