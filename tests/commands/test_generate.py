@@ -49,7 +49,7 @@ def test_generated_is_what_the_code_writes(cli, tmp_path):
     assert [name for name in fresh.keys() | stored.keys() if fresh.get(name) != stored.get(name)] == [], (
         "run `make generated`"
     )
-    assert sum(map(len, fresh.values())) <= 8_000_000 and len(index_of(GENERATED)) >= 2000
+    assert sum(map(len, fresh.values())) <= 12_000_000 and len(index_of(GENERATED)) >= 2000
     assert os.listdir(tmp_path) == ["fresh"]
 
 

@@ -108,7 +108,8 @@ class Steer:
                 raise Unmeetable(f"no {field} meets {condition}{origin} and the other conditions on it")
             return
         if span := _natural_span(kind, field):
-            is_at_stake = not span[0] < condition.wanted < span[1]
+            asked = _allowed_by(condition.sign, condition.wanted, "")
+            is_at_stake = asked.lo > span[1] or asked.hi < span[0]
             self.narrow(field, Allowed(*span, causes=(f"its range of {span[0]} to {span[1]}",) if is_at_stake else ()))
         self.narrow(field, _allowed_by(condition.sign, condition.wanted, f"{condition}{origin}"))
 
