@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import reduce
 from math import prod
-from operator import or_
+from operator import and_, or_
 from pathlib import Path
 from random import Random
 
@@ -68,6 +68,12 @@ def facts_of(setting: Setting) -> set[Fact]:
         "check": style.check, "result": style.check == "clamp" and style.target, "before": setting.before,
         "readers": len(setting.after), "output": setting.is_output, "extreme": setting.is_extreme,
     }  # fmt: skip
+    # A fast path mostly asks for a whole window and 8-bit data, and only then for sizes.
+    facts |= {
+        ("window", (layer.kernel, layer.stride, layer.pad, grouping)),
+        ("types", (setting.span[1] < 256, setting.weight_span[1] < 128)),
+    }
+    facts.add(("bulk", min(channels, filters) >= 8 and min(layer.result[1:]) >= 4))
     return facts | set(words.items()) | {("after", name) for name in setting.after}
 
 
@@ -96,22 +102,23 @@ def cost_of(setting: Setting) -> float:
 
 
 class Triples:
-    """A set of them is an integer with a bit for each."""
+    """Three facts of one layer, at times on its fast path too. A set of them is an integer with a bit for each."""
 
     def __init__(self, count: int, seed: int) -> None:
         self.count, random = count, Random(seed)
-        self._having: list[dict[Fact, int]] = [defaultdict(int) for _ in range(3)]
+        self._having: list[dict[Fact, int]] = [defaultdict(int) for _ in range(6)]
         for index in range(count):
             by_quantity = defaultdict(list)
             for fact in sorted(facts_of(draw_setting(SeededChoices("triple", seed, index), 1 << 26)), key=str):
                 by_quantity[fact[0]].append(fact)
-            for having, quantity in zip(self._having, random.sample(list(by_quantity), 3)):
-                having[random.choice(by_quantity[quantity])] |= 1 << index
+            drawn = [random.choice(by_quantity[quantity]) for quantity in random.sample(list(by_quantity), 3)]
+            on_a_fast_path = [by_quantity[quantity][0] for quantity in ("window", "types", "bulk")]
+            for having, fact in zip(self._having, drawn + (on_a_fast_path if index % 3 == 0 else drawn)):
+                having[fact] |= 1 << index
 
     def reached_by(self, setting: Setting) -> int:
         facts = facts_of(setting)
-        first, second, third = (reduce(or_, [having.get(fact, 0) for fact in facts]) for having in self._having)
-        return first & second & third
+        return reduce(and_, [reduce(or_, [having.get(fact, 0) for fact in facts]) for having in self._having])
 
     def share_of(self, numbers: Iterable[int]) -> float:
         return reduce(or_, [self.reached_by(numbered_setting(number)) for number in numbers]).bit_count() / self.count
@@ -138,7 +145,7 @@ def choose(triples: Triples, candidates: int) -> list[int]:
 
 
 @click.command(help=__doc__)
-@click.option("--candidates", default=60_000)
+@click.option("--candidates", default=50_000)
 def main(candidates: int) -> None:
     chosen = choose(Triples(30_000, seed=0), candidates)
     numbers = textwrap.fill(", ".join(map(str, chosen)) + ",", 120, initial_indent="    ", subsequent_indent="    ")

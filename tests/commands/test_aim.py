@@ -74,7 +74,22 @@ def test_fuzz_sends_and_shrinks_only_within_the_domain(cli, tmp_path):
     (tmp_path / "whg.toml").write_text(f'format_version = 1\ndomain = ["{domain}"]\n')
     # It declines whatever lies outside, which would be a finding if it were sent.
     target = *planted("kernel-flipped"), "--config", "whg.toml"
-    options = "--ops", "conv", "--domain", domain, "--seed", 1, "--count", 600, "--json", "report.json"
+    options = (
+        "--ops",
+        "conv",
+        "--domain",
+        domain,
+        "--seed",
+        1,
+        "--count",
+        600,
+        "--family",
+        "kernel,random",
+        "--max-findings",
+        1,
+        "--json",
+        "report.json",
+    )
     cli("fuzz", "-o", "out", *options, *target, code=1)
     (finding,) = findings_in(tmp_path / "out")
     ((node, graph),) = convs_in(next(whgfuzz.read_vectors(tmp_path / "out/findings")))

@@ -26,7 +26,7 @@ def covering_layer(c: Choices, name: str, number: int) -> Case:
 
 def large_node(c: Choices, spec: Spec, name: str) -> Case:
     space = Space(spec=spec, ops=(name,), max_nodes=1, without=frozenset({"several-decodes"}))
-    draft = layer_draft(c, space, 1 << 18 if name in spec.built_in_names else 1 << 20, Ceilings())
+    draft = layer_draft(c, space, 1 << 16 if name in spec.built_in_names else 1 << 20, Ceilings(is_bulky=c.chance(0.4)))
     return case_from(draft, draft.finish(*grow_graph(draft, 1)))
 
 

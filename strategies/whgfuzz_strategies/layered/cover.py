@@ -43,7 +43,7 @@ def draw_setting(c: Choices, work: int) -> Setting:
     )
     before = c.pick((None, None, "conv", "conv", c.pick(OPERATOR_NAMES[1:])))
     return Setting(
-        layer=draw_layer(c, steer, work, Ceilings()),
+        layer=draw_layer(c, steer, work, Ceilings(is_bulky=c.chance(0.5))),
         span=c.pick(SOURCE_SPANS),
         weight_span=c.pick(WEIGHT_SPANS),
         style=draw_style(c, steer, inner=bool(after), may_require=True),

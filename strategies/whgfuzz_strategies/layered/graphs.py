@@ -119,7 +119,7 @@ def grow_graph(draft: LayerDraft, most: int) -> list[int]:
     if space.aim.match:
         steered = _matching_chain(draft, space.aim.match)
     else:
-        name = any_operator(c, operators_for(space, ANY_STEP), 0.75)
+        name = any_operator(c, operators_for(space, ANY_STEP), 0.65)
         steered = {draft.grow_steered(name, None, draft.steer(name), inner=count > 1): draft.steer(name)}
     for left in reversed(range(count - len(draft.nodes))):
         source = draft.nodes[-1].result if c.chance(0.8) else c.pick(draft.nodes).source
@@ -154,7 +154,7 @@ def _case(draft: LayerDraft) -> Case:
 def layer_case(c: Choices, space: Space) -> Case:
     """Raises Unmeetable."""
     work = max(space.work >> c.pick(_HALVINGS), min(_LEAST_WORK, space.work))
-    return _case(layer_draft(c, space, work, Ceilings()))
+    return _case(layer_draft(c, space, work, Ceilings(is_bulky=c.chance(0.6))))
 
 
 def small_ceilings(space: Space) -> Ceilings:

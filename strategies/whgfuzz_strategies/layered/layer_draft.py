@@ -71,9 +71,21 @@ class LayerDraft(Draft):
         self.data[tensor] = Tensor(self.shapes[tensor], values_of(values))
         self.spreads[tensor] = spread_of(values)
 
+    def _usual_span(self) -> Span:
+        c = self.c
+        lo, hi = c.pick(SOURCE_SPANS)
+        if c.chance(0.08):
+            # A machine type less its zero point, or with one end moved by one.
+            zero = c.pick((1, -1, c.integer(-127, 127), c.integer(1, 254)))
+            lo, hi = c.pick(
+                ((lo - zero, hi - zero), (-abs(zero), 255 - abs(zero)), (lo - 1, hi), (lo, hi + 1), (lo + 1, hi))
+            )
+        elif c.chance(0.06):
+            return random_span(c, 3, c.pick((16, self.limit_bits - 16)))
+        return clip(lo, signed(self.limit_bits)), clip(hi, signed(self.limit_bits))
+
     def source_span(self, steer: Steer) -> Span:
-        c, bits = self.c, self.limit_bits
-        return steer.span("source", lambda: c.pick(SOURCE_SPANS) if c.chance(0.93) else random_span(c, 3, bits - 16))
+        return steer.span("source", self._usual_span)
 
     def input_of(self, shape: Shape, span: Span) -> int:
         c, declared = self.c, (0, 0)
@@ -108,7 +120,7 @@ class LayerDraft(Draft):
                 layer = self._layer_on(source, steer, same_shape)
             return self.add_layer(source, layer, steer, self.weight_span(steer), self.style(steer, inner))
         if source is None:
-            shape, span = draw_shape(c, steer, self.work // (3 * ELEMENT_WORK), self.ceilings), self.source_span(steer)
+            shape, span = draw_shape(c, steer, self.work // ELEMENT_WORK, self.ceilings), self.source_span(steer)
             if not BUILDERS[name].can_read(Site(self.space, span, shape, self.limit_bits, 0)):
                 span = steer.span("source", lambda: I16)
             source = self.input_of(shape, span)

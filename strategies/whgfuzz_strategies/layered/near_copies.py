@@ -1,6 +1,7 @@
 """A node that differs from a given one in a single number."""
 
 from collections.abc import Sequence
+from math import prod
 
 from msgspec.structs import replace
 
@@ -43,8 +44,20 @@ def _near_block(c: Choices, block: Requant) -> Requant:
     return replace(block, **{name: _one_changed(c, getattr(block, name))})
 
 
+def _laid_out_anew(c: Choices, conv: Conv) -> Conv:
+    """The same list of weights, shared out otherwise among filters and taps."""
+    taps = prod(conv.kernel) * conv.out_channels // conv.groups
+    width = c.pick([size for size in range(1, 10) if taps % size == 0])
+    height = c.pick([size for size in range(1, 4) if taps // width % size == 0])
+    filters = taps // (width * height) * conv.groups
+    block = conv.requant.selecting([channel % conv.out_channels for channel in range(filters)])
+    return replace(conv, out_channels=filters, kernel=(height, width), pad=(height // 2, width // 2), requant=block)
+
+
 def _near_conv(c: Choices, conv: Conv) -> Conv:
-    part = c.pick(("weights", "weights", "requant", "requant", "stride", "pad", "kernel"))
+    part = c.pick(("weights", "weights", "requant", "requant", "stride", "pad", "kernel", "layout"))
+    if part == "layout":
+        return _laid_out_anew(c, conv)
     if part == "requant":
         return replace(conv, requant=_near_block(c, conv.requant))
     if part == "kernel" and conv.kernel[0] != conv.kernel[1]:

@@ -1,6 +1,6 @@
 """A conv's sizes and ranges, before any weight is drawn."""
 
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from copy import copy
@@ -49,16 +49,31 @@ _ROUND_CHANNELS = (
 _ROUND_EXTENTS = 4, 6, 7, 8, 8, 12, 14, 16, 16, 24, 28, 32, 32, 48, 56, 64, 96, 112
 _KERNELS = (*[(3, 3)] * 13, *[(1, 1)] * 9, *[(5, 5)] * 3, (7, 7), (7, 7), (2, 2), (4, 4))
 _STRIDES = (*[(1, 1)] * 11, *[(2, 2)] * 6, (1, 2), (1, 2), (2, 1), (3, 3), (4, 4))
-_GROUPINGS = (*["dense"] * 10, *["depthwise"] * 4, "multiplied", *["grouped"] * 5)
+# Kernel, stride and pad. Runtimes keep a kernel of their own for each of these, and chance seldom draws all three.
+_CLASSIC_WINDOWS = (
+    *[(3, 1, 1)] * 9, *[(1, 1, 0)] * 7, *[(3, 2, 1)] * 4, (3, 1, 0), (3, 1, 0), (3, 2, 0), (1, 2, 0), (5, 1, 2),
+    (5, 2, 2), (7, 2, 3), (7, 1, 3), (2, 2, 0), (4, 2, 1),
+)  # fmt: skip
+_GROUPINGS = (*["dense"] * 11, *["depthwise"] * 4, *["multiplied"] * 2, *["grouped"] * 4)
+
+
+_BULKY = {"in_channels": 8, "channels": 8, "height": 4, "width": 6}
 
 
 class Ceilings(Struct):
-    """The sizes up to which each is drawn, unless the steering asks for more."""
+    """The sizes up to which each is drawn, unless the steering asks for more.
+
+    With `is_bulky`, each is also large enough for a blocked kernel, where its ceiling allows.
+    """
 
     in_channels: int = 520
     channels: int = 520
     height: int = 120
-    width: int = 120
+    width: int = 140
+    is_bulky: bool = False
+
+    def least(self, name: str) -> int:
+        return _BULKY[name] if self.is_bulky else 1
 
 
 class Layer(Struct, frozen=True, kw_only=True):
@@ -86,21 +101,24 @@ class Layer(Struct, frozen=True, kw_only=True):
         return results * self.terms + ELEMENT_WORK * (prod(self.source) + results + self.out_channels * self.terms // 2)
 
 
-def _size(c: Choices, most: int, round_sizes: Sequence[int]) -> int:
+def _size(c: Choices, least: int, most: int, round_sizes: Sequence[int], round_share: float) -> int:
     """A round size, a neighbour of one, or any size with each doubling as likely as the next."""
-    if c.chance(0.55) and (fitting := round_sizes[: bisect_right(round_sizes, most)]):
+    least = min(least, most)
+    if c.chance(round_share) and (
+        fitting := round_sizes[bisect_left(round_sizes, least) : bisect_right(round_sizes, most)]
+    ):
         size = c.pick(fitting)
         return min(size + c.pick((-1, 1, 1, 2, 3)), most) if c.chance(0.25) else size
-    bits = c.integer(1, most.bit_length())
-    return c.integer(1 << bits - 1, min((1 << bits) - 1, most))
+    bits = c.integer(least.bit_length(), most.bit_length())
+    return c.integer(max(1 << bits - 1, least), min((1 << bits) - 1, most))
 
 
-def channel_count(c: Choices, most: int) -> int:
-    return _size(c, max(most, 1), _ROUND_CHANNELS)
+def channel_count(c: Choices, most: int, least: int = 1) -> int:
+    return _size(c, least, max(most, 1), _ROUND_CHANNELS, 0.6)
 
 
-def extent(c: Choices, most: int) -> int:
-    return _size(c, max(most, 1), _ROUND_EXTENTS)
+def extent(c: Choices, most: int, least: int = 1) -> int:
+    return _size(c, least, max(most, 1), _ROUND_EXTENTS, 0.35)
 
 
 def _divisors(count: int) -> list[int]:
@@ -111,15 +129,18 @@ def _divisors(count: int) -> list[int]:
 def _grouping(c: Choices, steer: Steer, ceilings: Ceilings, given: int | None) -> tuple[int, int, int]:
     style = c.pick(_GROUPINGS)
     is_depthwise, most = style in ("depthwise", "multiplied"), ceilings.in_channels
+    least = ceilings.least("channels")
 
     def usual_groups() -> int:
         if style == "grouped":
             return min(c.pick((2, 2, 2, 3, 4, 4, 8, 16, 32, c.integer(2, 9))), most)
-        return channel_count(c, most) if is_depthwise else 1
+        return channel_count(c, most, least) if is_depthwise else 1
 
     groups = steer.draw(c, "groups", usual_groups)
     channels = groups * steer.draw(
-        c, "group_in_channels", lambda: 1 if is_depthwise else channel_count(c, most // groups)
+        c,
+        "group_in_channels",
+        lambda: 1 if is_depthwise else channel_count(c, most // groups, least if groups == 1 else 1),
     )
     if channels != given and (given or channels not in steer["in_channels"]):
         channels = given or steer.draw(c, "in_channels", lambda: channel_count(c, most))
@@ -129,9 +150,13 @@ def _grouping(c: Choices, steer: Steer, ceilings: Ceilings, given: int | None) -
 
     def usual_filters() -> int:
         if is_depthwise:
-            return 1 if style == "depthwise" else c.pick((2, 2, 3, 4, 8))
+            return 1 if style == "depthwise" else c.pick((2, 2, 2, 2, 3, 4, 8))
         is_square = c.chance(0.2) and channels <= ceilings.channels
-        return channels // groups if is_square else channel_count(c, ceilings.channels // groups)
+        return (
+            channels // groups
+            if is_square
+            else channel_count(c, ceilings.channels // groups, least if groups == 1 else 1)
+        )
 
     out_channels = groups * steer.draw(c, "group_out_channels", usual_filters)
     if out_channels not in steer["channels"]:
@@ -168,6 +193,16 @@ def _pair(c: Choices, steer: Steer, name: str, usual: Callable[[], Span]) -> Spa
 
 def draw_window(c: Choices, steer: Steer) -> tuple[Span, Span, Span]:
     """Kernel, stride and pad."""
+    if c.chance(0.55):
+        window = [(size, size) for size in c.pick(_CLASSIC_WINDOWS)]
+        if c.chance(0.15):
+            # A row, as in audio.
+            long = c.pick((3, 3, 4, 5, 7, 7, 9, 11, 15, 16))
+            window = [(1, long), (1, c.pick((1, 1, 2, 2, 3, 4, 8))), (0, c.pick((long // 2, long // 2, 0, long - 1)))]
+        if all(
+            value in steer[field] for fields, pair in zip(PAIRS.values(), window) for field, value in zip(fields, pair)
+        ):
+            return window[0], window[1], window[2]
 
     def usual_kernel() -> Span:
         if c.chance(0.72):
@@ -192,8 +227,13 @@ def _source_extent(c: Choices, steer: Steer, layer: Layer, axis: int, wanted: in
 
 def _with_extents(c: Choices, steer: Steer, layer: Layer, ceilings: Ceilings, axes: Sequence[int]) -> Layer:
     extents = list(layer.source[1:])
-    wanted = [extent(c, most // stride) for most, stride in zip((ceilings.height, ceilings.width), layer.stride)]
-    if c.chance(0.35):
+    wanted = [
+        extent(c, getattr(ceilings, name) // stride, ceilings.least(name)) for name, stride in zip(AXES, layer.stride)
+    ]
+    is_a_row = (layer.kernel[0], layer.stride[0], layer.pad[0]) == (1, 1, 0) and layer.kernel[1] > 1
+    if is_a_row and c.chance(0.6):
+        wanted = [1, extent(c, 2 * ceilings.width // min(layer.stride[1], 2), 2 * ceilings.least("width"))]
+    elif c.chance(0.3):
         wanted = [min(wanted)] * 2 if ceilings.height != ceilings.width else wanted[:1] * 2
     for axis in axes:
         extents[axis] = _source_extent(c, steer, layer, axis, wanted[axis])
@@ -227,13 +267,16 @@ def draw_layer(c: Choices, steer: Steer, work: int, ceilings: Ceilings) -> Layer
     """While it costs too much, one of its sizes is drawn again lower, so that the others can stay large."""
     ceilings = copy(ceilings)
     layer = _with_extents(c, steer, _window_and_channels(c, steer, ceilings, None), ceilings, (0, 1))
-    for _ in range(40):
+    for attempt in range(40):
         if layer.work <= work:
             break
         sizes = dict(zip(("in_channels", "height", "width", "channels"), (*layer.source, layer.out_channels)))
         # Channels are the dearer to lose: a tail in a row shows at a small extent too.
         name = c.pick(("height", "height", "height", "width", "width", "in_channels", "channels"))
-        setattr(ceilings, name, max(sizes[name] * 2 // 3, 1))
+        least = ceilings.least(name) * (layer.stride[AXES.index(name)] if name in AXES else 1) if attempt < 28 else 1
+        if sizes[name] <= 3 * least // 2 and least > 1:
+            continue
+        setattr(ceilings, name, max(sizes[name] * 2 // 3, least))
         if name in ("height", "width"):
             layer = _with_extents(c, steer, layer, ceilings, [0 if name == "height" else 1])
             continue
@@ -261,7 +304,7 @@ def draw_shape(c: Choices, steer: Steer, elements: int, ceilings: Ceilings) -> S
     fields = ("in_channels", "channels"), ("in_height", "out_height"), ("in_width", "out_width")
 
     def drawn(axis: int) -> int:
-        usual = partial(extent if axis else channel_count, c, most[axis])
+        usual = partial(extent if axis else channel_count, c, most[axis], ceilings.least(("channels", *AXES)[axis]))
         return steer.draw(c, fields[axis][0], partial(steer.draw, c, fields[axis][1], usual))
 
     sizes = [drawn(axis) for axis in range(3)]

@@ -44,7 +44,8 @@ def draw_style(c: Choices, steer: Steer, *, inner: bool, may_require: bool) -> S
         check, shift = "clamp", BY_TENSOR if shift == NONE else shift
     return Style(
         multiplier=BY_TENSOR if multiplier == NONE and 1 not in steer["multiplier"] else multiplier,
-        multiplier_bits=c.pick((15, 15, 31, 31, 31, 7, c.integer(2, 31))),
+        # With few bits the shift is short, so that ties are common.
+        multiplier_bits=c.pick((15, 15, 31, 31, 31, 7, 2, c.integer(2, 31))),
         shift=BY_TENSOR if shift == NONE and 0 not in steer["shift"] else shift,
         rounding=steer.draw(c, "rounding", lambda: 0 if shift == NONE and c.chance(0.8) else c.integer(0, 2)),
         bias=steer.word(c, "bias", c.pick(("none", "pre", "pre", "post"))),

@@ -13,10 +13,13 @@ from ..choices import Choices
 from ..numbers import I8, I16, U8, U16
 
 SOURCE_SPANS = (
-    *[I8] * 12, *[U8] * 10, *[(-127, 127)] * 3, *[(0, 127)] * 3, *[I16] * 6, U16, I32, (0, 15), (-8, 7), (0, 1),
-    (-32767, 32767), (0, 6 << 8),
+    *[I8] * 14, *[U8] * 11, *[(-127, 127)] * 3, *[(0, 127)] * 3, *[I16] * 7, U16, I32, (-32767, 32767), (0, 6 << 8),
+    *[signed(bits) for bits in (4, 10, 12, 14, 15)], *[(0, (1 << bits) - 1) for bits in (1, 4, 10, 12, 14)],
 )  # fmt: skip
-WEIGHT_SPANS = (*[I8] * 16, *[(-127, 127)] * 6, U8, U8, *[I16] * 4, (-64, 63), (-8, 7), (-1, 1), (0, 1), signed(24))
+WEIGHT_SPANS = (
+    *[I8] * 18, *[(-127, 127)] * 6, U8, *[I16] * 5, (-64, 63), (-8, 7), (-1, 1), (0, 1), (0, 127), (-128, 0),
+    (-128, 31), signed(24),
+)  # fmt: skip
 EXTREMES = "maximum", "minimum", "ends"
 PATTERNS = (*["uniform"] * 20, *EXTREMES, "ends", "sparse", "sparse", "small")
 
