@@ -14,6 +14,8 @@ from pathlib import Path
 # Every peer here runs on one thread.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
+import re
+
 import click
 import numpy as np
 
@@ -215,8 +217,22 @@ def large(work: Path) -> Iterator[Row]:
     )
 
 
+def layers(work: Path) -> Iterator[Row]:
+    """`times` is the shell's own account of its children, and so of the target alone."""
+    target, account = c_example(work), work / "times"
+    before = os.times()
+    fuzz = "fuzz", "-o", work / "layers", "--family", "random_layer", "--seed", 1, "--time", 20
+    command(WHGFUZZ, *fuzz, "--", "bash", "-c", '"$0"; times > "$1"', target, account)()
+    after = os.times()
+    theirs = sum(
+        60 * int(minutes) + float(seconds) for minutes, seconds in re.findall(r"(\d+)m([\d.]+)s", account.read_text())
+    )
+    ours = after.children_user + after.children_system - before.children_user - before.children_system - theirs
+    yield "fuzz, layers: processor time", f"{ours:.1f} s", f"the C example {theirs:.1f} s", ours / theirs, "<= 5"
+
+
 _PLANTED = ("    return quotient + 1;", "    return quotient + (twice_remainder > divisor || value >= 0);")
-ROWS = {row.__name__: row for row in (generate, jobs, run, conv8, conv62, start, memory, large)}
+ROWS = {row.__name__: row for row in (generate, jobs, run, layers, conv8, conv62, start, memory, large)}
 
 
 @click.command(help=__doc__)

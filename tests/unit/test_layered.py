@@ -58,7 +58,7 @@ def test_sizes_meet(text):
 
 @pytest.mark.parametrize("build", [layer_case, tangled_case])
 def test_nearly_all_compute_and_their_outputs_tell(build):
-    assert sum(one.first_refusal is None for one in solved(build)) >= 490
+    assert sum(one.first_refusal is None for one in solved(build)) >= 450
     outputs = [tensor.data for one in solved(build) if not one.first_refusal for tensor in one.answer.results[0]]
     long = [data for data in outputs if len(data) >= 16]
     dull = [data for data in long if Counter(data).most_common(1)[0][1] > 0.8 * len(data)]

@@ -5,7 +5,7 @@ Each move adds to any graph, the results of earlier moves included.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from graphlib import TopologicalSorter
 
@@ -248,7 +248,22 @@ class Tangle:
         self.outputs.append(self._read(self.c.integer(0, len(self.draft.shapes) // 2)))
 
     def unread_result(self) -> None:
-        self._read(self._tensor())
+        """Or a chain of them, each read only by the next."""
+        tensor = self._read(self._tensor())
+        while self.c.chance(0.3):
+            tensor = self._read(tensor)
+
+    def _refuse_somewhere(self, outputs: Collection[int]) -> None:
+        """A require that most decodes fail, by choice on a tensor that no output needs."""
+        draft, needed = self.draft, set(outputs)
+        for _ in draft.nodes:
+            needed.update(*[node.sources for node in draft.nodes if node.result in needed])
+        unchecked = [node.result for node in draft.nodes if self._check(node.result) is None]
+        if unchecked:
+            tensor = self.c.pick([at for at in unchecked if at not in needed] or unchecked)
+            lo, hi = span = draft.spans[tensor]
+            middle = clip(draft.spread(tensor).mean, span)
+            draft.set_check(tensor, self.c.pick((Require(middle, hi), Require(lo, middle))), span)
 
     def longer_chain(self) -> None:
         latest = tensor = self._tensor()
@@ -278,6 +293,8 @@ class Tangle:
             if len(self.draft.nodes) >= nodes:
                 break
         outputs = shuffled(self.c, sorted(set(self.outputs))) or [self.draft.nodes[-1].result]
+        if not self.draft.space.acc32 and self.draft.space.uses(self.c, "refusals", 0.08):
+            self._refuse_somewhere(outputs)
         return in_some_order(self.c, self.draft.finish(*outputs))
 
 
