@@ -58,6 +58,7 @@ def test_a_hang_is_found_and_shrunk(cli, tmp_path):
     assert finding["outcome"] == "hang" and finding["size"] <= 24
 
 
+@pytest.mark.slow
 def test_a_failure_keeps_the_fewest_earlier_requests_that_it_needs(cli, tmp_path):
     target = ["--", *serving("wrong_on_the_fifth_request")]
     options = "--seed", 1, "--family", "bound", "--count", 12, "--shrink-time", 8
@@ -92,6 +93,7 @@ def test_known_findings_do_not_fail_a_campaign(cli):
     assert "now passes" in cli("fuzz", *options, *planted(), code=1).stdout
 
 
+@pytest.mark.slow
 def test_shards_of_findings_merge_without_duplicates(cli, tmp_path):
     for shard, faults in ("1/2", ["strides-swapped"]), ("2/2", ["strides-swapped", "scalars-ignored"]):
         options = "--shard", shard, "--seed", 1, "--count", 300, "--family", "geometry"

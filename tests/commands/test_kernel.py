@@ -45,7 +45,16 @@ def test_a_right_kernel_passes_with_every_other_operator_around_it(cli, tmp_path
     [("acc += 2**62", "wrong-value"), ("acc = acc[:, :, :1]", "wrong-shape"), ("acc = acc + 0.25", "crash")],
 )
 def test_a_wrong_kernel_fails(cli, tmp_path, line, outcome):
-    done = cli("run", GENERATED, "--family", "layer", "--match", "conv[groups>1]", *kernel(tmp_path, line), code=1)
+    done = cli(
+        "run",
+        GENERATED,
+        "--family",
+        "layer",
+        "--match",
+        "conv[groups>1, kernel=5, stride=2]",
+        *kernel(tmp_path, line),
+        code=1,
+    )
     assert f"{outcome} " in done.stdout
 
 

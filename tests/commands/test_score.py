@@ -107,6 +107,7 @@ def test_history_follows_file_order(file_of):
     assert "parse-error-outlives-load" not in earned(file_of(TIE, NOT_A_GRAPH))
 
 
+@pytest.mark.slow
 def test_shortcuts_miss_no_fault(corpus, corpus_earns):
     cases = [(case_in(each), answer_in(each)) for each in read_vectors(corpus)]
     for name, fault in CATALOGUE.items():
@@ -123,6 +124,7 @@ def test_ops_narrow_the_denominator(file_of):
     assert not {"rq/pair/then-conv", "kernel-flipped"} & names
 
 
+@pytest.mark.slow
 def test_jobs_change_nothing(cli, corpus, tmp_path):
     cli("score", corpus, "--json", "one.json")
     cli("score", corpus, "--json", "two.json", "--jobs", 2)
@@ -179,6 +181,7 @@ def test_no_command_overwrites_its_input(cli, corpus, tmp_path):
         assert "would overwrite the input" in cli(*arguments, "-o", "link", code=2).stderr
 
 
+@pytest.mark.slow
 def test_fill_adds_what_is_lacking_and_then_nothing(cli, corpus_earns, file_of, tmp_path):
     path = file_of(TIE, name="all/mine.jsonl")
     cli("generate", "--fill", path, "-o", "all/more", *SMALL)

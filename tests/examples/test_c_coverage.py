@@ -7,6 +7,7 @@ from benchmarks.c_coverage import branch_coverage
 pytestmark = pytest.mark.skipif(not (shutil.which("gcc") and shutil.which("gcov")), reason="needs gcc and gcov")
 
 
+@pytest.mark.slow
 def test_the_default_corpus_takes_every_branch_of_the_c_example(cli, tmp_path):
     cli("generate", "-o", "corpus", "--seed", 1)
     coverage = branch_coverage([tmp_path / "corpus"])

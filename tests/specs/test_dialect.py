@@ -24,6 +24,7 @@ def test_the_sample_vectors_are_reproduced(cli, upstream):
     assert "0 differences" in cli("verify", *SPEC, upstream, *[samples] if samples.exists() else []).stdout
 
 
+@pytest.mark.slow
 def test_the_corpus_is_confirmed_and_runs_without_the_spec(cli, dialect_corpus):
     manifest = json.loads((dialect_corpus / "manifest.json").read_text())
     assert (manifest["format_version"], manifest["spec"]["name"]) == (2, "example-dialect")
@@ -40,6 +41,7 @@ def computed(corpus, name):
                 yield whgfuzz.parse(vector.graph, spec=spec).nodes[0].op, decode.inputs[0].data
 
 
+@pytest.mark.slow
 def test_the_corpus_holds_the_boundaries_that_upstream_cares_about(dialect_corpus):
     assert any(op.eps == 2**64 - 1 for op, _ in computed(dialect_corpus, "l2norm"))
     assert {-32768, 32768} <= {value for _, data in computed(dialect_corpus, "lut16") for value in data}
@@ -59,8 +61,11 @@ def test_the_corpus_exposes_every_planted_bug(dialect_corpus):
     requests = [json.loads(line) for path in files for line in path.read_text().splitlines()]
     right = list(map(dialect_checker.reply, requests))
 
+    # In a fixed order that mixes the operators, so that the search for each bug ends early.
+    pairs = sorted(zip(requests, right), key=lambda pair: pair[0]["id"][::-1])
+
     def is_exposed(fault):
-        return any(fault.reply(request) != reply for request, reply in zip(requests, right))
+        return any(fault.reply(request) != reply for request, reply in pairs)
 
     assert [name for name, fault in FAULTS.items() if not is_exposed(fault)] == []
 
@@ -79,6 +84,7 @@ def test_fuzz_shrinks_to_the_smallest_case(cli, tmp_path, name):
     assert "another reading" not in rerun.stdout and "[spec]" in rerun.stdout
 
 
+@pytest.mark.slow
 def test_show_find_and_probe_know_the_operators(cli, dialect_corpus):
     listing = cli("find", "conv -> add[shift>3] ", dialect_corpus / "graphs/multi.jsonl", *SPEC).stdout
     shown = cli("show", dialect_corpus / "graphs/multi.jsonl", listing.split()[0], *SPEC).stdout

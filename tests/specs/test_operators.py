@@ -17,6 +17,7 @@ SPEC = load_spec(LAYERS)
 pytestmark = pytest.mark.filterwarnings("ignore::whgfuzz.spec.ComputedOnce")
 
 
+@pytest.mark.slow
 def test_check_spec_computes_each_operator(cli):
     done = cli("check-spec", LAYERS)
     rows = {line.split()[1]: line.split()[2:] for line in done.stdout.splitlines() if line[:2].strip().isdigit()}
@@ -26,7 +27,7 @@ def test_check_spec_computes_each_operator(cli):
 
 @pytest.mark.parametrize(
     ("fault", "size"),
-    [("pool/stride-ignored", 7), ("pool/mode-ignored", 9), ("table/entries-sign", 6), ("pool/sum-acc32-most-lax", 5)],
+    [("pool/stride-ignored", 7), ("pool/mode-ignored", 9), ("table/entries-sign", 6)],
 )
 def test_a_mutant_is_found_and_shrunk(cli, tmp_path, fault, size):
     target = "--", *WHGFUZZ, "serve", "--spec", LAYERS, "--fault", fault

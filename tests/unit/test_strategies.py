@@ -12,6 +12,7 @@ from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.equivalences import fuse_requantisation, split_requantisation
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 from whgfuzz_strategies.patterns import pattern
+from whgfuzz_strategies.quantities import Facts
 from whgfuzz_strategies.random_graphs import random_case
 from whgfuzz_strategies.rewriting import Program
 from whgfuzz_strategies.space import Space
@@ -56,6 +57,7 @@ def test_malformed_graphs_fail_in_steps_1_to_6(data):
     assert caught.value.step <= 6
 
 
+@pytest.mark.slow
 def test_a_grouped_conv_shrinks_to_two_weights():
     graphs = ends(strategies.graphs(ops=["conv"]), lambda graph: graph.nodes[0].op.groups > 1)
     shapes = ([(node.op.groups, len(node.op.weights), node.op.requant.biases) for node in g.nodes] for g in graphs)
@@ -73,7 +75,7 @@ def test_random_graphs_reach_every_pair_and_every_wiring():
     wanted = [f"{first} -> {second}" for first in OPERATORS for second in OPERATORS]
     wanted += ["*[readers>1]", "*[readers>0, output=yes]", "*[readers=0, output=no]", "*[readers>0, check=require]"]
     wanted += ["conv[groups>1, kernel_h=1, kernel_w=1]", "conv[in_channels>=255]", "conv[shift>64]", "rq[multiplier<0]"]
-    assert [text for text in wanted if not any(any(pattern(text).matches(graph)) for graph in graphs)] == []
+    assert [text for text in wanted if not any(any(pattern(text).matches(Facts(graph))) for graph in graphs)] == []
     assert any(len(graph.inputs) > 1 for graph in graphs)
 
 

@@ -139,6 +139,7 @@ def test_a_frequent_bug_is_not_called_fixed_and_its_rate_is_said(cli, tmp_path, 
     assert "4 of 8 tries (50%)" in cli("fuzz", "-o", "out", "--count", 0, "--", "sh", "-c", target, code=1).stdout
 
 
+@pytest.mark.slow
 def test_one_chance_crash_fails_only_the_run_that_met_it(cli, tmp_path, vectors):
     target = scripted(crash_once=str(tmp_path / "crashed"))
     assert "flaky: it failed on 1 of" in cli("fuzz", "-o", "out", *OWN, "--count", 30, *target, code=1).stdout
@@ -152,6 +153,7 @@ def test_a_death_after_the_last_reply_is_a_finding(cli, tmp_path, vectors, jobs)
     assert ["after its last reply" in finding["detail"] for finding in findings_in(tmp_path / "out")] == [True]
 
 
+@pytest.mark.slow
 def test_a_wedging_target_is_waited_out_at_most_three_times(tmp_path, monkeypatch):
     waits, silence = [], Target._silence
     monkeypatch.setattr(Target, "_silence", lambda self, *rest: waits.append(self.timeout) or silence(self, *rest))

@@ -241,6 +241,7 @@ def test_reading_a_vector_with_a_huge_pad_computes_nothing_large(tmp_path):
 ACTIONS = st.sampled_from([None, None, None, "skip", "wrong", "crash", "refuse", "garbage", "die-at-exit"])
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(
     plan=st.lists(st.tuples(st.sampled_from("ab"), ACTIONS, st.booleans()), min_size=1, max_size=8),

@@ -16,7 +16,7 @@ def wait_out_a_start(process: Process, command: Sequence[str], seconds: float, l
     """Waits up to `seconds` more for a first reply, and then `limit`, for as long as the target may be starting.
 
     One that has not read its input is starting. One that has may sit behind ssh, or import on first use, so a second
-    process is sent an empty graph: once that is answered, the first has had time enough.
+    process is sent an empty graph: once that one has answered or ended, the first has had time enough.
     """
     countdown = Countdown(seconds)
     line: bytes | Silence = Silence.TIMED_OUT
@@ -35,8 +35,7 @@ def wait_out_a_start(process: Process, command: Sequence[str], seconds: float, l
         twin.send(_EMPTY_REQUEST)
         twin.end_input()
         while line is Silence.TIMED_OUT and countdown.left() > 0:
-            # A twin that fails, as when a device is busy, says nothing.
-            if twin.status in (None, 0) and twin.receive(0) is not Silence.TIMED_OUT and twin.status in (None, 0):
+            if twin.receive(0) is not Silence.TIMED_OUT or twin.status is not None:
                 return process.receive(0)
             line = process.receive(_STEP_SECONDS)
     return line
