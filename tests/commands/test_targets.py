@@ -76,7 +76,7 @@ def test_odd_but_correct_targets_pass(against, mode):
 
 def test_a_target_that_never_reads_a_large_request_hangs(against, tmp_path):
     whgfuzz.write_vectors(tmp_path / "vectors.jsonl", small_vectors(100_000)[:1])
-    done, report = against("never-read", "--timeout", 0.3)
+    done, report = against("never-read", "--timeout", 0.3, "--start-timeout", 1)
     assert report["outcomes"] == {"hang": 1}
     assert "not reading its standard input" in done.stdout
 
