@@ -1,6 +1,7 @@
 """`fuzz`, `shrink` and `merge` from the command line."""
 
 import json
+import os
 import shlex
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from msgspec.structs import replace
 
 import whgfuzz
-from tests.support import GENERATED, WHGFUZZ, findings_in, planted, serving, wait_until
+from tests.support import GENERATED, ROOT, WHGFUZZ, findings_in, planted, serving, wait_until
 
 FIVE = [
     "ties-away-from-zero",
@@ -183,3 +184,20 @@ def test_a_finding_that_is_left_out_hides_no_failure(cli):
     cli("fuzz", *options, "--ops", "rq", *planted("ties-away-from-zero"), code=1)
     done = cli("fuzz", *options, "--grade", "attested", *planted("ties-away-from-zero"), code=1)
     assert "not replayed" in done.stdout and "[attested]" in done.stdout
+
+
+def test_nodes_that_must_stay_equal_shrink_together(cli, tmp_path):
+    twin = whgfuzz.Rq(whgfuzz.Requant(multiplier=(-26014,), shift=6, post=(900,)))
+    builder = whgfuzz.GraphBuilder()
+    source = builder.input(1, check=whgfuzz.Require(-9, 9))
+    first, second = builder.node(twin, source), builder.node(twin, source)
+    outputs = (
+        builder.node(whgfuzz.Sigmoid(in_frac=4, out_frac=4), first),
+        builder.node(whgfuzz.Sigmoid(in_frac=4, out_frac=8), second),
+    )
+    whgfuzz.write_vectors(tmp_path / "v.jsonl", [whgfuzz.make_vector(builder.finish(*outputs), [[[[1, 2]]]])])
+    target = "--", sys.executable, "-m", "devkit.optimised_faults", "in_place_after_merge"
+    cli("shrink", "v.jsonl", "-o", "small.jsonl", *target, env=os.environ | {"PYTHONPATH": str(ROOT)})
+    (small,) = whgfuzz.read_vectors(tmp_path / "small.jsonl")
+    blocks = [node.op.requant for node in whgfuzz.parse(small.graph).nodes if node.op.name == "rq"]
+    assert [(block.multiplier, block.post) for block in blocks] == [(None, None)] * 2

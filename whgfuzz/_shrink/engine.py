@@ -27,6 +27,7 @@ from .._targets.truth import Truth
 from . import case_passes, crop_passes, fold_passes, graph_passes, node_passes, table_passes, value_passes
 from .order import sort_key
 from .subject import Candidate, Subject
+from .twins import with_twins_in_step
 
 AnyPass: TypeAlias = Callable[..., Iterator[Any]]
 
@@ -231,7 +232,7 @@ class Shrinker:
         if one in _ON_CASES or one in _ON_BYTES:
             return one(self.best, self.verdict.difference)
         subject = self.subject()
-        return one(subject) if subject else iter(())
+        return with_twins_in_step(subject, one(subject)) if subject else iter(())
 
     def _exhaust(self, one: AnyPass) -> bool:
         """Lowering values resumes near its last success, since what failed before it will mostly fail again."""
