@@ -67,10 +67,24 @@ def _vectors(trials: st.SearchStrategy[Trial | None]) -> st.SearchStrategy[Vecto
     return trials.filter(lambda one: one is not None).map(named)
 
 
+def _sizes_as_a_domain(space: Space) -> list[str]:
+    """The steered builders take their limits from the domain. One that was left at its default yields to a pattern."""
+    conditions = {
+        "min_nodes": "nodes>={0}",
+        "max_nodes": "nodes<={0}",
+        "max_channels": "channels<={0}, in_channels<={0}",
+        "max_extent": "in_height<={0}, in_width<={0}",
+    }
+    given = [name for name in conditions if getattr(space, name) != getattr(_ANY, name)]
+    return [f"*[{conditions[name].format(getattr(space, name))}]" for name in given]
+
+
 def _drawn(family: Drawn, scope: Scope, space: Space) -> st.SearchStrategy[Trial | None]:
     """The plain random family shrinks choice by choice. The others are searches, which one drawn seed drives."""
     if family is RANDOM and not scope.has_aim:
         return strategy_of(lambda c: admitted(random_case(c, space), RANDOM.name, scope, DEFAULT_LIMITS))
+    scope = scope.refined(domain=[*scope.domain, *_sizes_as_a_domain(space)])
+    space = replace(space, aim=scope.aim)
     check_aim(Recipe(scope=scope))
     return st.integers(0, U64_MAX).map(
         lambda seed: next(drawn_vectors(Recipe(seed=seed, scope=scope), family, range(1), space))

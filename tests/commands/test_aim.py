@@ -123,3 +123,9 @@ def test_a_specs_operators_are_steered(cli):
 )
 def test_the_strategies_are_steered(vector):
     assert matches(vector) and obeys(vector)
+
+
+@settings(max_examples=30)
+@given(strategies.graphs(match="conv[groups>1]", min_nodes=2, max_nodes=3, max_channels=4))
+def test_steered_graphs_keep_to_their_sizes(graph):
+    assert 2 <= len(graph.nodes) <= 3 and max(tensor.channels for tensor in graph.tensors) <= 4

@@ -18,8 +18,8 @@ def slow(before=0, after=0, for_a_byte=0):
 
 @pytest.mark.parametrize("target", [slow(before=4), slow(after=4)], ids=["before reading", "after reading"])
 def test_a_slow_start_is_no_hang(cli, tmp_path, target):
-    whgfuzz.write_vectors(tmp_path / "v.jsonl", doubling(1))
-    assert "1 pass" in cli("run", "v.jsonl", "--timeout", 1.5, *target).stdout
+    whgfuzz.write_vectors(tmp_path / "v.jsonl", doubling(2))
+    assert "2 pass" in cli("run", "v.jsonl", "--timeout", 1.5, "--jobs", 2, *target).stdout
 
 
 def test_a_start_has_its_own_limit(cli, tmp_path):

@@ -115,9 +115,8 @@ class Schedule:
 
     def _seconds_for_one(self, source: str) -> float:
         pace = self._pace
-        seconds = pace.seconds_for_a_request + (
-            _OWN_SECONDS if source in (_BOUNDARY, RANDOM.name) else _OWN_TANGLE_SECONDS
-        )
+        own = _OWN_SECONDS if source in (_BOUNDARY, RANDOM.name) else _OWN_TANGLE_SECONDS
+        seconds = own + pace.seconds_for_a_request
         if source == RANDOM_LAYERS.name:
             seconds += _MEAN_WORK * pace.most_work * (pace.seconds_for_work + _OWN_SECONDS_FOR_WORK)
         return seconds

@@ -192,17 +192,16 @@ class Target(AbstractContextManager["Target"]):
         if self.launch.one_shot:
             process.end_input()
         habits, work = self._habits, waiting[0].work
-        seconds = self.timeout + min(
-            _MARGIN * work * habits.seconds / habits.work, _MOST_TIME_LIMITS * self.launch.timeout
-        )
-        limit = seconds
+        for_its_size = _MARGIN * work * habits.seconds / habits.work
+        seconds = limit = self.timeout + min(for_its_size, _MOST_TIME_LIMITS * self.launch.timeout)
         if not self._replies:
             seconds += _FIRST_START_SECONDS if habits.start_seconds is None else 2 * habits.start_seconds
         began = time.monotonic()
         line = process.receive(seconds, min(self.seconds_per_reply * (len(waiting) // 4), _AHEAD_SECONDS))
         if line is Silence.TIMED_OUT and habits.start_seconds is None and habits.may_start_slowly:
-            habits.may_start_slowly = False
             line = wait_out_a_start(process, self.launch.command, self.launch.start_timeout - seconds + limit, limit)
+            if line is Silence.TIMED_OUT and time.monotonic() - began >= self.launch.start_timeout:
+                habits.may_start_slowly = False
         if line is Silence.EXITED and process.status == 0 and process.partial.rstrip().endswith(b"}"):
             line = bytes(process.partial)
             self.stop()

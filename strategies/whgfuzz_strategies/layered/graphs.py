@@ -27,15 +27,14 @@ _HALVINGS = 7, 7, 7, 6, 6, 6, 6, 5, 5, 5, 5, 5, 4, 4, 4, 4, 3, 3, 2, 0
 _LEAST_WORK = 1 << 16
 SMALL_WORK = 1 << 15
 _PASSED_BACK = ("in_channels", "channels"), ("in_height", "out_height"), ("in_width", "out_width")
+_RANGES_PASSED_BACK = [(f"source_{part}", f"result_{part}") for part in ("min", "max", "bits")]
 
 
 def layer_draft(c: Choices, space: Space, work: int, ceilings: Ceilings) -> LayerDraft:
-    draft = LayerDraft(
-        c.recipe(MANY), replace(space, max_channels=max(space.max_channels, ceilings.channels)), work, ceilings
-    )
-    draft.scalars = scalar_count(
-        draft.c, space.spec, any(space.spec.kinds[name].takes("scalars") for name in space.ops)
-    )
+    roomy = replace(space, max_channels=max(space.max_channels, ceilings.channels))
+    draft = LayerDraft(c.recipe(MANY), roomy, work, ceilings)
+    reads_scalars = any(space.spec.kinds[name].takes("scalars") for name in space.ops)
+    draft.scalars = scalar_count(draft.c, space.spec, reads_scalars)
     return draft
 
 
@@ -54,6 +53,10 @@ def add_reader(
     return draft.grow_steered(name, source, draft.steer(name), inner=inner, same_shape=same_shape)
 
 
+def _readers_of(draft: LayerDraft, tensor: int) -> int:
+    return len([node for node in draft.nodes if tensor in node.sources])
+
+
 def most_nodes(space: Space) -> int:
     return min(steer_within(space, name)["nodes"].hi for name in operators_for(space, ANY_STEP))
 
@@ -64,12 +67,7 @@ def _pass_back(draft: LayerDraft, name: str, reader: Steer, feeder: Steer) -> No
         channels, _, _ = draw_channels(draft.c, reader, Ceilings(in_channels=draft.ceilings.channels), None)
         with suppress(Unmeetable):
             feeder.pin("channels", channels)
-    for needed, given in (
-        *_PASSED_BACK,
-        ("source_min", "result_min"),
-        ("source_max", "result_max"),
-        ("source_bits", "result_bits"),
-    ):
+    for needed, given in (*_PASSED_BACK, *_RANGES_PASSED_BACK):
         if needed in reader.numbers:
             feeder.narrow(given, reader[needed])
     for (_, given), pair in zip(_PASSED_BACK, (None, "kernel_h", "kernel_w")):
@@ -96,7 +94,7 @@ def _matching_chain(draft: LayerDraft, match: Pattern) -> dict[int, Steer]:
 def _settle(draft: LayerDraft, steered: dict[int, Steer], outputs: list[int]) -> None:
     """Adds the readers, nodes and outputs that a pattern asks for."""
     for tensor, steer in steered.items():
-        readers = len([node for node in draft.nodes if tensor in node.sources])
+        readers = _readers_of(draft, tensor)
         for _ in range(min(steer["readers"].nearest(readers) - readers, 64)):
             outputs += filter(None, [add_reader(draft, tensor, inner=False)])
     for tensor, steer in steered.items():
@@ -112,9 +110,8 @@ def _settle(draft: LayerDraft, steered: dict[int, Steer], outputs: list[int]) ->
 def grow_graph(draft: LayerDraft, most: int) -> list[int]:
     """Adds the first nodes to an empty draft, about `most` at most. Gives the outputs."""
     c, space = draft.c, draft.space
-    count = min(
-        max(1 if c.chance(0.45) else c.pick((2, 2, 2, 3, 3, 4, 5, 6)), space.min_nodes), most, most_nodes(space)
-    )
+    wanted = 1 if c.chance(0.45) else c.pick((2, 2, 2, 3, 3, 4, 5, 6))
+    count = min(max(wanted, space.min_nodes), most, most_nodes(space))
     draft.work = max(draft.work * 2 // (count + 1), SMALL_WORK)
     if space.aim.match:
         steered = _matching_chain(draft, space.aim.match)
@@ -123,10 +120,7 @@ def grow_graph(draft: LayerDraft, most: int) -> list[int]:
         steered = {draft.grow_steered(name, None, draft.steer(name), inner=count > 1): draft.steer(name)}
     for left in reversed(range(count - len(draft.nodes))):
         source = draft.nodes[-1].result if c.chance(0.8) else c.pick(draft.nodes).source
-        if (
-            source not in steered
-            or 1 + len([node for node in draft.nodes if source in node.sources]) <= steered[source]["readers"].hi
-        ):
+        if source not in steered or _readers_of(draft, source) < steered[source]["readers"].hi:
             add_reader(draft, source, inner=left > 0, conv_share=0.45)
     read = {source for node in draft.nodes for source in node.sources}
     outputs = [node.result for node in draft.nodes if node.result not in read or c.chance(0.25)]

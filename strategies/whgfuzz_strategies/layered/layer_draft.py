@@ -39,8 +39,8 @@ from .scaling import Style, check_for, draw_style, scaling_block, spread_after, 
 from .steering import Steer, Unmeetable, steer_within
 from .tensors import EXTREMES, PATTERNS, SOURCE_SPANS, WEIGHT_SPANS, Spread, random_array, spread_of, spread_over
 
-# Far past anything that a target could be sent; it keeps a wild pattern from filling the memory.
-_MOST_WORK = 1 << 32
+# This keeps a wild pattern from filling the memory.
+_MOST_WORK = 1 << 30
 # A spec's own arithmetic runs in Python, at about this many times the cost of an element elsewhere.
 _OWN_SLOWNESS = 12
 
@@ -212,15 +212,10 @@ class LayerDraft(Draft):
             shape = op.result_shape(shapes)
         except Unmet:
             return None
-        stages, least = (
-            op.stages(spans, [channels for channels, _, _ in shapes]),
-            Standing.ACC32 if self.space.acc32 else Standing.ACC64,
-        )
-        if (
-            min(shape) < 1
-            or standing_of(op, spans, stages) < least
-            or prod(shape) > 8 * max(*map(prod, self.shapes), 256)
-        ):
+        stages = op.stages(spans, [channels for channels, _, _ in shapes])
+        least = Standing.ACC32 if self.space.acc32 else Standing.ACC64
+        is_sized = min(shape) >= 1 and prod(shape) <= 8 * max(*map(prod, self.shapes), 256)
+        if not is_sized or standing_of(op, spans, stages) < least:
             return None
         if isinstance(check, Require):
             check = Require(*hull((*check.span, *stages[RESULT])))
@@ -238,16 +233,11 @@ class LayerDraft(Draft):
     def _grow_own(self, own: Own, source: int | None, steer: Steer, inner: bool) -> int:
         c = self.c
         numbers = [name for name, type_ in own.kind.fields() if isinstance(type_, Integer) and name in steer.numbers]
-        wish = replace(
-            wish_in(self, inner), fields={name: steer.draw(c, name, lambda: c.integer(0, 40)) for name in numbers}
-        )
+        fields = {name: steer.draw(c, name, lambda: c.integer(0, 40)) for name in numbers}
+        wish = replace(wish_in(self, inner), fields=fields)
         if "sources" in steer.numbers:
-            wish = replace(
-                wish,
-                sources=c.pick(
-                    [count for count in own.source_counts if count in steer["sources"]] or own.source_counts
-                ),
-            )
+            counts = [count for count in own.source_counts if count in steer["sources"]]
+            wish = replace(wish, sources=c.pick(counts or own.source_counts))
         if source is not None:
             result = grow_own(self, own, source, inner=inner, wish=wish)
         else:
