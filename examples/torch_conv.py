@@ -4,13 +4,14 @@ import torch
 
 import whgfuzz
 
-DOMAIN = "conv[source_bits<=8, weight_bits<=8, acc_bits<=24, stride<=64, pad<=64]"
+# On x86, torch asks for 7-bit activations (reduce_range), since some kernels add pairs of products in 16 bits.
+DOMAIN = "conv[source_bits<=7, weight_bits<=8, acc_bits<=24, stride<=64, pad<=64]"
 torch.backends.quantized.engine = "x86"
 torch.set_num_threads(1)
 
 
 def accumulate(x, weights, stride, pad, groups):
-    x_zero, w_zero = 128 * (x.dtype == "int8"), -128 * (weights.dtype == "uint8")
+    x_zero, w_zero = max(0, -int(x.min())), -128 * (weights.dtype == "uint8")
     x, weights = torch.tensor(x[None]).float(), torch.tensor(weights).float()
     qx = torch.quantize_per_tensor(x, 1.0, x_zero, torch.quint8)
     qw = torch.quantize_per_tensor(weights, 1.0, w_zero, torch.qint8)
