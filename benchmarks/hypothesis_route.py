@@ -53,9 +53,7 @@ def main() -> None:
 @click.option("--missed", is_flag=True, help="Also name the faults that were missed, with the number of seeds.")
 def finding(sets: tuple[str, ...], seeds: int, examples: tuple[int, ...], missed: bool) -> None:
     """The share of each set of faults that the examples of one run expose."""
-    click.echo(
-        "| faults | examples | mean share found | least and most found | ms to draw one |\n|---|---|---|---|---|"
-    )
+    click.echo("| faults | examples | mean share found | least and most found | ms a draw |\n|---|---|---|---|---|")
     for title in sets or ("catalogue", "plain", "held-out", "dialect"):
         spec = load_spec(DIALECT) if title == "dialect" else None
         names = {"plain": PLAIN, "held-out": HELD_OUT, "dialect": DIALECT_FAULTS}.get(title) or visible_faults()

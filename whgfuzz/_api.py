@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-import warnings
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
 from typing import TypeAlias
@@ -20,9 +19,8 @@ from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.solve import Solution, solve
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Decode, Limits, Tensor
 
-from ._core.agreement import agree
+from ._core.agreement import agree, warn_if_computed_once
 from ._core.differences import first_difference
-from ._core.errors import ComputedOnce
 from ._core.explain import describe
 from ._core.outcomes import UNSUPPORTED
 from ._core.records import plain
@@ -64,13 +62,6 @@ def parse(data: bytes, *, spec: SpecLike = None) -> Graph:
 
 def bytes_of(graph: Graph | bytes, spec: SpecLike) -> bytes:
     return encode(graph, spec=spec) if isinstance(graph, Graph) else bytes(memoryview(graph))
-
-
-def warn_if_computed_once(solution: Solution) -> Solution:
-    if solution.computed_once:
-        text = f"no checker confirms the spec {solution.spec.name}, so what it expects is computed once"
-        warnings.warn(text, ComputedOnce, stacklevel=1)
-    return solution
 
 
 def _agreed(case: Case, limits: Limits, spec: SpecLike) -> Solution:

@@ -8,27 +8,25 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Graph
-from whgfuzz_oracle.integers import U64_MAX
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.shapes import decode_shapes
-from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, Case, Decode
-from whgfuzz_strategies.choices import Choices
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Decode
 from whgfuzz_strategies.drawing import strategy_of
 from whgfuzz_strategies.extents import random_shapes, smallest_shapes
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES, DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
 from whgfuzz_strategies.families.family import Drawn
 from whgfuzz_strategies.inputs import any_decode
 from whgfuzz_strategies.own.families import boundary_families
-from whgfuzz_strategies.random_graphs import random_case, random_graph, random_operators
 from whgfuzz_strategies.space import Space
 
-from ._api import bytes_of, warn_if_computed_once
+from ._api import bytes_of
 from ._core.errors import InputError
 from ._core.scope import Names, Scope, listed
-from ._core.trial import Trial
 from ._core.vector import Vector
-from ._generate.batches import Recipe, admitted, check_aim, chosen_families, drawn_vectors, planned_vectors
-from ._generate.generate import row_in_family
+from ._generate.batches import Recipe, check_aim
+from ._hypothesis.boundaries import DECK_CARDS, BoundarySource, MalformedSource
+from ._hypothesis.drawn import RandomSource, SearchedSource
+from ._hypothesis.examples import Source, draw_trial, vector_from
 from ._targets.specs import SpecLike, spec_from
 
 __all__ = [
@@ -58,13 +56,12 @@ def _space(scope: Scope, min_nodes: int, max_nodes: int | None, max_channels: in
     return replace(scope.space(), **sizes)
 
 
-def _vectors(trials: st.SearchStrategy[Trial | None]) -> st.SearchStrategy[Vector]:
-    def named(one: Trial | None) -> Vector:
-        assert one is not None
-        warn_if_computed_once(one.confirm().solution)
-        return one.vector(f"{row_in_family(one).stem}/{one.family}/0")
+def _vectors(source: Source, deck: range | None = None) -> st.SearchStrategy[Vector]:
+    @st.composite
+    def vectors(draw: st.DrawFn) -> Vector:
+        return vector_from(draw_trial(draw, source, deck))
 
-    return trials.filter(lambda one: one is not None).map(named)
+    return vectors()
 
 
 def _sizes_as_a_domain(space: Space) -> list[str]:
@@ -79,21 +76,12 @@ def _sizes_as_a_domain(space: Space) -> list[str]:
     return [f"*[{conditions[name].format(getattr(space, name))}]" for name in given]
 
 
-def _drawn(family: Drawn, scope: Scope, space: Space) -> st.SearchStrategy[Trial | None]:
-    """The plain random family shrinks choice by choice. The others are searches, which one drawn seed drives."""
+def _drawn(family: Drawn, scope: Scope, space: Space) -> Source:
     if family is RANDOM and not scope.has_aim:
-        return strategy_of(lambda c: admitted(random_case(c, space), RANDOM.name, scope, DEFAULT_LIMITS))
+        return RandomSource(scope, space)
     scope = scope.refined(domain=[*scope.domain, *_sizes_as_a_domain(space)])
-    space = replace(space, aim=scope.aim)
     check_aim(Recipe(scope=scope))
-    return st.integers(0, U64_MAX).map(
-        lambda seed: next(drawn_vectors(Recipe(seed=seed, scope=scope), family, range(1), space))
-    )
-
-
-def _graph_in(trial: Trial | None) -> Graph:
-    assert trial is not None and trial.solution.graph is not None
-    return trial.solution.graph
+    return SearchedSource(scope, family, replace(space, aim=scope.aim))
 
 
 def families(*, spec: SpecLike = None) -> dict[str, str]:
@@ -117,10 +105,15 @@ def graphs(
 ) -> st.SearchStrategy[Graph]:
     """Graphs that load."""
     scope = Scope(spec=spec_from(spec)).refined(ops=ops, profile=profile, match=match, domain=domain)
-    space = _space(scope, min_nodes, max_nodes, max_channels, _ANY.max_extent)
-    if scope.has_aim:
-        return _drawn(RANDOM, scope, space).map(_graph_in)
-    return strategy_of(lambda c: random_graph(c, space, random_operators(c, space))[0])
+    source = _drawn(RANDOM, scope, _space(scope, min_nodes, max_nodes, max_channels, _ANY.max_extent))
+
+    @st.composite
+    def graphs(draw: st.DrawFn) -> Graph:
+        graph = draw_trial(draw, source).solution.graph
+        assert graph is not None
+        return graph
+
+    return graphs()
 
 
 def inputs(graph: Graph | bytes, *, spec: SpecLike = None) -> st.SearchStrategy[Decode]:
@@ -184,30 +177,6 @@ def tangled_vectors(
     return _vectors(_drawn(TANGLES, scope, scope.space()))
 
 
-def _planned_cases(scope: Scope) -> st.SearchStrategy[tuple[str, Case]]:
-    """Draws only from plans that can pass the filters, which one seeded trial of each finds out."""
-    filtered = scope != Scope(families=scope.families, spec=scope.spec)
-    plans = {
-        family.name: [
-            plan
-            for index, plan in enumerate(family.plans)
-            if not filtered or next(planned_vectors(Recipe(scope=scope), family.name, index), None)
-        ]
-        for family in chosen_families(scope)
-    }
-    names = [name for name in plans if plans[name]]
-    if not names:
-        raise InputError("no boundary vector passes these filters")
-
-    def build(c: Choices) -> tuple[str, Case]:
-        name = c.pick(names)
-        while not (cases := c.pick(plans[name]).build(c)):
-            pass
-        return name, c.pick(cases)
-
-    return strategy_of(build)
-
-
 def boundary_vectors(
     family: Names = None,
     *,
@@ -226,10 +195,12 @@ def boundary_vectors(
     scope = Scope(spec=spec_from(spec)).refined(
         families=family, ops=ops, profile=profile, grade=grade, skip_rules=skip_rules, match=match, domain=domain
     )
-    return _vectors(_planned_cases(scope).map(lambda found: admitted(found[1], found[0], scope, DEFAULT_LIMITS)))
+    source = BoundarySource(scope)
+    # Hypothesis gives each alternative an equal share of the examples, until it has seen all of a deck.
+    return st.one_of([_vectors(source, deck) for deck in (None, *([] if scope.families else DECK_CARDS))])
 
 
 def malformed_graphs(*, ops: Names = None, spec: SpecLike = None) -> st.SearchStrategy[bytes]:
     """Bytes that one of load steps 1 to 6 refuses."""
-    vectors = boundary_vectors(("malformed", "truncated"), ops=ops, spec=spec)
-    return vectors.filter(lambda vector: vector.load != OK).map(lambda vector: vector.graph)
+    scope = Scope(spec=spec_from(spec)).refined(families=("malformed", "truncated"), ops=ops)
+    return _vectors(MalformedSource(scope)).map(lambda vector: vector.graph)

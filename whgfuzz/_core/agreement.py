@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import warnings
+
 import whgfuzz_checker as checker
 from whgfuzz_oracle.solve import Solution, solve
 from whgfuzz_oracle.spec import BUILT_IN, Spec
@@ -9,7 +11,7 @@ from whgfuzz_oracle.translation import as_built_in
 from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, REFUSED, Answer, Case, Limits, Result, Tensor
 
 from .differences import first_difference
-from .errors import Disagreement
+from .errors import ComputedOnce, Disagreement
 from .outcomes import PASSED, SKIP, CheckerFailed, Verdict
 from .vector import request_line
 
@@ -64,6 +66,13 @@ def confirm(solution: Solution) -> Solution:
     if verdict.failed:
         raise Disagreement(verdict.detail, request_line("disagreement", solution.case), outside=True)
     solution.computed_once = built_in is None and verdict.outcome == SKIP
+    return solution
+
+
+def warn_if_computed_once(solution: Solution) -> Solution:
+    if solution.computed_once:
+        text = f"no checker confirms the spec {solution.spec.name}, so what it expects is computed once"
+        warnings.warn(text, ComputedOnce, stacklevel=1)
     return solution
 
 

@@ -1,0 +1,1 @@
+"""One node of any operator, pushed to its extremes, with fields that the caller may pin."""

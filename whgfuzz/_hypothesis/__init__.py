@@ -1,0 +1,1 @@
+"""The Hypothesis route: drawing examples that shrink, and reporting their failures."""

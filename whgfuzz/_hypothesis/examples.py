@@ -1,0 +1,158 @@
+"""How one example is drawn, so that few examples are alike and a simpler choice gives a smaller vector.
+
+The choices are: a card and a key that seed a builder, whether the knobs may move, the knobs of the cuts, and ballast.
+
+Hypothesis favours first options and near copies, so a builder gets a seed and not Hypothesis's own choices. The
+knobs are nearly always pinned at their tops; the shrinker frees them and then lowers them. To Hypothesis the shorter
+of two choice sequences is the simpler, so ballast makes the length rise with the vector's size. It then never takes
+a much larger vector for a simpler one, even from another strategy.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from functools import lru_cache
+
+from hypothesis import event, reject
+from hypothesis import strategies as st
+
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.errors import LimitExceeded
+from whgfuzz_oracle.leaning import operators_of
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case
+from whgfuzz_strategies.choices import Choices, SeededChoices
+from whgfuzz_strategies.rewriting import Editor, Program
+
+from .._core.agreement import warn_if_computed_once
+from .._core.scope import Scope
+from .._core.trial import Trial
+from .._core.vector import Vector, size_of
+from .._generate.batches import admitted
+from .._generate.generate import row_in_family
+from .._shrink.subject import Candidate, Subject
+from .cuts import CUTS, MOST_KNOBS, Knobs
+
+# A list has a label of its own, which keeps Hypothesis from copying other choices over this one.
+_MODES = st.sampled_from(["free", *[f"pinned {number}" for number in range(23)]])
+_CARDS = st.integers(0, 1023)
+# Builders mostly pass the filters, so this many misses in a row means that none can.
+MOST_ATTEMPTS = 400
+_TOUR_KEY = bytes(4)
+_KEYS = st.binary(min_size=len(_TOUR_KEY), max_size=len(_TOUR_KEY))
+# The latest vectors, so that `assert_conforms` can shrink one within the filters that it was drawn under.
+_LATEST: deque[tuple[bytes, Scope]] = deque(maxlen=32)
+
+
+class Source:
+    """Where a strategy's uncut examples come from."""
+
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+
+    def fresh(self, c: Choices) -> Trial | None:
+        raise NotImplementedError
+
+    def on_tour(self, card: int) -> Trial | None:
+        return self.fresh(SeededChoices(card))
+
+    def allows(self, trial: Trial) -> bool:
+        """What the strategy promises, beyond its scope."""
+        return True
+
+    def admit(self, case: Case | None, family: str) -> Trial | None:
+        try:
+            trial = case and admitted(case, family, self.scope, DEFAULT_LIMITS)
+        except LimitExceeded:
+            return None
+        return trial if trial and self.allows(trial) else None
+
+
+def _case_of(candidate: Candidate, scope: Scope) -> Case | None:
+    if isinstance(candidate, Case):
+        return candidate
+    program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
+    try:
+        return Case(encode(program.graph, scope.spec), program.decodes)
+    except ValueError:
+        return None
+
+
+def _refusals(trial: Trial) -> set[str]:
+    return {trial.expected.load, *[result for result in trial.expected.results if isinstance(result, str)]}
+
+
+@lru_cache(maxsize=8)
+def _uncut(source: Source, card: int, key: bytes) -> Trial | None:
+    return source.on_tour(card) if key == _TOUR_KEY else source.fresh(SeededChoices(card, key.hex()))
+
+
+@lru_cache(maxsize=128)
+def _after(source: Source, card: int, key: bytes, cuts: tuple[tuple[int, Knobs], ...]) -> Trial:
+    """A cut that would leave the source's promises, or add a refusal, is not made."""
+    trial = _after(source, card, key, cuts[:-1]) if len(cuts) > 1 else _uncut(source, card, key)
+    assert trial is not None and trial.solution.graph is not None
+    index, knobs = cuts[-1]
+    subject = Subject(trial.solution.graph, trial.case.decodes, trial.solution, None)
+    case = next((_case_of(one, source.scope) for one in CUTS[index].apply(subject, knobs)), None)
+    cut = source.admit(case, trial.family) if case and case != trial.case else None
+    is_usable = cut and not cut.is_malformed and _refusals(cut) <= _refusals(trial)
+    return cut if cut and is_usable and size_of(cut.case) <= size_of(trial.case) else trial
+
+
+@lru_cache(maxsize=8)
+def _tops(source: Source, card: int, key: bytes) -> list[list[int]]:
+    trial = _uncut(source, card, key)
+    if trial is None or trial.solution.graph is None or trial.is_malformed:
+        return []
+    return [list(cut.tops(Program(trial.solution.graph, trial.case.decodes))) for cut in CUTS]
+
+
+def _pinned(draw: st.DrawFn, value: int) -> int:
+    """A choice with one option."""
+    return draw(st.integers(value, value))
+
+
+def _knob(draw: st.DrawFn, top: int, is_free: bool) -> int | None:
+    value = top and (draw(st.integers(0, top)) if is_free else _pinned(draw, top))
+    return None if value == top else value
+
+
+def draw_trial(draw: st.DrawFn, source: Source, deck: range | None = None) -> Trial:
+    """From a `deck`, the card is the only choice that is not pinned, so Hypothesis draws none twice."""
+    if deck is None:
+        card, key, is_free = draw(_CARDS), draw(_KEYS), draw(_MODES) == "free"
+    else:
+        card, key, is_free = draw(st.integers(deck[0], deck[-1])), _TOUR_KEY, False
+        # Read as a key and a mode, these give the same example, so the shrinker can leave the deck.
+        _pinned(draw, 0)
+        _pinned(draw, 1)
+    if (trial := _uncut(source, card, key)) is None:
+        reject()
+    tops = _tops(source, card, key)
+    settings = [tuple([_knob(draw, top, is_free) for top in of_cut]) for of_cut in tops]
+    if cuts := tuple([(at, knobs) for at, knobs in enumerate(settings) if set(knobs) != {None}]):
+        trial = _after(source, card, key, cuts)
+    knobs_drawn = len([top for of_cut in tops for top in of_cut if top])
+    # One more choice each time that the size grows by the square root of 2.
+    for _ in range(MOST_KNOBS - knobs_drawn + (size_of(trial.case) ** 2).bit_length()):
+        _pinned(draw, 0)
+    _LATEST.appendleft((trial.case.graph, source.scope))
+    _note_events(trial)
+    return trial
+
+
+def _note_events(trial: Trial) -> None:
+    for name in dict.fromkeys(operators_of(trial.solution)):
+        event(f"operator: {name}")
+    event(f"family: {trial.family}")
+    event(f"load: {trial.expected.load}")
+
+
+def vector_from(trial: Trial) -> Vector:
+    """Raises Disagreement."""
+    warn_if_computed_once(trial.confirm().solution)
+    return trial.vector(f"{row_in_family(trial).stem}/{trial.family}/0")
+
+
+def scope_behind(vector: Vector) -> Scope | None:
+    return next((scope for graph, scope in list(_LATEST) if graph == vector.graph), None)
