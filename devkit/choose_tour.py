@@ -79,9 +79,7 @@ def decks_of(solutions):
 def main() -> None:
     decks, lacking = decks_of(solutions_by_place(distilled_cases()))
     lines = ['"""Written by `python -m devkit.choose_tour`."""', ""]
-    lines += [
-        "# A deck has stops and a stop has parts. A part is a family, a plan in it and a case of that."
-    ]
+    lines += ["# A deck has stops and a stop has parts. A part is a family, a plan in it and a case of that."]
     lines += ["DECKS: tuple[tuple[tuple[tuple[str, int, int], ...], ...], ...] = ("]
     for deck in decks:
         text = ", ".join(repr(stop).replace("'", '"') for stop in deck).replace('", ', '",~') + ","

@@ -18,14 +18,14 @@ if TYPE_CHECKING:
     from ._core.errors import Disagreement, InputError
     from ._core.records import GraphBuilder
     from ._core.vector import Vector
-    from ._files.vectors import read_vectors, write_vectors
+    from ._files.vectors import parse_vector, read_vectors, write_vectors
     from ._targets.python import Refuse
 
 __all__ = [
     "Clamp", "Conv", "Decode", "Disagreement", "Elu", "Graph", "GraphBuilder", "Input", "InputError", "L2Norm",
     "LimitExceeded", "Limits", "Lut16", "Model", "Node", "Refusal", "Refuse", "Requant", "Require", "Rq", "Sigmoid",
     "Tensor", "TensorSpec", "Vector", "__version__", "assert_conforms", "encode", "explain", "load", "make_vector",
-    "open_rules", "parse", "read_vectors", "serve_conv", "write_vectors",
+    "open_rules", "parse", "parse_vector", "read_vectors", "serve_conv", "write_vectors",
 ]  # fmt: skip
 
 _HOMES = {
@@ -35,7 +35,7 @@ _HOMES = {
     "whgfuzz_oracle.values": "Decode Limits Tensor",
     "whgfuzz._api": "Model assert_conforms encode explain load make_vector open_rules parse serve_conv",
     "whgfuzz._core.errors": "Disagreement InputError",
-    "whgfuzz._files.vectors": "read_vectors write_vectors",
+    "whgfuzz._files.vectors": "parse_vector read_vectors write_vectors",
     "whgfuzz._core.records": "GraphBuilder",
     "whgfuzz._targets.python": "Refuse",
     "whgfuzz._core.vector": "Vector",

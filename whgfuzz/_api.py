@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from math import prod
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -31,6 +31,9 @@ from ._targets.kernel import kernel_answering
 from ._targets.python import Implementation, answer_of
 from ._targets.serve import serve
 from ._targets.specs import SpecLike, spec_from
+
+if TYPE_CHECKING:
+    from ._hypothesis.failures import Failure
 
 TensorLike: TypeAlias = Tensor | ArrayLike
 
@@ -141,15 +144,35 @@ def _explanation(vector: Vector, spec: SpecLike) -> str:
     return explain(vector, spec=spec)
 
 
+def _under_hypothesis(
+    implementation: Implementation, vector: Vector, any_refusal: bool, spec: SpecLike
+) -> Failure | None:
+    from hypothesis import currently_in_test_context
+
+    from ._hypothesis.failures import Failure
+
+    return Failure(implementation, vector, any_refusal, spec_from(spec)) if currently_in_test_context() else None
+
+
 def assert_conforms(
     implementation: Implementation, vector: Vector, *, any_refusal: bool = False, spec: SpecLike = None
 ) -> None:
-    """Raises AssertionError with the first difference, or NotImplementedError for an unsupported graph."""
+    """Raises AssertionError with the first difference, or NotImplementedError for an unsupported graph.
+
+    Under Hypothesis, each bug is a failure of its own, and the final one holds a minimal case.
+    """
     __tracebackhide__ = True
-    actual = answer_of(implementation, case_in(vector))
+    try:
+        actual = answer_of(implementation, case_in(vector))
+    except Exception as error:
+        if failure := _under_hypothesis(implementation, vector, any_refusal, spec):
+            failure.add_report_to(error)
+        raise
     if actual.load == UNSUPPORTED:
         raise NotImplementedError(f"{vector.id}: the implementation does not support this graph")
     if difference := first_difference(answer_in(vector), actual, any_refusal=any_refusal):
+        if (failure := _under_hypothesis(implementation, vector, any_refusal, spec)) and failure.trial:
+            raise failure.mismatch(actual)
         raise AssertionError(f"{vector.id}: {difference.outcome}: {difference.detail}\n{_explanation(vector, spec)}")
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from typing import Any
 
 from msgspec import Struct
 from msgspec.json import encode
 
 from whgfuzz_oracle.layout import FIXED_BYTES
 from whgfuzz_oracle.values import Answer, Case, Decode, Result, Tensor
+
+_LONGEST_PRINTED = 1000
 
 
 class Vector(Struct, frozen=True):
@@ -21,6 +24,13 @@ class Vector(Struct, frozen=True):
     profiles: tuple[str, ...]
     decodes: tuple[Decode, ...] = ()
     expected: tuple[Result, ...] = ()
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        """For Hypothesis, which prints a failing example whole."""
+        line = vector_line(self).decode().strip()
+        is_short = len(line) <= _LONGEST_PRINTED
+        size = size_of(case_in(self))
+        printer.text(f"whgfuzz.parse_vector({line!r})" if is_short else f"<vector {self.id} of size {size:,}>")
 
 
 def vector_of(name: str, case: Case, answer: Answer) -> Vector:

@@ -83,6 +83,14 @@ def parse_line(path: Path, number: int, line: bytes) -> Vector:
         raise InputError(f"{path}:{number}: {error}{hint}") from None
 
 
+def parse_vector(line: str | bytes) -> Vector:
+    """The vector on one line of a vector file. Raises InputError with the cause."""
+    try:
+        return fields.vector(line.encode(errors="replace") if isinstance(line, str) else line)
+    except fields.FieldError as error:
+        raise InputError(str(error)) from None
+
+
 def read_vectors(path: str | os.PathLike[str], *, limits: Limits = DEFAULT_LIMITS) -> Iterator[Vector]:
     """Streams the vectors of a file or a folder. Raises InputError with the file, line and cause."""
     for file in vector_files([Path(path)]):

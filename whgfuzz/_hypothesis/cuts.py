@@ -14,9 +14,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import cropped, from_array
-from whgfuzz_oracle.graph import TensorSpec
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import Node, TensorSpec
 from whgfuzz_oracle.integers import clip, hull, magnitude
 from whgfuzz_oracle.ops import Conv
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Tensor
 from whgfuzz_strategies.rewriting import Editor, Program
 
@@ -28,8 +30,9 @@ from .._shrink.table_passes import coarsen_the_table
 
 # None for a knob at its top.
 Knobs: TypeAlias = tuple[int | None, ...]
+_WHOLE = None, None
 # Beside the window on the nodes, each of this many knobs deletes every so-manyth node.
-_NODE_KNOBS = 6
+_NODE_KNOBS = 9
 
 
 class Cut(NamedTuple):
@@ -37,6 +40,16 @@ class Cut(NamedTuple):
 
     tops: Callable[[Program], Sequence[int]]
     apply: Callable[[Subject, Knobs], Iterator[Candidate]]
+
+
+def case_of(candidate: Candidate, spec: Spec) -> Case | None:
+    if isinstance(candidate, Case):
+        return candidate
+    program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
+    try:
+        return Case(encode(program.graph, spec), program.decodes)
+    except ValueError:
+        return None
 
 
 def _window(count: int, knobs: Knobs) -> range:
@@ -65,23 +78,28 @@ def _node_tops(program: Program) -> list[int]:
     return [*_window_tops(count), min(len(_idle_inputs(program)), 1), *single]
 
 
-def _nodes(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
+def with_nodes(subject: Subject, kept: Sequence[Node], *, with_idle_inputs: bool) -> Editor | None:
     """Whatever a kept node read from a deleted one becomes an input with the same values."""
-    graph, editor, (idle, *single) = subject.graph, Editor(subject), knobs[2:]
-    kept = [graph.nodes[at] for at in _window(len(graph.nodes), knobs[:2]) if single[at % _NODE_KNOBS] is None]
+    graph, editor = subject.graph, Editor(subject)
     results, read = {node.result for node in kept}, {source for node in kept for source in node.sources}
     for tensor in sorted(read - results - editor.inputs.keys()):
         values, span = subject.computed(), subject.interval(tensor)
         if values is None or span is None:
-            return
+            return None
         spec = TensorSpec(graph.tensors[tensor].channels, required(span))
         editor.make_input(tensor, spec, [from_array(one[tensor]) for one in values])
-    staying = results | read | (_idle_inputs(subject) if idle is None else set())
+    staying = results | read | (_idle_inputs(subject) if with_idle_inputs else set())
     editor.spare &= staying
     ends = sorted(results - read - editor.spare)
     editor.outputs = list(dict.fromkeys([tensor for tensor in (*graph.outputs, *ends) if tensor in staying]))
     editor.outputs = editor.outputs or sorted(results)[-1:]
-    if kept:
+    return editor
+
+
+def _nodes(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
+    nodes, (idle, *single) = subject.graph.nodes, knobs[2:]
+    kept = [nodes[at] for at in _window(len(nodes), knobs[:2]) if single[at % _NODE_KNOBS] is None]
+    if kept and (editor := with_nodes(subject, kept, with_idle_inputs=idle is None)):
         yield editor
 
 
@@ -107,16 +125,15 @@ def _channels(subject: Subject, at_the_end: bool, groups: Knobs, places: Knobs) 
 
 
 def _groups(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
-    return _channels(subject, True, knobs, (None, None))
+    return _channels(subject, True, knobs, _WHOLE)
 
 
 def _source_channels(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
-    return _channels(subject, False, (None, None), knobs)
+    return _channels(subject, False, _WHOLE, knobs)
 
 
 def _filters(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
-    if isinstance(subject.graph.nodes[-1].op, Conv):
-        yield from _channels(subject, True, (None, None), knobs)
+    return _channels(subject, True, _WHOLE, knobs if isinstance(subject.graph.nodes[-1].op, Conv) else _WHOLE)
 
 
 def _kernel_tops(program: Program) -> list[int]:
@@ -190,4 +207,4 @@ CUTS = (
     _one_offer_of(drop_parameters, 3),
     Cut(_value_tops, _values),
 )
-MOST_KNOBS = 26 + _NODE_KNOBS + 3
+MOST_KNOBS = 25 + _NODE_KNOBS

@@ -15,13 +15,13 @@ from functools import lru_cache
 
 from hypothesis import event, reject
 from hypothesis import strategies as st
+from hypothesis.control import current_build_context
 
-from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Case
 from whgfuzz_strategies.choices import Choices, SeededChoices
-from whgfuzz_strategies.rewriting import Editor, Program
+from whgfuzz_strategies.rewriting import Program
 
 from .._core.agreement import warn_if_computed_once
 from .._core.scope import Scope
@@ -29,8 +29,9 @@ from .._core.trial import Trial
 from .._core.vector import Vector, size_of
 from .._generate.batches import admitted
 from .._generate.generate import row_in_family
-from .._shrink.subject import Candidate, Subject
-from .cuts import CUTS, MOST_KNOBS, Knobs
+from .._shrink.subject import Subject
+from .cuts import CUTS, MOST_KNOBS, Knobs, case_of
+from .tracing import untraced
 
 # A list has a label of its own, which keeps Hypothesis from copying other choices over this one.
 _MODES = st.sampled_from(["free", *[f"pinned {number}" for number in range(23)]])
@@ -67,16 +68,6 @@ class Source:
         return trial if trial and self.allows(trial) else None
 
 
-def _case_of(candidate: Candidate, scope: Scope) -> Case | None:
-    if isinstance(candidate, Case):
-        return candidate
-    program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
-    try:
-        return Case(encode(program.graph, scope.spec), program.decodes)
-    except ValueError:
-        return None
-
-
 def _refusals(trial: Trial) -> set[str]:
     return {trial.expected.load, *[result for result in trial.expected.results if isinstance(result, str)]}
 
@@ -86,17 +77,19 @@ def _uncut(source: Source, card: int, key: bytes) -> Trial | None:
     return source.on_tour(card) if key == _TOUR_KEY else source.fresh(SeededChoices(card, key.hex()))
 
 
-@lru_cache(maxsize=128)
-def _after(source: Source, card: int, key: bytes, cuts: tuple[tuple[int, Knobs], ...]) -> Trial:
-    """A cut that would leave the source's promises, or add a refusal, is not made."""
-    trial = _after(source, card, key, cuts[:-1]) if len(cuts) > 1 else _uncut(source, card, key)
+@lru_cache(maxsize=256)
+def _after(source: Source, card: int, key: bytes, cuts: tuple[tuple[int, Knobs], ...]) -> tuple[Trial, int]:
+    """Also counts the cuts that were not made, since they would leave the source's promises or add a refusal."""
+    trial, unmade = _after(source, card, key, cuts[:-1]) if len(cuts) > 1 else (_uncut(source, card, key), 0)
     assert trial is not None and trial.solution.graph is not None
     index, knobs = cuts[-1]
     subject = Subject(trial.solution.graph, trial.case.decodes, trial.solution, None)
-    case = next((_case_of(one, source.scope) for one in CUTS[index].apply(subject, knobs)), None)
-    cut = source.admit(case, trial.family) if case and case != trial.case else None
+    case = next((case_of(one, source.scope.spec) for one in CUTS[index].apply(subject, knobs)), None)
+    if case == trial.case:
+        return trial, unmade
+    cut = source.admit(case, trial.family)
     is_usable = cut and not cut.is_malformed and _refusals(cut) <= _refusals(trial)
-    return cut if cut and is_usable and size_of(cut.case) <= size_of(trial.case) else trial
+    return (cut, unmade) if cut and is_usable and size_of(cut.case) <= size_of(trial.case) else (trial, unmade + 1)
 
 
 @lru_cache(maxsize=8)
@@ -107,16 +100,17 @@ def _tops(source: Source, card: int, key: bytes) -> list[list[int]]:
     return [list(cut.tops(Program(trial.solution.graph, trial.case.decodes))) for cut in CUTS]
 
 
-def _pinned(draw: st.DrawFn, value: int) -> int:
-    """A choice with one option."""
-    return draw(st.integers(value, value))
+def _pin(value: int) -> int:
+    """A choice with one option. Through `draw` it would cost several times as much, and so would shrinking."""
+    return current_build_context().data.draw_integer(value, value)
 
 
 def _knob(draw: st.DrawFn, top: int, is_free: bool) -> int | None:
-    value = top and (draw(st.integers(0, top)) if is_free else _pinned(draw, top))
+    value = top and (draw(st.integers(0, top)) if is_free else _pin(top))
     return None if value == top else value
 
 
+@untraced
 def draw_trial(draw: st.DrawFn, source: Source, deck: range | None = None) -> Trial:
     """From a `deck`, the card is the only choice that is not pinned, so Hypothesis draws none twice."""
     if deck is None:
@@ -124,18 +118,20 @@ def draw_trial(draw: st.DrawFn, source: Source, deck: range | None = None) -> Tr
     else:
         card, key, is_free = draw(st.integers(deck[0], deck[-1])), _TOUR_KEY, False
         # Read as a key and a mode, these give the same example, so the shrinker can leave the deck.
-        _pinned(draw, 0)
-        _pinned(draw, 1)
+        _pin(0)
+        _pin(1)
     if (trial := _uncut(source, card, key)) is None:
         reject()
-    tops = _tops(source, card, key)
-    settings = [tuple([_knob(draw, top, is_free) for top in of_cut]) for of_cut in tops]
-    if cuts := tuple([(at, knobs) for at, knobs in enumerate(settings) if set(knobs) != {None}]):
-        trial = _after(source, card, key, cuts)
+    tops, unmade = _tops(source, card, key), 0
+    # The shrinker starts from the last choice, and should start with the boldest cut.
+    settings = [tuple([_knob(draw, top, is_free) for top in of_cut]) for of_cut in reversed(tops)][::-1]
+    if cuts := tuple([(at, knobs) for at, knobs in enumerate(settings) if any(knob is not None for knob in knobs)]):
+        trial, unmade = _after(source, card, key, cuts)
     knobs_drawn = len([top for of_cut in tops for top in of_cut if top])
-    # One more choice each time that the size grows by the square root of 2.
-    for _ in range(MOST_KNOBS - knobs_drawn + (size_of(trial.case) ** 2).bit_length()):
-        _pinned(draw, 0)
+    # One more choice each time that the size grows by the square root of 2. A knob that was lowered in vain costs
+    # one as well, or it would stay low and later cut what the failure needs.
+    for _ in range(MOST_KNOBS - knobs_drawn + (size_of(trial.case) ** 2).bit_length() + min(unmade, 1)):
+        _pin(0)
     _LATEST.appendleft((trial.case.graph, source.scope))
     _note_events(trial)
     return trial
@@ -148,6 +144,7 @@ def _note_events(trial: Trial) -> None:
     event(f"load: {trial.expected.load}")
 
 
+@untraced
 def vector_from(trial: Trial) -> Vector:
     """Raises Disagreement."""
     warn_if_computed_once(trial.confirm().solution)

@@ -1,0 +1,131 @@
+"""Where in an implementation a failure lies, told from a few simpler cases. Failures in one place count as one bug."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.field_types import Rounding
+from whgfuzz_oracle.graph import Node
+from whgfuzz_oracle.integers import FLOOR, magnitude
+from whgfuzz_oracle.ops import Operator, Requant
+from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, Case
+from whgfuzz_strategies.equivalences import IDENTITIES, identity
+from whgfuzz_strategies.rewriting import Editor
+
+from .._core.differences import WRONG_PROFILE
+from .._core.outcomes import CRASH, Verdict
+from .._core.scope import Scope
+from .._core.trial import Trial
+from .._shrink.engine import refusal_kind
+from .._shrink.subject import Candidate, Subject
+from .._targets.truth import Truth
+from .cuts import case_of, with_nodes
+
+
+class Located(NamedTuple):
+    """`trial` is the simplest of the cases that failed on the way."""
+
+    place: str
+    trial: Trial
+    verdict: Verdict
+
+
+def _refused_for(trial: Trial, verdict: Verdict) -> str:
+    kind = refusal_kind(trial, verdict)
+    # One missing test of length shows at whichever record the bytes end in.
+    return "a graph cut short" if kind.endswith("-short") else f"a refusal for {kind}" if kind else ""
+
+
+def _with_floor(op: Operator) -> Operator:
+    modes = {name: FLOOR for name, type_ in op.fields() if isinstance(type_, Rounding)}
+    return replace(op, **modes, **{name: replace(block, rounding=FLOOR) for name, block in op.blocks().items()})
+
+
+class _Search:
+    def __init__(self, test: Callable[[Trial], Verdict], scope: Scope, trial: Trial, verdict: Verdict) -> None:
+        self._test, self._scope = test, scope
+        self.trial, self.verdict = trial, verdict
+
+    def _subject(self) -> Subject:
+        solution = self.trial.solution
+        assert solution.graph is not None
+        return Subject(solution.graph, solution.case.decodes, solution, self.verdict.difference)
+
+    def _failure_of(self, candidate: Candidate | None) -> tuple[Trial, Verdict] | None:
+        case = candidate and case_of(candidate, self._scope.spec)
+        if case == self.trial.case:
+            return self.trial, self.verdict
+        trial = case and Truth().expect(case, self._scope, DEFAULT_LIMITS)
+        if not trial or trial.expected.load != OK or not self._scope.has_profile(trial.expected.profiles):
+            return None
+        verdict = self._test(trial)
+        return (trial, verdict) if verdict.failed and verdict.outcome not in (CRASH, WRONG_PROFILE) else None
+
+    def _moves_to(self, candidate: Candidate | None) -> bool:
+        if found := self._failure_of(candidate):
+            self.trial, self.verdict = found
+        return found is not None
+
+    def _with_op(self, node: Node, op: Operator) -> Editor:
+        editor = Editor(self._subject())
+        editor.set_node(node.result, op, node.sources)
+        return editor
+
+    def _each_node_alone(self) -> Iterator[Editor | None]:
+        subject = self._subject()
+        wrong, _ = subject.wrong_element() or (None, None)
+        for node in sorted(subject.graph.nodes, key=lambda node: node.result != wrong):
+            yield with_nodes(subject, [node], with_idle_inputs=False)
+
+    def _identities(self, node: Node) -> Iterator[Editor]:
+        channels = self._subject().graph.tensors[node.source].channels
+        for name in IDENTITIES if channels <= 1024 else ():
+            if name in self._scope.spec.built_in_names and name in self._scope.usable_ops:
+                editor = Editor(self._subject())
+                editor.set_node(node.result, identity(name, channels), [node.source])
+                editor.set_channels(node.result, channels)
+                yield editor
+
+    def _showing_the_product(self, node: Node) -> Operator:
+        """With no rounding, and shifts as short as will load."""
+        stages, op = self._subject().stages_of(node), _with_floor(node.op)
+        bits = max([magnitude(span).bit_length() for name, span in stages.items() if name.endswith("product")] or [0])
+        room = 30 if self._scope.profile == "acc32" else 61
+        blocks = {name: replace(one, shift=max(bits - room, 0), post=None) for name, one in op.blocks().items()}
+        return replace(op, **blocks)
+
+    def _place_in(self, node: Node) -> str:
+        op, identities = node.op, list(self._identities(node))
+        if len(identities) > 1 and all(map(self._failure_of, identities)):
+            return "the inputs"
+        if not op.blocks():
+            return op.name if self._moves_to(self._with_op(node, _with_floor(op))) else "rounding"
+        if self._moves_to(self._with_op(node, replace(op, **{name: Requant() for name in op.blocks()}))):
+            return op.name
+        unrounded = _with_floor(op), self._showing_the_product(node)
+        return "scaling" if any(self._moves_to(self._with_op(node, one)) for one in unrounded) else "rounding"
+
+    def place(self) -> str:
+        trial, verdict = self.trial, self.verdict
+        if verdict.outcome == WRONG_PROFILE:
+            return "a graph left out of acc32" if "acc32" in (trial.expected.profiles or ()) else "acc32's limits"
+        if (refused := _refused_for(trial, verdict)) and not refused.endswith("-require"):
+            return refused
+        at = verdict.difference.decode if verdict.difference else None
+        if not self._moves_to(Case(trial.case.graph, () if at is None else trial.case.decodes[at : at + 1])):
+            return "earlier decodes"
+        if not any(map(self._moves_to, self._each_node_alone())):
+            return "the wiring"
+        (node,), unchecked = self._subject().graph.nodes, Editor(self._subject())
+        unchecked.set_check(node.result, None)
+        if not self._moves_to(unchecked) or _refused_for(self.trial, self.verdict):
+            return "a check"
+        return self._place_in(node)
+
+
+def locate(test: Callable[[Trial], Verdict], scope: Scope, trial: Trial, verdict: Verdict) -> Located:
+    search = _Search(test, scope, trial, verdict)
+    return Located(search.place(), search.trial, search.verdict)
