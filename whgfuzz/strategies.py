@@ -22,11 +22,12 @@ from whgfuzz_strategies.space import Space
 from ._api import bytes_of
 from ._core.errors import InputError
 from ._core.scope import Names, Scope, listed
+from ._core.trial import Trial
 from ._core.vector import Vector
 from ._generate.batches import Recipe, check_aim
 from ._hypothesis.boundaries import DECK_CARDS, BoundarySource, MalformedSource
 from ._hypothesis.drawn import RandomSource, SearchedSource
-from ._hypothesis.examples import Source, draw_trial, vector_from
+from ._hypothesis.examples import Source, examples_of, vector_from
 from ._targets.specs import SpecLike, spec_from
 
 __all__ = [
@@ -57,11 +58,7 @@ def _space(scope: Scope, min_nodes: int, max_nodes: int | None, max_channels: in
 
 
 def _vectors(source: Source, deck: range | None = None) -> st.SearchStrategy[Vector]:
-    @st.composite
-    def vectors(draw: st.DrawFn) -> Vector:
-        return vector_from(draw_trial(draw, source, deck))
-
-    return vectors()
+    return examples_of(source, vector_from, deck)
 
 
 def _sizes_as_a_domain(space: Space) -> list[str]:
@@ -82,6 +79,11 @@ def _drawn(family: Drawn, scope: Scope, space: Space) -> Source:
     scope = scope.refined(domain=[*scope.domain, *_sizes_as_a_domain(space)])
     check_aim(Recipe(scope=scope))
     return SearchedSource(scope, family, replace(space, aim=scope.aim))
+
+
+def _graph_in(trial: Trial) -> Graph:
+    assert trial.solution.graph is not None
+    return trial.solution.graph
 
 
 def families(*, spec: SpecLike = None) -> dict[str, str]:
@@ -105,15 +107,8 @@ def graphs(
 ) -> st.SearchStrategy[Graph]:
     """Graphs that load."""
     scope = Scope(spec=spec_from(spec)).refined(ops=ops, profile=profile, match=match, domain=domain)
-    source = _drawn(RANDOM, scope, _space(scope, min_nodes, max_nodes, max_channels, _ANY.max_extent))
-
-    @st.composite
-    def graphs(draw: st.DrawFn) -> Graph:
-        graph = draw_trial(draw, source).solution.graph
-        assert graph is not None
-        return graph
-
-    return graphs()
+    space = _space(scope, min_nodes, max_nodes, max_channels, _ANY.max_extent)
+    return examples_of(_drawn(RANDOM, scope, space), _graph_in)
 
 
 def inputs(graph: Graph | bytes, *, spec: SpecLike = None) -> st.SearchStrategy[Decode]:

@@ -1,6 +1,6 @@
 """How one example is drawn, so that few examples are alike and a simpler choice gives a smaller vector.
 
-The choices are: a card and a key that seed a builder, whether the knobs may move, the knobs of the cuts, and ballast.
+The choices are: a key and a card that seed a builder, whether the knobs may move, the knobs of the cuts, and ballast.
 
 Hypothesis favours first options and near copies, so a builder gets a seed and not Hypothesis's own choices. The
 knobs are nearly always pinned at their tops; the shrinker frees them and then lowers them. To Hypothesis the shorter
@@ -11,7 +11,9 @@ a much larger vector for a simpler one, even from another strategy.
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from functools import lru_cache
+from typing import TypeVar
 
 from hypothesis import event, reject
 from hypothesis import strategies as st
@@ -33,13 +35,15 @@ from .._shrink.subject import Subject
 from .cuts import CUTS, MOST_KNOBS, Knobs, case_of
 from .tracing import untraced
 
-# A list has a label of its own, which keeps Hypothesis from copying other choices over this one.
-_MODES = st.sampled_from(["free", *[f"pinned {number}" for number in range(23)]])
-_CARDS = st.integers(0, 1023)
+T = TypeVar("T")
+
+_TOP_CARD, _TOP_MODE = 1023, 31
 # Builders mostly pass the filters, so this many misses in a row means that none can.
 MOST_ATTEMPTS = 400
-_TOUR_KEY = bytes(4)
-_KEYS = st.binary(min_size=len(_TOUR_KEY), max_size=len(_TOUR_KEY))
+# The shrinker draws all that follows a small number afresh, a few times for each lower one. So a key of digits
+# keeps the search for other bugs going after the first failure, when Hypothesis would soon stop generating.
+_TOP_DIGIT = 10
+_TOUR_KEY = bytes([_TOP_DIGIT] * 5)
 # The latest vectors, so that `assert_conforms` can shrink one within the filters that it was drawn under.
 _LATEST: deque[tuple[bytes, Scope]] = deque(maxlen=32)
 
@@ -100,31 +104,35 @@ def _tops(source: Source, card: int, key: bytes) -> list[list[int]]:
     return [list(cut.tops(Program(trial.solution.graph, trial.case.decodes))) for cut in CUTS]
 
 
+def _between(lo: int, hi: int) -> int:
+    """Through `draw` it would cost several times as much, and Hypothesis would copy one such choice over another."""
+    return current_build_context().data.draw_integer(lo, hi)
+
+
 def _pin(value: int) -> int:
-    """A choice with one option. Through `draw` it would cost several times as much, and so would shrinking."""
-    return current_build_context().data.draw_integer(value, value)
+    return _between(value, value)
 
 
-def _knob(draw: st.DrawFn, top: int, is_free: bool) -> int | None:
-    value = top and (draw(st.integers(0, top)) if is_free else _pin(top))
+def _knob(top: int, is_free: bool) -> int | None:
+    value = top and (_between(0, top) if is_free else _pin(top))
     return None if value == top else value
 
 
 @untraced
-def draw_trial(draw: st.DrawFn, source: Source, deck: range | None = None) -> Trial:
+def draw_trial(source: Source, deck: range | None = None) -> Trial:
     """From a `deck`, the card is the only choice that is not pinned, so Hypothesis draws none twice."""
     if deck is None:
-        card, key, is_free = draw(_CARDS), draw(_KEYS), draw(_MODES) == "free"
+        key = bytes([_between(0, _TOP_DIGIT) for _ in _TOUR_KEY])
+        card, is_free = _between(0, _TOP_CARD), _between(0, _TOP_MODE) == 0
     else:
-        card, key, is_free = draw(st.integers(deck[0], deck[-1])), _TOUR_KEY, False
-        # Read as a key and a mode, these give the same example, so the shrinker can leave the deck.
-        _pin(0)
-        _pin(1)
+        # The same choices give the same example outside the deck, so the shrinker can leave it.
+        key = bytes(map(_pin, _TOUR_KEY))
+        card, is_free = _between(deck[0], deck[-1]), _pin(_TOP_MODE) == 0
     if (trial := _uncut(source, card, key)) is None:
         reject()
     tops, unmade = _tops(source, card, key), 0
     # The shrinker starts from the last choice, and should start with the boldest cut.
-    settings = [tuple([_knob(draw, top, is_free) for top in of_cut]) for of_cut in reversed(tops)][::-1]
+    settings = [tuple([_knob(top, is_free) for top in of_cut]) for of_cut in reversed(tops)][::-1]
     if cuts := tuple([(at, knobs) for at, knobs in enumerate(settings) if any(knob is not None for knob in knobs)]):
         trial, unmade = _after(source, card, key, cuts)
     knobs_drawn = len([top for of_cut in tops for top in of_cut if top])
@@ -135,6 +143,14 @@ def draw_trial(draw: st.DrawFn, source: Source, deck: range | None = None) -> Tr
     _LATEST.appendleft((trial.case.graph, source.scope))
     _note_events(trial)
     return trial
+
+
+def examples_of(source: Source, finish: Callable[[Trial], T], deck: range | None = None) -> st.SearchStrategy[T]:
+    @st.composite
+    def examples(draw: st.DrawFn) -> T:
+        return finish(draw_trial(draw(st.just(source)), deck))
+
+    return examples()
 
 
 def _note_events(trial: Trial) -> None:

@@ -92,9 +92,13 @@ class Failure:
     def _shrunk(self, trial: Trial, verdict: Verdict, test: Callable[[Trial], Verdict]) -> Shrinker:
         shrinker = Shrinker(trial, verdict, test, Truth(), self._scope, DEFAULT_LIMITS, _SHRINK_SECONDS)
         shrinker.run()
+        # An attested case is not worth its bytes here, where the strategy has said which grades count.
+        other = shrinker.starting_from(shrinker.best, shrinker.verdict, any_grade=True)
         with suppress(OutOfTime):
-            if any(shrinker.attempt(one, "exchange an identity") for one in _as_other_identities(shrinker.subject())):
-                shrinker.run()
+            if any(other.attempt(one, "exchange an identity") for one in _as_other_identities(other.subject())):
+                other.run()
+                other.calls += shrinker.calls
+                return other
         return shrinker
 
     def _place_of(self, trial: Trial, verdict: Verdict) -> Located:

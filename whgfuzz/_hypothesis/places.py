@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from itertools import product
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.field_types import Rounding
 from whgfuzz_oracle.graph import Node
-from whgfuzz_oracle.integers import FLOOR, magnitude
+from whgfuzz_oracle.integers import FLOOR, TIES_EVEN, TIES_UP, magnitude
 from whgfuzz_oracle.ops import Operator, Requant
 from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, Case
 from whgfuzz_strategies.equivalences import IDENTITIES, identity
+from whgfuzz_strategies.families.parts import one_node, planes
 from whgfuzz_strategies.rewriting import Editor
 
 from .._core.differences import WRONG_PROFILE
@@ -80,14 +83,25 @@ class _Search:
         for node in sorted(subject.graph.nodes, key=lambda node: node.result != wrong):
             yield with_nodes(subject, [node], with_idle_inputs=False)
 
+    def _identity_names(self) -> list[str]:
+        scope = self._scope
+        return [name for name in IDENTITIES if name in scope.spec.built_in_names and name in scope.usable_ops]
+
     def _identities(self, node: Node) -> Iterator[Editor]:
         channels = self._subject().graph.tensors[node.source].channels
-        for name in IDENTITIES if channels <= 1024 else ():
-            if name in self._scope.spec.built_in_names and name in self._scope.usable_ops:
-                editor = Editor(self._subject())
-                editor.set_node(node.result, identity(name, channels), [node.source])
-                editor.set_channels(node.result, channels)
-                yield editor
+        for name in self._identity_names() if channels <= 1024 else ():
+            editor = Editor(self._subject())
+            editor.set_node(node.result, identity(name, channels), [node.source])
+            editor.set_channels(node.result, channels)
+            yield editor
+
+    def _rounds_ties_wrongly(self) -> bool:
+        """In a block too, so that one routine is likely to be behind both."""
+        for name, mode in product(self._identity_names()[:1], (TIES_UP, TIES_EVEN)):
+            graph = one_node(identity(name, 1, Requant(shift=1, rounding=mode)), 1, (-3, 3))
+            if self._failure_of(Case(encode(graph, self._scope.spec), (planes([-3, -1, 1, 3]),))):
+                return True
+        return False
 
     def _showing_the_product(self, node: Node) -> Operator:
         """With no rounding, and shifts as short as will load."""
@@ -102,7 +116,8 @@ class _Search:
         if len(identities) > 1 and all(map(self._failure_of, identities)):
             return "the inputs"
         if not op.blocks():
-            return op.name if self._moves_to(self._with_op(node, _with_floor(op))) else "rounding"
+            is_its_own = self._moves_to(self._with_op(node, _with_floor(op))) or not self._rounds_ties_wrongly()
+            return op.name if is_its_own else "rounding"
         if self._moves_to(self._with_op(node, replace(op, **{name: Requant() for name in op.blocks()}))):
             return op.name
         unrounded = _with_floor(op), self._showing_the_product(node)
