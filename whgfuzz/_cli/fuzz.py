@@ -24,6 +24,7 @@ from .._files.spec_record import record_of
 from .._fuzz.acceptance import known_after
 from .._fuzz.campaign import Budget, Campaign
 from .._fuzz.conclusion import conclude, now_passing
+from .._fuzz.guidance.guide import Guide
 from .._fuzz.seeds import read_seeds
 from .._generate.batches import Recipe, check_aim, chosen_families
 from .._report.campaign import Narrator, closing_line, list_findings, write_junit
@@ -66,6 +67,7 @@ def _check_replayable(folder: Path, setup: Setup, known: Mapping[str, KnownFailu
     help=f"The most time for shrinking one finding.  [default: {DEFAULT_SHRINK_SECONDS:g}]",
 )
 @click.option("--corpus", multiple=True, type=options.PATH, help="Also mutate these vectors or raw graphs.")
+@click.option("--blind", is_flag=True, help="Do not let the target's feedback guide the search.")
 @targets.reference_option
 @targets.running_options
 @options.scope_options
@@ -84,6 +86,7 @@ def command(
     max_findings: int | None,
     shrink_time: float,
     corpus: tuple[Path, ...],
+    blind: bool,
     reference: str | None,
     running: targets.Running,
     scope: Scope,
@@ -127,7 +130,8 @@ def command(
         say(f"seed {seed}" + (f", run {turn} with it in this folder, so on new ground" if turn > 1 else ""))
         recipe = Recipe(seed=seed if turn == 1 else f"{seed}/{turn}", scope=scope, engine=engine, limits=limits)
         with live_status() as status:
-            campaign = Campaign(setup, store, executor, Narrator(status), known, tally)
+            guide = Guide(output, recipe.seed, is_followed=not blind)
+            campaign = Campaign(setup, store, executor, Narrator(status), known, tally, guide)
             try:
                 campaign.replay_stored()
                 campaign.search(recipe, seeds, shard, budget)

@@ -1,6 +1,7 @@
 """The folder of a campaign.
 
 fuzz.json                        how often each seed has been used here, and with which spec
+kept.json                        what the search goes on from
 pending/HASH.ndjson              a failure that has been met and not yet shrunk
 pending/HASH.json                the requests that came before it
 unreproduced/                    pending failures that a later run could not reproduce
@@ -32,12 +33,13 @@ from . import fields
 from .atomic import write_atomically
 from .documents import FORMAT_VERSION, read_document, write_document
 from .findings import Finding, arguments_in, command_for, finding_for, read_finding, report_text
+from .kept import KEPT
 from .spec_record import VERSION_WITH_A_SPEC, SpecRecord, version_for
 from .vectors import read_vectors, vector_files_under, write_vectors
 
 STATE = "fuzz.json"
-CAMPAIGN_ENTRIES = STATE, "findings", "pending", "unreproduced"
-CAMPAIGN_FILES = STATE, "finding.json", "report.txt"
+CAMPAIGN_ENTRIES = STATE, KEPT, "findings", "pending", "unreproduced"
+CAMPAIGN_FILES = STATE, KEPT, "finding.json", "report.txt"
 
 
 class _State(Struct, omit_defaults=True):

@@ -31,6 +31,18 @@ class Failure(Struct, kw_only=True):
     exhibit: Exhibit | None = None
 
 
+class Coverage(Struct, kw_only=True):
+    """What the target's feedback showed in one run. `paths` counts the requests that took each."""
+
+    edges: int
+    # Pairs of seconds and edges.
+    edges_over_time: list[tuple[float, int]]
+    seconds_since_a_new_edge: float | None
+    constants: int
+    paths: dict[str, int]
+    kept: int
+
+
 class Report(Struct, kw_only=True):
     """`kind` is "run" or "fuzz". The tables map a name to the count of each outcome."""
 
@@ -58,6 +70,7 @@ class Report(Struct, kw_only=True):
     now_passing: dict[str, str] = {}
     stale: dict[str, str] = {}
     notes: list[str] = []
+    feedback: Coverage | None = None
 
     def take_counts(self, tally: Tally) -> None:
         self.asked, self.vectors, self.computed_passes = tally.asked, tally.judged, tally.computed

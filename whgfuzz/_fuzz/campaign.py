@@ -17,12 +17,14 @@ from .._core.text import printable
 from .._core.vector import content_hash
 from .._files.campaign import Store
 from .._files.findings import Finding
+from .._files.kept import MOST_VECTORS
 from .._files.known_failures import KnownFailure
 from .._generate.batches import Recipe
 from .._targets.bench import Setup
 from .._targets.patience import Patience
 from .caught import Caught
 from .filing import Filing
+from .guidance.guide import Guide
 from .jobs import Job, Seed
 from .pace import Pace
 from .schedule import Schedule, seeds_in_shard
@@ -37,6 +39,8 @@ _TASK_SECONDS, _TASK_VECTORS = 1.0, 1024
 _HAZARD_FREE_SECONDS, _HAZARD_SHARE = 1.5, 0.25
 _HOPELESS_VECTORS = 20
 _MOST_EMPTY_JOBS = 300
+# Sending the kept vectors again may take this share of --count, and this many for each second of --time.
+_REPLAYED_SHARE, _REPLAYED_A_SECOND = 0.1, 100
 
 
 class Budget(Struct, frozen=True):
@@ -68,8 +72,9 @@ class Campaign:
         listener: Listener,
         known: Mapping[str, KnownFailure],
         tally: Tally,
+        guide: Guide,
     ) -> None:
-        self.setup, self.store, self.tally = setup, store, tally
+        self.setup, self.store, self.tally, self.guide = setup, store, tally, guide
         self._executor, self._listener, self._known = executor, listener, known
         # On a cluster the target may exist only on the workers; here, shrinking need not queue behind the search.
         shrinking = Executor() if setup.lasting else executor
@@ -140,14 +145,19 @@ class Campaign:
     def search(self, recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | None, budget: Budget) -> None:
         self._began, self._patience = time.monotonic(), Patience(_HOPELESS_VECTORS)
         own = OwnVectors(len(seeds_in_shard(seeds, shard)))
+        self.guide.plan_replay(
+            int(min(_REPLAYED_SHARE * budget.vectors, _REPLAYED_A_SECOND * budget.seconds, MOST_VECTORS))
+        )
         try:
-            self._search(Schedule(recipe, seeds, shard, Pace(adapts=budget.seconds < inf)), own, budget)
+            self._search(Schedule(recipe, seeds, shard, Pace(adapts=budget.seconds < inf), self.guide), own, budget)
             if self.setup.lasting:
                 for deaths in self._executor.on_each_worker(finish_lasting_searchers):
                     for death in deaths:
                         self._offer(death)
         finally:
             kill_lasting_searchers()
+            if self.tally.judged:
+                self.guide.save()
         own.settle(self.tally)
         if not self.gave_up:
             self._triage(budget, last=True)
@@ -176,7 +186,7 @@ class Campaign:
             if searched.rest:
                 unfinished.append(searched.rest)
             self._take(searched)
-            schedule.learn(task.job, searched)
+            schedule.learn(task.job, searched, self.seconds)
             if task.job.is_own:
                 own.take(searched.tally)
             empty_jobs = 0 if self.tally.judged else empty_jobs + 1

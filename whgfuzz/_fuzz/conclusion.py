@@ -33,6 +33,8 @@ def _notes(campaign: Campaign, known: Mapping[str, KnownFailure], any_accepted: 
         yield f"{alike} had all that a finding needs, and went to it without being shrunk."
     for path in campaign.stored.shelved:
         yield f"A failure from an earlier run no longer shows. It is kept in {path}"
+    if campaign.guide.problem:
+        yield f"Feedback that is not of the protocol's form was ignored: {campaign.guide.problem}"
     if campaign.gave_up:
         yield GAVE_UP
 
@@ -45,6 +47,7 @@ def conclude(
     known_names = accepted(store.findings.values(), known, strict=strict)
     for finding in sorted(store.findings.values(), key=lambda found: (RANKED_GRADES.index(found.grade), found.name)):
         report.findings.append(replace(finding, status=KNOWN) if finding.name in known_names else finding)
+    report.feedback = campaign.guide.coverage(campaign.seconds)
     report.now_passing = now_passing(campaign, known)
     report.notes += _notes(campaign, known, bool(known_names))
     for path in store.pending_files():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -10,11 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.bounds import acc32_key
-from whgfuzz_oracle.codec import parse
-from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.leaning import is_unsettled
-from whgfuzz_oracle.ops.conv import Conv
-from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import ELEMENT_WORK, Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices
 from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
@@ -33,9 +29,12 @@ from .._generate.batches import (
     space_of,
 )
 from .._targets.bench import Bench
-from .mutation import mutated, mutated_bytes, with_other_inputs
+from .guidance.mutants import Parent, mutants_of
+from .guidance.trimming import lighter_forms
+from .mutation import has_modest_pads, largest_pad, mutated, mutated_bytes, with_other_inputs
+from .repeats import Sent
 
-CORPUS, DAMAGED = "corpus", "damaged"
+CORPUS, DAMAGED, GUIDED, KEPT_FAMILY = "corpus", "damaged", "guided", "kept"
 # For this many small random vectors, one is damaged.
 _FOR_ONE_DAMAGED = 13
 # A target that agrees with the oracle is a second opinion, so the checker sees only one in this many, if it is cheap.
@@ -72,6 +71,13 @@ class Job(Struct, kw_only=True):
     seeds: Sequence[Seed] = ()
     ready: Sequence[tuple[str, Case]] = ()
     is_own: bool = False
+    # Of the plans' vectors, those that have been sent before are mostly passed over.
+    sent: Sent | None = None
+    # Kept vectors: to send again, to mutate with the target's constants, and to try lighter forms of.
+    kept: Sequence[Case] = ()
+    parents: Sequence[Parent] = ()
+    constants: Sequence[int] = ()
+    to_trim: Sequence[Case] = ()
 
 
 def _just_outside(trial: Trial) -> bool:
@@ -89,18 +95,10 @@ def _drawn_trials(job: Job) -> Iterator[Trial]:
             return
 
 
-def _largest_pad(data: bytes, spec: Spec) -> int:
-    try:
-        nodes = parse(data, spec).nodes
-    except Refusal:
-        return 0
-    return max([pad for node in nodes if isinstance(node.op, Conv) for pad in node.op.pad], default=0)
-
-
 def _damaged(c: Choices, space: Space) -> Case:
     case = random_case(c, space)
     data = mutated_bytes(c, case.graph)
-    return Case(data, case.decodes[:1] if _largest_pad(data, space.spec) <= _DAMAGED_MOST_PAD else ())
+    return Case(data, case.decodes[:1] if largest_pad(data, space.spec) <= _DAMAGED_MOST_PAD else ())
 
 
 def _planned_trials(job: Job) -> Iterator[Trial]:
@@ -131,14 +129,32 @@ def _mutants(job: Job, bench: Bench) -> Iterator[Trial]:
         else:
             build = partial(with_other_inputs, case=seed.case)
         case, scope = built_once(recipe, build, CORPUS, index), seed.scope_within(recipe.scope)
-        if case.graph == seed.case.graph or _largest_pad(case.graph, spec) <= max(
-            _largest_pad(seed.case.graph, spec) + 2, 8
-        ):
+        if has_modest_pads(case, seed.case, spec):
             yield from (
                 trial
                 for trial in _loose_trial(bench, CORPUS, case, scope, recipe.limits)
                 if scope.has_match(trial.solution)
             )
+
+
+def _in_scope(job: Job, bench: Bench, family: str, cases: Iterable[Case], limits: Limits) -> Iterator[Trial]:
+    scope = job.recipe.scope
+    for case in cases:
+        for trial in _settled(_loose_trial(bench, family, case, scope, limits)):
+            if scope.has_match(trial.solution) and scope.has_profile(trial.expected.profiles):
+                yield trial
+
+
+def _guided_trials(job: Job, bench: Bench) -> Iterator[Trial]:
+    recipe, c = job.recipe, SeededChoices(job.recipe.seed, GUIDED)
+    limits, space = recipe.limits, space_of(recipe, job.work)
+    affordable = replace(limits, elements=space.work // ELEMENT_WORK // 4, multiply_adds=space.work // 2)
+    yield from _in_scope(job, bench, KEPT_FAMILY, job.kept, limits)
+    mutants = mutants_of(c, job.parents, job.constants, limits, space)
+    yield from _in_scope(job, bench, GUIDED, mutants, affordable)
+    forms = (form for case in job.to_trim for form in lighter_forms(c, case, limits, space.spec))
+    trials = _in_scope(job, bench, GUIDED, forms, limits)
+    yield from sorted(trials, key=lambda trial: trial.solution.multiply_adds + ELEMENT_WORK * trial.solution.elements)
 
 
 def _settled(trials: Iterator[Trial]) -> Iterator[Trial]:
@@ -151,6 +167,8 @@ def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
         yield from _loose_trial(bench, family, case, scope.unfiltered, recipe.limits)
     yield from _planned_trials(job)
     yield from _settled(_mutants(job, bench))
+    if job.kept or job.parents or job.to_trim:
+        yield from _guided_trials(job, bench)
     if job.count:
         yield from _drawn_trials(job)
     if job.family == RANDOM.name and "malformed" not in scope.banned_rules and not (scope.families or scope.has_aim):

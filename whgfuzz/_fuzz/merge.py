@@ -15,6 +15,7 @@ from .._core.errors import InputError
 from .._files.atomic import locked, writing_errors
 from .._files.campaign import Store, is_campaign
 from .._files.findings import FAILING, Finding
+from .._files.kept import KeptRequest, read_kept, write_kept
 from .._files.spec_record import SpecRecord
 from .groups import group_for, repro_rank, traits_of
 
@@ -74,4 +75,7 @@ def merge_findings(folders: Sequence[Path], output: Path, limits: Limits) -> Sto
             for finding in source.findings.values():
                 _merge_finding(merged, source, finding)
         merged.record_runs(dict(runs))
+        kept = [read_kept(store.folder) for store in (merged, *sources)]
+        vectors = sorted((vector for one in kept for vector in one.vectors), key=KeptRequest.worth, reverse=True)
+        write_kept(output, vectors, [mark for one in kept for mark in one.marks()])
     return merged

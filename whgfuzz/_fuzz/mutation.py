@@ -5,11 +5,12 @@ from __future__ import annotations
 from contextlib import suppress
 from math import prod
 
-from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.codec import encode, parse
 from whgfuzz_oracle.errors import LimitExceeded, Refusal
 from whgfuzz_oracle.integers import I64, clip, hull
 from whgfuzz_oracle.layout import FIXED_BYTES
 from whgfuzz_oracle.model import load
+from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Decode, Limits, Tensor
 from whgfuzz_strategies.choices import Choices
@@ -109,3 +110,18 @@ def mutated(c: Choices, case: Case, other: Case, limits: Limits, space: Space) -
     except (Refusal, LimitExceeded, Unmeetable, ValueError):
         pass
     return Case(mutated_bytes(c, case.graph), case.decodes[:1])
+
+
+def largest_pad(data: bytes, spec: Spec) -> int:
+    try:
+        nodes = parse(data, spec).nodes
+    except Refusal:
+        return 0
+    return max([pad for node in nodes if isinstance(node.op, Conv) for pad in node.op.pad], default=0)
+
+
+def has_modest_pads(mutant: Case, parent: Case, spec: Spec) -> bool:
+    """One changed byte can ask a plain implementation for more memory than there is."""
+    return mutant.graph == parent.graph or largest_pad(mutant.graph, spec) <= max(
+        largest_pad(parent.graph, spec) + 2, 8
+    )

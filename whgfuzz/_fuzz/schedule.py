@@ -20,7 +20,8 @@ from whgfuzz_strategies.own.families import boundary_families
 
 from .._core.scope import Scope
 from .._generate.batches import Recipe, chosen_families
-from .jobs import CORPUS, Job, Seed
+from .guidance.guide import Guide
+from .jobs import CORPUS, GUIDED, KEPT_FAMILY, Job, Seed
 from .pace import Pace
 from .search import Searched
 
@@ -30,11 +31,21 @@ _JOB_SECONDS, _LEAST_IN_A_JOB = 0.2, 6
 _MOST_IN_A_JOB = 160
 # whgfuzz's own time for a small vector and for a tangle, and for each unit of a layer's work.
 _OWN_SECONDS, _OWN_TANGLE_SECONDS, _OWN_SECONDS_FOR_WORK = 0.0003, 0.003, 1.5e-9
+_OWN_MUTANT_SECONDS = 0.0015
 _VECTORS_OF_A_PLAN = 2
 # A layer's mean work is about this share of the most that it may have.
 _MEAN_WORK = 1 / 48
-_BOUNDARY, _COVER = "boundary", LAYER_COVER.name
-_SHARES = {_BOUNDARY: 0.07, _COVER: 0.3, RANDOM.name: 0.13, RANDOM_LAYERS.name: 0.55, TANGLES.name: 0.25, CORPUS: 1.0}
+_BOUNDARY, _COVER, _TRIMMING = "boundary", LAYER_COVER.name, "trimming"
+_SHARES = {
+    _BOUNDARY: 0.07,
+    _COVER: 0.3,
+    RANDOM.name: 0.13,
+    RANDOM_LAYERS.name: 0.55,
+    TANGLES.name: 0.25,
+    CORPUS: 1.0,
+    KEPT_FAMILY: 2.0,
+    _TRIMMING: 0.04,
+}
 # Until every boundary plan has been sent once.
 _FIRST_BOUNDARY_SHARE = 2.0
 _MOST_BARREN_JOBS = 2
@@ -93,8 +104,10 @@ class _Charge(NamedTuple):
 class Schedule:
     """Endless, unless no vector passes the filters. The user's own cases come first, as they are."""
 
-    def __init__(self, recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | None, pace: Pace) -> None:
-        self._recipe, self._seeds, self._shard, self._pace = recipe, seeds, shard, pace
+    def __init__(
+        self, recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | None, pace: Pace, guide: Guide
+    ) -> None:
+        self._recipe, self._seeds, self._shard, self._pace, self._guide = recipe, seeds, shard, pace, guide
         self._own = _seed_groups(seeds_in_shard(seeds, shard))
         self._boundary, self._is_first_pass = _boundary_jobs(recipe, shard), True
         self._choices, self._numbers = SeededChoices(recipe.seed, "corpus", shard), count()
@@ -107,6 +120,10 @@ class Schedule:
         self._progress = dict.fromkeys([*sources, CORPUS] if seeds else sources, 0.0)
         if most_nodes(scope.space()) == 1:
             self._progress.pop(TANGLES.name, None)
+        # Whoever names families gets those alone, and as often as the count asks for.
+        self._is_open = bool(self._progress) and not scope.families
+        if self._is_open:
+            self._progress = {KEPT_FAMILY: 0.0, **self._progress}
         self._charged: dict[int, _Charge] = {}
         self._barren: Counter[str] = Counter()
 
@@ -116,18 +133,26 @@ class Schedule:
     def _seconds_for_one(self, source: str) -> float:
         pace = self._pace
         own = _OWN_SECONDS if source in (_BOUNDARY, RANDOM.name) else _OWN_TANGLE_SECONDS
+        if source in (GUIDED, KEPT_FAMILY):
+            own = _OWN_MUTANT_SECONDS
         seconds = own + pace.seconds_for_a_request
         if source == RANDOM_LAYERS.name:
             seconds += _MEAN_WORK * pace.most_work * (pace.seconds_for_work + _OWN_SECONDS_FOR_WORK)
         return seconds
 
-    def _job_of(self, source: str) -> tuple[Job, int]:
+    def _job_of(self, source: str) -> tuple[Job | None, int]:
         """With about how many vectors it has."""
         if source == _BOUNDARY:
             while (job := next(self._boundary, None)) is None:
                 self._boundary, self._is_first_pass = _boundary_jobs(self._reseeded(), None), False
             return job, _VECTORS_OF_A_PLAN * len(job.plans)
         size = clip(int(_JOB_SECONDS / self._seconds_for_one(source)), (_LEAST_IN_A_JOB, _MOST_IN_A_JOB))
+        if source == KEPT_FAMILY:
+            return self._guide.replay_job(self._recipe, size), size
+        if source == GUIDED:
+            return self._guide.mutation_job(self._reseeded(), size, self._pace.most_work), size
+        if source == _TRIMMING:
+            return self._guide.trimming_job(self._reseeded()), size
         job = Job(recipe=self._reseeded(), work=self._pace.most_work)
         if source == CORPUS:
             job.seeds = next(_seed_groups([self._choices.pick(self._seeds) for _ in range(size)]))
@@ -140,21 +165,35 @@ class Schedule:
         job.family, job.count = source, size
         return job, size
 
+    def _share_of(self, source: str) -> float:
+        if source == GUIDED:
+            return self._guide.share
+        return _FIRST_BOUNDARY_SHARE if source == _BOUNDARY and self._is_first_pass else _SHARES[source]
+
     def next_job(self) -> Job | None:
         if group := next(self._own, None):
             return Job(recipe=self._recipe, seeds=group, is_own=True)
-        if min(self._progress.values(), default=inf) == inf:
-            return None
-        source = min(self._progress, key=self._progress.__getitem__)
-        job, vectors = self._job_of(source)
-        share = _FIRST_BOUNDARY_SHARE if source == _BOUNDARY and self._is_first_pass else _SHARES[source]
-        self._progress[source] += (seconds := vectors * self._seconds_for_one(source)) / share
-        self._charged[id(job)] = _Charge(source, seconds, share)
-        return job
+        while (least := min(self._progress.values(), default=inf)) < inf:
+            if self._is_open and self._guide.can_mutate and GUIDED not in self._progress:
+                self._progress |= {GUIDED: least, _TRIMMING: least}
+            source = min(self._progress, key=self._progress.__getitem__)
+            job, vectors = self._job_of(source)
+            seconds, share = vectors * self._seconds_for_one(source), self._share_of(source)
+            self._progress[source] += seconds / share
+            if job:
+                job.sent = self._guide.repeats.so_far() if job.plans and self._is_open else None
+                self._charged[id(job)] = _Charge(source, seconds, share)
+                return job
+            if source == KEPT_FAMILY:
+                del self._progress[source]
+        return None
 
-    def learn(self, job: Job, searched: Searched) -> None:
+    def learn(self, job: Job, searched: Searched, seconds: float) -> None:
+        """`seconds` is the campaign's age."""
         self._pace.learn(searched.spent)
         charge = self._charged.pop(id(job), None)
+        cost = searched.seconds if self._pace.adapts else charge.seconds if charge else 0
+        self._guide.learn(job, searched, seconds, cost)
         if charge and self._pace.adapts and charge.source in self._progress:
             self._progress[charge.source] += (searched.seconds - charge.seconds) / charge.share
         if job.count:

@@ -18,7 +18,9 @@ from .._targets.bench import Bench, Setup
 from .._targets.target import Spent
 from .caught import Caught, caught_from
 from .features import features_of
+from .guidance.hearing import Ear, Heard
 from .jobs import Job, trials_of
+from .repeats import Sent, mark_of
 
 
 class Hazard(Struct, frozen=True):
@@ -54,13 +56,16 @@ class Searched(Struct):
     start_seconds: float = 0
     # All that the task took, but for that.
     seconds: float = 0
+    heard: Heard = field(default_factory=Heard)
+    # Of the plans' vectors that were sent.
+    marks: list[int] = []
 
 
 class Searcher:
     """A process of the target, which a worker keeps between tasks: some bugs show only after many requests."""
 
     def __init__(self, setup: Setup) -> None:
-        self.bench = Bench(setup)
+        self.bench, self.ear = Bench(setup), Ear()
         self.latest: tuple[str, Trial] | None = None
 
     def finish(self) -> Caught | None:
@@ -108,18 +113,26 @@ class _Search:
     def _count(self, entry: Entry, verdict: Verdict) -> Trial:
         trial = self._in_flight.pop(entry.id)
         self._searcher.latest = entry.id, trial
+        self._searcher.ear.hear(self._bench.target.reply, trial.case, entry.work, self.result.heard)
         self.result.tally.asked += 1
         self.result.tally.add(entry.family, entry.rules, verdict.outcome, gives_outputs=entry.gives_outputs)
         return trial
 
-    def _safe_entries(self) -> Iterator[Entry]:
+    def _safe_entries(self, sent: Sent | None) -> Iterator[Entry]:
         while self._waiting and not self._is_spent():
             trial = self._waiting.popleft()
             features = features_of(trial.solution) if self._hazards else frozenset()
             if hazard := next((hazard for hazard in self._hazards if hazard.needs <= features), None):
                 self._risky.append((trial, hazard))
-            else:
-                yield self._entry(trial)
+                continue
+            entry = entry_to_try(trial, f"fuzz/{trial.family}/{self._sent}")
+            if sent is not None:
+                if not sent.admits(mark := mark_of(entry)):
+                    continue
+                self.result.marks.append(mark)
+            self._sent += 1
+            self._in_flight[entry.id] = trial
+            yield entry
 
     def run(self, job: Job) -> Searched:
         began = time.monotonic()
@@ -127,7 +140,7 @@ class _Search:
         self._deadline = time.monotonic() + self._allowance.seconds
         target = self._bench.target
         target.spent, is_started = self.result.spent, bool(target.first_seconds)
-        for entry, verdict in target.stream(self._safe_entries(), self._bench.setup.judge):
+        for entry, verdict in target.stream(self._safe_entries(job.sent), self._bench.setup.judge):
             if not is_started and target.first_seconds:
                 is_started, self.result.start_seconds = True, target.first_seconds
                 self._deadline += target.first_seconds
@@ -149,7 +162,7 @@ class _Search:
                 self._try_risky(trial, hazard)
         if self._waiting:
             ready = [(trial.family, trial.case) for trial in self._waiting]
-            self.result.rest = Job(recipe=job.recipe, ready=ready, is_own=job.is_own)
+            self.result.rest = Job(recipe=job.recipe, ready=ready, is_own=job.is_own, sent=job.sent)
         self.result.seconds = time.monotonic() - began - self.result.start_seconds
         return self.result
 
@@ -168,9 +181,9 @@ class _Search:
 
 
 def search(setup: Setup, job: Job, hazards: Sequence[Hazard], allowance: Allowance) -> Searched:
-    if setup.lasting:
-        if time.monotonic() > allowance.expires:
-            return Searched(Tally(), rest=job)
+    if setup.lasting and time.monotonic() > allowance.expires:
+        return Searched(Tally(), rest=job)
+    if setup.lasting and not job.to_trim:
         if setup not in _lasting:
             _lasting[setup] = Searcher(setup)
         return _Search(_lasting[setup], hazards, allowance).run(job)
@@ -179,4 +192,7 @@ def search(setup: Setup, job: Job, hazards: Sequence[Hazard], allowance: Allowan
         searched = _Search(searcher, hazards, allowance).run(job)
         if death := searcher.finish():
             searched.caught.append(death)
+    if job.to_trim:
+        # Its start is a part of its price.
+        searched.seconds, searched.start_seconds = searched.seconds + searched.start_seconds, 0
     return searched

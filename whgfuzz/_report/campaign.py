@@ -13,7 +13,10 @@ from .._files.findings import FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT, Finding, f
 from .._files.report import Report
 from .._fuzz.campaign import Campaign
 from .junit import JUnit
+from .summary import coverage_in_words, paths_in_words
 from .terminal import say
+
+_RAREST_IN_THE_STATUS = 4
 
 
 def _replayed_in_words(finding: Finding) -> str:
@@ -39,7 +42,10 @@ class Narrator:
         vectors = campaign.tally.judged
         rate = vectors / max(campaign.searched_seconds, 1e-3)
         findings = plural(len(campaign.filing.found_now), "new finding")
-        self._status(f"{campaign.seconds:.0f} s, {vectors:,} vectors, {rate:,.0f} a second, {findings}")
+        parts = [f"{campaign.seconds:.0f} s, {vectors:,} vectors, {rate:,.0f} a second, {findings}"]
+        if coverage := campaign.guide.coverage(campaign.seconds):
+            parts += [coverage_in_words(coverage), paths_in_words(coverage, _RAREST_IN_THE_STATUS)]
+        self._status("; ".join(filter(None, parts)))
 
 
 def list_findings(report: Report, store: Store) -> None:

@@ -11,7 +11,7 @@ from .._core.outcomes import CRASH, HANG, PASS, SKIP
 from .._core.tally import omitted_in_words
 from .._core.text import plural, printable
 from .._files.findings import Finding, grade_note, log_lines
-from .._files.report import Failure, Report, failed_in
+from .._files.report import Coverage, Failure, Report, failed_in
 from .terminal import say, table
 
 _MOST_LISTED = 200
@@ -64,6 +64,8 @@ def summarise(report: Report, *, tables: bool = True) -> None:
         say(f"known failure now passes: {printable(name)} ({printable(digest)})")
     for digest, name in list(report.stale.items())[:_MOST_LISTED]:
         say(f"stale known failure, in none of the files: {printable(name)} ({printable(digest)})")
+    if report.feedback:
+        _say_coverage(report.feedback)
     for line in (*passes_in_words(report), *report.notes, *omissions(report)):
         say(line)
     counts = {PASS: 0, SKIP: 0} | report.outcomes
@@ -73,6 +75,29 @@ def summarise(report: Report, *, tables: bool = True) -> None:
         remarks.append(f"{known:,} known")
     failed = f"; {failed_in(counts):,} failed ({', '.join(remarks)})" if failed_in(counts) else ""
     say(f"{plural(report.vectors, 'vector')} in {report.seconds:.1f} s: {outcomes}{failed}")
+
+
+def coverage_in_words(coverage: Coverage) -> str:
+    parts = []
+    if (since := coverage.seconds_since_a_new_edge) is not None:
+        parts.append(f"{plural(coverage.edges, 'edge')}, the last new one {since:.0f} s ago")
+    counts = (coverage.constants, "constant"), (len(coverage.paths), "path"), (coverage.kept, "kept vector")
+    return ", ".join([*parts, *[plural(count, noun) for count, noun in counts if count]]) or "empty"
+
+
+def paths_in_words(coverage: Coverage, most: int) -> str:
+    """The rarest come first, since they are the least tested."""
+    rarest = [f"{name} {count:,}" for name, count in reversed(coverage.paths.items())]
+    return ", ".join([*rarest[:most], "..."] if len(rarest) > most else rarest)
+
+
+def _say_coverage(coverage: Coverage) -> None:
+    say(f"Feedback: {coverage_in_words(coverage)}")
+    if len(points := coverage.edges_over_time) > 1:
+        shown = dict(points[at * (len(points) - 1) // 4] for at in range(5))
+        say("Edges over time: " + ", ".join(f"{edges:,} at {seconds:.1f} s" for seconds, edges in shown.items()))
+    if coverage.paths:
+        say(f"Requests on each path: {paths_in_words(coverage, _MOST_LISTED)}")
 
 
 def passes_in_words(report: Report) -> list[str]:

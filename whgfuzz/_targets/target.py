@@ -99,6 +99,8 @@ class Target(AbstractContextManager["Target"]):
         # The latest requests that the present process, or the one that just failed, has answered.
         self.history: deque[bytes] = deque()
         self._history_bytes = 0
+        # The line behind the latest verdict, if there was one.
+        self.reply = b""
         self._process: Process | None = None
         self._replies = 0
         self._habits = _habits[launch.command]
@@ -189,6 +191,7 @@ class Target(AbstractContextManager["Target"]):
 
     def _await(self, process: Process, waiting: deque[Entry], judge: Judging) -> Verdict:
         self.calls += 1
+        self.reply = b""
         if self.launch.one_shot:
             process.end_input()
         habits, work = self._habits, waiting[0].work
@@ -213,7 +216,7 @@ class Target(AbstractContextManager["Target"]):
             if isinstance(error, WrongId) and any(error.found == later.id for later in list(waiting)[1:]):
                 return self._end_with(process, Verdict(HANG, "no reply: the target went on to a later request"))
             return self._end_with(process, Verdict(PROTOCOL, f"bad reply: {error}"))
-        took = time.monotonic() - began
+        took, self.reply = time.monotonic() - began, line
         if self._replies:
             self.seconds_per_reply += (max(took, 1e-6) - self.seconds_per_reply) / 8
         elif habits.start_seconds is None or took < habits.start_seconds:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from typing import Any
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -14,12 +17,22 @@ from .._core.scope import EVERYTHING, Scope
 from .._core.text import printable
 from .._files import fields
 from .._files.entries import Entry
+from .feedback import without_feedback
 
 
 class WrongId(fields.FieldError):
     def __init__(self, found: str, wanted: str) -> None:
         super().__init__(f'it has the id "{printable(found, most=80)}" and the request had "{printable(wanted)}"')
         self.found = found
+
+
+def _members_of(line: bytes) -> dict[str, Any]:
+    try:
+        return fields.parse_object(line)
+    except fields.FieldError as error:
+        with suppress(fields.FieldError):
+            return fields.parse_object(without_feedback(line))
+        raise fields.FieldError(f"{error}: {printable(line, most=80)}") from None
 
 
 def read_reply(line: bytes, name: str, decodes: int) -> Answer:
@@ -36,10 +49,7 @@ def read_reply(line: bytes, name: str, decodes: int) -> Answer:
         )
     if line.strip() == b"{":
         raise fields.FieldError("a reply must be on one line, so do not indent the JSON")
-    try:
-        members = fields.parse_object(line)
-    except fields.FieldError as error:
-        raise fields.FieldError(f"{error}: {printable(line, most=80)}") from None
+    members = _members_of(line)
     if (found := fields.field(members, "id", str)) != name:
         raise WrongId(found, name)
     load = fields.field(members, "load", str)

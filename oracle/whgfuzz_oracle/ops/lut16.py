@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Annotated, ClassVar
 
-from ..arrays import Array
+import numpy as np
+
+from ..arrays import Array, array_of
+from ..authoring import round_shift
 from ..field_types import U8, ArrayOf, Rounding, Width, Zeros
-from ..integers import FLOOR, Shape, Span, clip, hull, round_shift
+from ..integers import FLOOR, Shape, Span, clip, hull
 from ..operators import Operator
-from ..stages import Source
+from ..requant_kernels import scale_narrow
+from ..stages import Source, Stages
 
 DOMAIN = (-32768, 32768)
 
@@ -41,7 +45,15 @@ class Lut16(Operator, frozen=True, kw_only=True):
         start = self.table[index]
         if not fraction:
             return start
-        return start + round_shift((self.table[index + 1] - start) * fraction, self.step, self.rounding)
+        return start + int(round_shift((self.table[index + 1] - start) * fraction, self.step, self.rounding))
+
+    def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
+        """The same as `at`, in machine words: a rise of 33 bits times a fraction of 16 fits them."""
+        table, offsets = array_of(self.table), np.clip(sources[0], *DOMAIN) + 32768
+        index, fraction = offsets >> self.step, offsets & (1 << self.step) - 1
+        rise = table.take(index + 1, mode="clip") - table[index]
+        result: Array = table[index] + scale_narrow(rise, fraction, np.full(1, self.step), self.rounding)
+        return result
 
     def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
         x = int(sources[0][position])

@@ -1,0 +1,96 @@
+"""All the quantities of a node, by name. Their order is that in which they are preferred as an explanation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from functools import cache, partial
+from itertools import chain
+from typing import Any
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.operators import Operator
+from whgfuzz_oracle.spec import Spec
+
+from .fields import field_quantities
+from .quantity import Quantity, Turn, Value
+from .sizes import size_quantities
+from .spot import Spot
+from .values import bound_quantities, value_quantities
+from .view import View
+from .wiring import graph_quantities, place_quantities
+
+FEEDER = "feeder."
+_BOUND = re.compile(r"(.+)_bound_(?:bits|max|min)")
+
+
+@cache
+def _of_a_node(spec: Spec, kind: type[Operator]) -> dict[str, Quantity]:
+    """A field that the operator declares keeps its name."""
+    fields = {one.name: one for one in reversed(list(field_quantities(kind)))}
+    found = chain(size_quantities(kind), field_quantities(kind), value_quantities(kind), place_quantities(spec))
+    return {one.name: fields.get(one.name, one) for one in found}
+
+
+@cache
+def _of_a_stage(stage: str) -> dict[str, Quantity]:
+    return {one.name: one for one in bound_quantities(stage)}
+
+
+@cache
+def _of_a_graph() -> dict[str, Quantity]:
+    return {one.name: one for one in graph_quantities()}
+
+
+def _turn_at_the_feeder(turn: Turn, spot: Spot, value: Any) -> Iterator[Spot]:
+    nodes = spot.graph.nodes
+    for index, feeder in enumerate(nodes):
+        if feeder.result == spot.node.source:
+            rank = [node for node in nodes if node.source == feeder.result].index(spot.node)
+            for turned in turn(replace(spot, index=index), value):
+                result = turned.node.result
+                readers = [at for at, node in enumerate(turned.graph.nodes) if node.source == result]
+                yield from (replace(turned, index=at) for at in readers[rank : rank + 1])
+
+
+@cache
+def _of_the_feeder(quantity: Quantity) -> Quantity:
+    return replace(
+        quantity,
+        name=FEEDER + quantity.name,
+        theme="the feeder",
+        measure=lambda view: quantity.measure(view.feeder) if view.feeder else None,
+        turn=partial(_turn_at_the_feeder, quantity.turn),
+    )
+
+
+def own_quantities(view: View) -> list[Quantity]:
+    """Those of the node and of its graph, without its stages and its feeder's."""
+    return [*_of_a_node(view.run.solution.spec, type(view.op)).values(), *_of_a_graph().values()]
+
+
+def _with_stages(view: View) -> list[Quantity]:
+    stages = [one for stage in view.stages for one in _of_a_stage(stage).values()]
+    return [*_of_a_node(view.run.solution.spec, type(view.op)).values(), *stages]
+
+
+def all_quantities(view: View) -> list[Quantity]:
+    feeders = map(_of_the_feeder, _with_stages(view.feeder)) if view.feeder else ()
+    return [*_with_stages(view), *feeders, *_of_a_graph().values()]
+
+
+def quantity_named(name: str, view: View) -> Quantity | None:
+    """None if this node has no such quantity."""
+    if name.startswith(FEEDER):
+        found = quantity_named(name.removeprefix(FEEDER), view.feeder) if view.feeder else None
+        return found and _of_the_feeder(found)
+    found = _of_a_node(view.run.solution.spec, type(view.op)).get(name) or _of_a_graph().get(name)
+    if found is None and (bound := _BOUND.fullmatch(name)):
+        return _of_a_stage(bound[1])[name]
+    return found
+
+
+def measure(name: str, view: View) -> Value | None:
+    quantity = quantity_named(name, view)
+    return quantity.measure(view) if quantity else None

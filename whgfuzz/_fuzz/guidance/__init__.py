@@ -1,0 +1,1 @@
+"""Search that follows the target's feedback."""
