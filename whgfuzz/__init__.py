@@ -20,12 +20,13 @@ if TYPE_CHECKING:
     from ._core.vector import Vector
     from ._files.vectors import read_vectors, write_vectors
     from ._targets.python import Refuse
+    from ._targets.tracing import mark_path
 
 __all__ = [
     "Clamp", "Conv", "Decode", "Disagreement", "Elu", "Graph", "GraphBuilder", "Input", "InputError", "L2Norm",
     "LimitExceeded", "Limits", "Lut16", "Model", "Node", "Refusal", "Refuse", "Requant", "Require", "Rq", "Sigmoid",
     "Tensor", "TensorSpec", "Vector", "__version__", "assert_conforms", "encode", "explain", "load", "make_vector",
-    "open_rules", "parse", "read_vectors", "serve_conv", "write_vectors",
+    "mark_path", "open_rules", "parse", "read_vectors", "serve_conv", "write_vectors",
 ]  # fmt: skip
 
 _HOMES = {
@@ -38,6 +39,7 @@ _HOMES = {
     "whgfuzz._files.vectors": "read_vectors write_vectors",
     "whgfuzz._core.records": "GraphBuilder",
     "whgfuzz._targets.python": "Refuse",
+    "whgfuzz._targets.tracing": "mark_path",
     "whgfuzz._core.vector": "Vector",
 }
 

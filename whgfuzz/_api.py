@@ -33,6 +33,7 @@ from ._targets.kernel import kernel_answering
 from ._targets.python import Implementation, answer_of
 from ._targets.serve import serve
 from ._targets.specs import SpecLike, spec_from
+from ._targets.tracing import Recorder
 
 TensorLike: TypeAlias = Tensor | ArrayLike
 
@@ -162,10 +163,14 @@ def assert_conforms(
         raise AssertionError(f"{vector.id}: {difference.outcome}: {difference.detail}\n{_explanation(vector, spec)}")
 
 
-def serve_conv(accumulate: Callable[..., ArrayLike], *, domain: Names = None, spec: SpecLike = None) -> None:
+def serve_conv(
+    accumulate: Callable[..., ArrayLike], *, domain: Names = None, spec: SpecLike = None, feedback: bool = False
+) -> None:
     """Acts as a target on standard input, with `accumulate(x, weights, stride=, pad=, groups=)` as conv's accumulator.
 
-    whgfuzz does all the rest, and declines a graph outside the domain.
+    whgfuzz does all the rest, and declines a graph outside the domain. With `feedback`, replies report the edges
+    and constants of the Python code that `accumulate` runs.
     """
     scope = Scope(spec=spec_from(spec)).refined(domain=domain)
-    serve(lambda: kernel_answering(accumulate, scope.spec), scope, DEFAULT_LIMITS)
+    recorder = Recorder(tracing=feedback)
+    serve(lambda: kernel_answering(recorder.watching(accumulate), scope.spec), scope, DEFAULT_LIMITS, recorder)

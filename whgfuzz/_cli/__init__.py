@@ -13,6 +13,7 @@ _COMMANDS = {
     "generate": "Write a conformance corpus.",
     "verify": "Recompute vector files and list each difference.",
     "show": "Explain a vector or a graph.",
+    "init": "Write a project that makes a target of your runtime.",
     "probe": "Find which open rules a target shares.",
     "run": "Compare a target with stored vectors.",
     "fuzz": "Search for a target's bugs and shrink each one.",

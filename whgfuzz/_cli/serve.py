@@ -15,6 +15,7 @@ from .._targets.serve import (
     python_answering,
     serve,
 )
+from .._targets.tracing import Recorder
 from . import options
 
 
@@ -22,10 +23,11 @@ from . import options
 @click.argument("implementation", metavar="[MODULE:FUNCTION]", required=False)
 @click.option("--fault", "faults", multiple=True, metavar="NAMES", help="Plant these bugs from the catalogue.")
 @click.option("--list-faults", is_flag=True, help="List the catalogue and exit.")
+@click.option("--feedback", is_flag=True, help="Report the edges and constants of MODULE:FUNCTION, to guide `fuzz`.")
 @options.config_option
 @options.limit_options
 def command(
-    implementation: str | None, faults: tuple[str, ...], list_faults: bool, scope: Scope, limits: Limits
+    implementation: str | None, faults: tuple[str, ...], list_faults: bool, feedback: bool, scope: Scope, limits: Limits
 ) -> None:
     """Answer requests on standard input: as the oracle, with planted faults, or with a Python implementation."""
     if list_faults:
@@ -41,14 +43,17 @@ def command(
         raise click.UsageError(
             "--fault plants a bug in the built-in implementation, so it cannot go with MODULE:FUNCTION"
         )
+    if feedback and not implementation:
+        raise click.UsageError("--feedback traces your own code, so it needs MODULE:FUNCTION")
+    recorder = Recorder(tracing=feedback)
 
     def answering() -> Answering:
         if implementation:
-            return python_answering(implementation)
+            return recorder.watching(python_answering(implementation))
         return faulty_answering(listed(faults), limits, scope.spec) if faults else oracle_answering(limits, scope.spec)
 
     try:
-        serve(answering, scope, limits)
+        serve(answering, scope, limits, recorder)
     except ImplementationFailed as failure:
         import traceback
 

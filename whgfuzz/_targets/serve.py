@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
+from msgspec.json import encode
 from msgspec.structs import replace
 
 from whgfuzz_oracle.errors import LimitExceeded
@@ -25,6 +26,7 @@ from .._core.scope import Scope
 from .._core.text import printable
 from .._core.vector import reply_line
 from .._files import fields
+from .tracing import Recorder
 
 Answering: TypeAlias = Callable[[Case], Answer]
 
@@ -126,7 +128,11 @@ def _within(answering: Answering, scope: Scope, case: Case) -> Answer:
     return answer if scope.has_profile(answer.profiles) else Answer(UNSUPPORTED)
 
 
-def serve(make_answering: Callable[[], Answering], scope: Scope, limits: Limits) -> None:
+def _with_feedback(reply: bytes, feedback: dict[str, object]) -> bytes:
+    return reply.removesuffix(b"}\n") + b',"feedback":%b}\n' % encode(feedback) if feedback else reply
+
+
+def serve(make_answering: Callable[[], Answering], scope: Scope, limits: Limits, recorder: Recorder) -> None:
     # Replies keep the real standard output to themselves; whatever an implementation prints goes to the log.
     sys.stdout.flush()
     with open(os.dup(1), "wb") as replies:
@@ -142,7 +148,8 @@ def serve(make_answering: Callable[[], Answering], scope: Scope, limits: Limits)
                     )
                 request = fields.parse_object(line.removeprefix(b"\xef\xbb\xbf"))
                 name, case = fields.field(request, "id", str), fields.case(request)
-                replies.write(reply_line(name, _within(answering, scope, case)))
+                answer, feedback = recorder.record(partial(_within, answering, scope, case))
+                replies.write(_with_feedback(reply_line(name, answer), feedback))
             except (fields.FieldError, LimitExceeded) as error:
                 raise InputError(f"standard input:{number}: {error}") from None
             replies.flush()

@@ -848,6 +848,8 @@ WHG_APART int whg_answer_requests(const whg_runtime *runtime) {
     free(reply.bytes);
     free(reader.line.bytes);
     free(reader.string.bytes);
+    free(whg_watch.paths.bytes);
+    memset(&whg_watch, 0, sizeof whg_watch);
     return 0;
 }
 

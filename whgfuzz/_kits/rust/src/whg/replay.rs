@@ -68,9 +68,15 @@ fn vector_files(place: &Path) -> io::Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in fs::read_dir(place)? {
         let path = entry?.path();
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
         // A corpus's index holds no vectors.
-        let holds_vectors = path.extension() == Some("jsonl".as_ref()) && !path.ends_with("index.jsonl");
-        if holds_vectors || path.is_dir() {
+        if name.starts_with('.') || name == "index.jsonl" {
+            continue;
+        }
+        if name.ends_with(".jsonl.gz") {
+            return Err(io::Error::other(format!("decompress {} first", path.display())));
+        }
+        if name.ends_with(".jsonl") || path.is_dir() {
             files.extend(vector_files(&path)?);
         }
     }

@@ -1,0 +1,3 @@
+#include "runtime.h"
+
+int main(void) { return whg_serve(runtime_load, runtime_decode, runtime_free); }
