@@ -16,6 +16,10 @@ SMALL = 192
 
 
 def preview(values: Sequence[int], most: int = 24) -> str:
+    if len(values) > most and len(values) - values.count(0) <= most // 2:
+        # The start of a sparse list would show only zeros.
+        others = ", ".join(f"{value} at {at}" for at, value in enumerate(values) if value)
+        return f"[{len(values)} zeros]" if not others else f"[{len(values)} in all, zero but for {others}]"
     shown = ", ".join(map(str, values[:most]))
     return f"[{shown}]" if len(values) <= most else f"[{shown}, ... {len(values)} in all]"
 

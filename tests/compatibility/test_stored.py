@@ -8,7 +8,7 @@ import shutil
 
 import pytest
 
-from tests.support import GENERATED, ROOT, WHGFUZZ, planted
+from tests.support import GENERATED, ROOT, WHGFUZZ, planted, scripted
 
 STORED = ROOT / "tests/stored"
 FAULTY = planted("ties-away-from-zero")
@@ -70,3 +70,12 @@ def test_a_corpus_and_findings_of_a_spec(cli):
     assert " 0 skip" in cli("run", "spec-corpus", "spec-campaign", *target).stdout
     replay = "fuzz", "-o", "spec-campaign", "--count", 0, "--spec", "spec.py.txt"
     assert ": still failing" in cli(*replay, *target, "--fault", "elu/slope-cut", code=1).stdout
+
+
+@each_version_of("known-crashes.json", since=2)
+def test_known_crashes_hold_by_their_early_signatures(cli):
+    known = "--known-failures", "known-crashes.json"
+    faulty = planted("zero-norm-divides", "zero-groups-divides")
+    assert "2 known" in cli("fuzz", "-o", "same", "--count", 0, *known, *faulty).stdout
+    killed = cli("fuzz", "-o", "other", "--count", 0, *known, *scripted(always="crash"), code=1)
+    assert killed.stdout.count("now fails in another way") == 2

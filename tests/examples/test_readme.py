@@ -12,7 +12,9 @@ from tests.support import GENERATED, ROOT
 README = (ROOT / "README.md").read_text()
 BLOCKS = re.findall(r"^```console\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
 # Which failure is shrunk, and when, depends on timing.
-VARYING = re.compile(r"in [\d.]+ s|after [\d,]+ vectors|from size [\d,]+|in [\d,]+ calls")
+VARYING = re.compile(
+    r"(?<=wrong before shrinking: ).*|in [\d.]+ s|after [\d,]+ vectors|from size [\d,]+|in [\d,]+ calls"
+)
 
 
 def commands_in(block):

@@ -8,6 +8,7 @@ import click
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 
 from .._core.differences import WRONG_PROFILE
+from .._core.logs import excerpt
 from .._core.outcomes import SKIP
 from .._core.scope import Scope
 from .._core.text import printable
@@ -43,7 +44,7 @@ def command(target: tuple[str, ...], output: Path | None, running: targets.Runni
         say("The target skips every vector, so nothing was judged.")
     elif failure:
         say(f"The target fails a plain attested conv: {failure.outcome}: {failure.detail}")
-        for line in log_text(failure.log).splitlines()[-8:]:
+        for line in excerpt(log_text(failure.log).splitlines(), 8):
             say(f"    | {line}")
         if failure.outcome == WRONG_PROFILE:
             say("A reply's profiles are those that the graph fits, not those that the target supports.")

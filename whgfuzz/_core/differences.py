@@ -6,7 +6,7 @@ from math import prod
 
 from msgspec import Struct
 
-from whgfuzz_oracle.values import OK, Answer, Result
+from whgfuzz_oracle.values import OK, Answer, Result, Tensor
 
 from .text import printable
 
@@ -37,6 +37,22 @@ def _word(value: object) -> str:
     return printable(str(list(value) if isinstance(value, tuple) else value), most=80)
 
 
+def _in_tensor(want: Tensor, have: Tensor) -> tuple[str, str, int | None]:
+    """The outcome, the words and the first wrong element, for two that differ."""
+    if want.shape != have.shape or len(want.data) != len(have.data):
+        size = "" if want.shape != have.shape else f" with {len(have.data)} values"
+        return WRONG_SHAPE, f"expected shape {_word(want.shape)}, got {_word(have.shape)}{size}", None
+    wrong = [at for at, (one, other) in enumerate(zip(want.data, have.data)) if one != other]
+    at = wrong[0]
+    words = f"element {position_of(at, want.shape)}: expected {want.data[at]}, got {_word(have.data[at])}"
+    return WRONG_VALUE, words + (f" ({len(wrong)} of {len(want.data)} differ)" if len(want.data) > 1 else ""), at
+
+
+def tensor_difference(expected: Tensor, actual: Tensor) -> str:
+    """Empty if there is none."""
+    return "" if expected == actual else _in_tensor(expected, actual)[1]
+
+
 def _in_decode(index: int, expected: Result, actual: Result, any_refusal: bool) -> Difference | None:
     if isinstance(expected, str) or isinstance(actual, str):
         if any_refusal and isinstance(expected, str) and isinstance(actual, str):
@@ -46,19 +62,10 @@ def _in_decode(index: int, expected: Result, actual: Result, any_refusal: bool) 
     if len(expected) != len(actual):
         return Difference(WRONG_SHAPE, f"decode {index}: expected {len(expected)} outputs, got {len(actual)}", index)
     for output, (want, have) in enumerate(zip(expected, actual)):
-        where = f"decode {index}, output {output}"
-        if want.shape != have.shape or len(want.data) != len(have.data):
-            size = "" if want.shape != have.shape else f" with {len(have.data)} values"
-            detail = f"{where}: expected shape {_word(want.shape)}, got {_word(have.shape)}{size}"
-            return Difference(WRONG_SHAPE, detail, index, output)
-        if want.data != have.data:
-            wrong = [at for at, (one, other) in enumerate(zip(want.data, have.data)) if one != other]
-            at = wrong[0]
-            detail = (
-                f"{where}, element {position_of(at, want.shape)}: expected {want.data[at]}, got {_word(have.data[at])}"
-            )
-            count = f" ({len(wrong)} of {len(want.data)} differ)" if len(want.data) > 1 else ""
-            return Difference(WRONG_VALUE, detail + count, index, output, at)
+        if want != have:
+            outcome, words, element = _in_tensor(want, have)
+            detail = f"decode {index}, output {output}{':' if element is None else ','} {words}"
+            return Difference(outcome, detail, index, output, element)
     return None
 
 

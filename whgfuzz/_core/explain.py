@@ -12,13 +12,15 @@ from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.rules import OWN, RULES, grade_of
 from whgfuzz_oracle.solve import Solution
-from whgfuzz_oracle.values import Tensor
+from whgfuzz_oracle.values import Case, Limits, Tensor
 
+from .agreement import agree
 from .differences import position_of
 from .errors import InputError
+from .inner import inner_tensors, with_more_outputs
 from .text import plural
 
-_MOST_DECODES = 8
+_MOST_DECODES, _MOST_INNER = 8, 64
 _MISS_WORDS = {"input": "the input's interval", "checked": "the interval after the check"}
 
 
@@ -102,22 +104,42 @@ def describe(solution: Solution) -> list[str]:
     return lines
 
 
-def arithmetic(solution: Solution, decode: int, output: int, element: tuple[int, ...]) -> list[str]:
-    """How one output element comes about. `element` is (channel, row, column), or one index into the data."""
+def inner_lines(solution: Solution, decode: int, limits: Limits) -> list[str]:
+    """The inner tensors of one decode that computes. Like any expected value, they need the second opinion."""
+    assert solution.graph is not None
+    tensors = inner_tensors(solution.graph)[:_MOST_INNER]
+    if not tensors:
+        return []
+    graph = with_more_outputs(solution, tensors).graph
+    (result,) = agree(Case(graph, (solution.case.decodes[decode],)), limits, solution.spec).answer.results
+    assert not isinstance(result, str)
+    lines = [f"  t{tensor}: {_shown(values)}" for tensor, values in zip(tensors, result[-len(tensors) :])]
+    if more := len(inner_tensors(solution.graph)) - len(tensors):
+        lines.append(f"  ... and {more:,} more")
+    return [f"decode {decode}, inner tensors:", *lines]
+
+
+def arithmetic(
+    solution: Solution, decode: int, output: int, element: tuple[int, ...], tensor: int | None = None
+) -> list[str]:
+    """How one element of an output, or else of `tensor`, comes about. It is (channel, row, column), or one index."""
     results, model = solution.answer.results, solution.model
     if model is None or decode >= len(results):
         raise InputError(f"there is no decode {decode}; the vector has {len(results)}")
-    tensors = results[decode]
-    if isinstance(tensors, str):
-        raise InputError(f"decode {decode} is refused with {tensors}, so it has no elements")
-    if output >= len(tensors):
-        raise InputError(f"there is no output {output}; the graph has {len(tensors)}")
-    shape = tensors[output].shape
+    if isinstance(results[decode], str):
+        raise InputError(f"decode {decode} is refused with {results[decode]}, so it has no elements")
+    if output >= len(model.graph.outputs):
+        raise InputError(f"there is no output {output}; the graph has {len(model.graph.outputs)}")
+    if tensor is not None and tensor >= len(model.graph.tensors):
+        raise InputError(f"there is no tensor {tensor}; the graph has {len(model.graph.tensors)}")
+    noun, name = ("output", f"output {output}") if tensor is None else ("tensor", f"t{tensor}")
+    tensor = model.graph.outputs[output] if tensor is None else tensor
+    values = model.values(solution.case.decodes[decode])
+    shape = values[tensor].shape
     position = position_of(element[0], shape) if len(element) == 1 and 0 <= element[0] < prod(shape) else list(element)
     if len(position) != 3 or not all(0 <= at < extent for at, extent in zip(position, shape)):
-        raise InputError(f"the element {list(element)} is outside the output's shape {list(shape)}")
-    tensor, values = model.graph.outputs[output], model.values(solution.case.decodes[decode])
-    steps = ["the output is a graph input"]
+        raise InputError(f"the element {list(element)} is outside the {noun}'s shape {list(shape)}")
+    steps = [f"the {noun} is a graph input"]
     for node in model.graph.nodes:
         if node.result == tensor:
             channel, row, column = position
@@ -125,4 +147,4 @@ def arithmetic(solution: Solution, decode: int, output: int, element: tuple[int,
             steps = node.op.explain(sources, (channel, row, column), scalars)
     if check := model.graph.tensors[tensor].check:
         steps.append(f"after the {check.name} {list(check.span)}: {values[tensor][tuple(position)]}")
-    return [f"decode {decode}, output {output}, element {position}:", *[f"  {step}" for step in steps]]
+    return [f"decode {decode}, {name}, element {position}:", *[f"  {step}" for step in steps]]

@@ -14,8 +14,11 @@ from msgspec import Struct
 from whgfuzz_oracle.rules import PROVISIONAL, excusing
 
 from .._core.errors import InputError
+from .._core.inner import WrongNode, whereabouts
+from .._core.logs import excerpt
 from .._core.outcomes import CRASH, HANG, PASSED, Verdict
 from .._core.recurrence import Recurrence
+from .._core.regions import wrong_elements
 from .._core.text import plural, printable
 from .._core.vector import Vector, case_in, content_hash, reply_line, size_of, vector_line
 from . import fields
@@ -28,7 +31,8 @@ FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT = "failing", "fixed", "flaky", "known", "
 
 
 def log_text(log: bytes) -> str:
-    return printable(b"\n".join(line[:400] for line in log.splitlines()[-_LOG_LINES:]), lines=True)
+    lines = excerpt(log.decode(errors="backslashreplace").replace("\r\n", "\n").rstrip("\n").split("\n"), _LOG_LINES)
+    return printable("\n".join(line[:400] for line in lines), lines=True)
 
 
 class Exhibit(Struct):
@@ -37,11 +41,14 @@ class Exhibit(Struct):
     vector: dict[str, Any]
     actual: dict[str, Any] | None
     stderr: str
+    # Where they lie in the first wrong output, in words.
+    wrong_elements: str = ""
 
 
 def exhibit_of(vector: Vector, verdict: Verdict) -> Exhibit:
     actual = msgspec.json.decode(reply_line(vector.id, verdict.actual)) if verdict.actual else None
-    return Exhibit(msgspec.json.decode(vector_line(vector)), actual, log_text(verdict.log))
+    where = wrong_elements(vector.expected, verdict)
+    return Exhibit(msgspec.json.decode(vector_line(vector)), actual, log_text(verdict.log), where)
 
 
 class Finding(Struct, kw_only=True):
@@ -60,6 +67,8 @@ class Finding(Struct, kw_only=True):
     other_needs: list[tuple[str, ...]] = []
     crash_signature: str = ""
     behaves_like: dict[str, str] = {}
+    wrong_node: WrongNode | None = None
+    unshrunk_wrong_elements: str = ""
     earlier_requests: int = 0
     reference: str = ""
     spec: SpecRecord | None = None
@@ -83,6 +92,10 @@ class Finding(Struct, kw_only=True):
     @property
     def is_open(self) -> bool:
         return self.status in (FAILING, FLAKY)
+
+    @property
+    def whereabouts(self) -> list[str]:
+        return whereabouts(self.exhibit.wrong_elements, self.unshrunk_wrong_elements, self.wrong_node)
 
 
 def finding_for(name: str, repro: Sequence[Vector]) -> Finding:
@@ -140,7 +153,7 @@ def grade_note(grade: str, rules: Sequence[str]) -> str:
 
 
 def log_lines(stderr: str) -> Iterator[str]:
-    return (f"    | {line}" for line in stderr.splitlines()[-_SHOWN_LOG_LINES:])
+    return (f"    | {line}" for line in excerpt(stderr.splitlines(), _SHOWN_LOG_LINES))
 
 
 def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
@@ -150,6 +163,7 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
     yield f"  {finding.detail}"
     if finding.outcome in (CRASH, HANG):
         yield from log_lines(finding.exhibit.stderr)
+    yield from (f"  {line}" for line in finding.whereabouts)
     if finding.needs:
         yield f"  needs: {', '.join(finding.needs)}"
     if finding.earlier_requests:

@@ -25,6 +25,8 @@ class Failure(Struct, kw_only=True):
     detail: str
     grade: str
     rules: tuple[str, ...]
+    # Those of its rules of which another reading could explain the reply.
+    other_readings: tuple[str, ...] = ()
     known: bool = False
     # The outcome that the list of known failures gives, if it is another.
     known_as: str | None = None

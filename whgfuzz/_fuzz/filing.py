@@ -52,6 +52,13 @@ class Filing:
             if repro_rank(found.grade, 0) <= rank or found.name not in self.found_now or self._upgrades[found.name] > 2
         ]
 
+    def _may_stand_for(self, caught: Caught) -> list[Finding]:
+        findings = self._as_strong_as(caught)
+        if caught.verdict.outcome != CRASH:
+            return findings
+        signature = crash_signature(caught.verdict)
+        return [found for found in findings if same_crash(found.crash_signature, signature)]
+
     def hazards(self) -> list[Hazard]:
         return [
             Hazard(finding.name, finding.outcome, traits.needs)
@@ -62,7 +69,7 @@ class Filing:
 
     def explained_by(self, caught: Caught) -> Finding | None:
         """A finding with the same log, or whose diagnosis gives this very reply."""
-        findings = self._as_strong_as(caught)
+        findings = self._may_stand_for(caught)
         if caught.verdict.outcome == CRASH and names_a_place(signature := crash_signature(caught.verdict)):
             return next((found for found in findings if same_crash(found.crash_signature, signature)), None)
         diagnosed = {fault: found for found in findings for fault in list(found.behaves_like)[:1]}
@@ -78,7 +85,7 @@ class Filing:
         features = caught.features | {EARLIER_REQUESTS, CHANCE}
         alike = [
             (len(traits.needs), found.name)
-            for found in self._as_strong_as(caught)
+            for found in self._may_stand_for(caught)
             for traits in traits_of(found)
             if found.outcome == caught.verdict.outcome and traits.needs <= features
         ]

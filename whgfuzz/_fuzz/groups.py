@@ -76,6 +76,8 @@ def _same_needs(outcome: str, one: frozenset[str], other: frozenset[str]) -> boo
 def same_bug(one: Traits, other: Traits) -> bool:
     if names_a_place(one.crash_signature) and names_a_place(other.crash_signature):
         return same_crash(one.crash_signature, other.crash_signature)
+    if one.crash_signature and other.crash_signature and not same_crash(one.crash_signature, other.crash_signature):
+        return False
     if one.faults and other.faults:
         return bool(one.faults & other.faults)
     return one.outcome == other.outcome and _same_needs(one.outcome, one.needs, other.needs)
@@ -88,7 +90,7 @@ def group_for(traits: Traits, findings: Iterable[Finding]) -> Finding | None:
 def name_for(traits: Traits) -> str:
     """Made only of our own words and a hash, so that nothing a target wrote reaches a file name."""
     located = names_a_place(traits.crash_signature)
-    basis = traits.crash_signature if located else " ".join(sorted(traits.needs - _INCIDENTAL))
+    basis = traits.crash_signature if located else traits.crash_signature + " ".join(sorted(traits.needs - _INCIDENTAL))
     words = sorted(operators_in(traits.needs), key=_place_in_names)[:2]
     words = words or [
         re.sub(r"^an? |[^a-z0-9]+", "-", need).strip("-") for need in sorted(traits.needs - _INCIDENTAL)[-1:]

@@ -107,6 +107,8 @@ class _Investigation(Reduction):
             needs=tuple(sorted(traits.needs)),
             crash_signature=traits.crash_signature,
             behaves_like=self.faults,
+            wrong_node=self.wrong_node if is_steady else None,
+            unshrunk_wrong_elements=self.unshrunk_wrong_elements,
             reference=self._reference_note(),
             spec=record_of(self.bench.setup.spec),
             computed_once=best.computed_once,

@@ -40,7 +40,7 @@ def _take_failure(finding: Finding, replayed: Replayed, caught: Caught) -> None:
         finding.recurrence = finding.recurrence.plus(Recurrence(failed=1, tries=passes + 1))
     is_as_before = verdict.outcome == finding.outcome and (finding.reply_varies or verdict.detail == finding.detail)
     if not is_as_before:
-        finding.behaves_like = {}
+        finding.behaves_like, finding.wrong_node, finding.unshrunk_wrong_elements = {}, None, ""
     if not finding.outcome:
         finding.needs = (EARLIER_REQUESTS,) if finding.earlier_requests else tuple(sorted(caught.features))
     finding.status = FAILING if finding.recurrence.is_steady else FLAKY

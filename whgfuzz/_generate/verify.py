@@ -14,16 +14,16 @@ from msgspec import Struct
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.layout import outline
 from whgfuzz_oracle.leaning import open_rules
-from whgfuzz_oracle.rules import excusing
 from whgfuzz_oracle.values import Limits
 
 from .._core.agreement import agree
 from .._core.differences import against_stored, first_difference
 from .._core.errors import InputError
 from .._core.executors import Executor
+from .._core.readings import other_readings
 from .._core.scope import Scope
 from .._core.text import plural, printable
-from .._core.vector import answer_in, case_in, family_in
+from .._core.vector import answer_in, case_in, family_in, vector_of
 from .._files.vectors import parse_line, vector_files, vector_lines
 
 _CHUNK_BYTES = 1 << 18
@@ -66,7 +66,9 @@ def _verify_line(report: Verified, path: Path, number: int, line: bytes, scope: 
     text = f"{path}:{number}: {printable(vector.id)}: {detail}"
     if solution.load_refusal:
         text += f" ({solution.load_refusal})"
-    if rules := excusing(open_rules(solution)):
+    if rules := other_readings(
+        open_rules(solution), vector_of(vector.id, solution.case, solution.answer), answer_in(vector)
+    ):
         noun = "rule" if len(rules) == 1 else "rules"
         text += f"\n    possibly another reading of the open {noun} {', '.join(rules)}"
         report.on_open_rules += 1

@@ -5,8 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 
 from .._core.explain import describe
+from .._core.inner import whereabouts
+from .._core.outcomes import CRASH
+from .._core.regions import wrong_elements
 from .._core.text import plural, printable
 from .._core.vector import size_of
+from .._files.findings import log_lines, log_text
 from .._shrink.driver import Reduction
 from .._shrink.predicate import PredicateBench
 from .terminal import say
@@ -18,11 +22,18 @@ def say_reduction(reduction: Reduction, output: Path, *, trace: bool, interrupte
         say("\n".join(reduction.shrinker.trace))
     say("\n".join(describe(best.solution)))
     say(f"{reduction.verdict.outcome}: {reduction.verdict.detail}")
+    if reduction.verdict.outcome == CRASH:
+        for line in log_lines(log_text(reduction.verdict.log)):
+            say(line)
+    is_flaky = reduction.recurrence is not None and not reduction.recurrence.is_steady
+    elements, node = wrong_elements(best.expected.results, reduction.verdict), reduction.wrong_node
+    for line in whereabouts(elements, reduction.unshrunk_wrong_elements, None if is_flaky else node):
+        say(line)
     if reduction.faults:
         say(f"behaves like: {'; or: '.join(reduction.faults.values())}")
     if reduction.earlier:
         say(f"It fails after {plural(len(reduction.earlier), 'earlier request')}, kept in the file.")
-    if reduction.recurrence and not reduction.recurrence.is_steady:
+    if is_flaky:
         say(f"It is flaky: it failed on {reduction.recurrence}.")
     if best.computed_once:
         say("Its expectation was computed once, by one implementation.")

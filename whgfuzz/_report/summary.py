@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from whgfuzz_oracle.rules import ATTESTED, excusing
+from whgfuzz_oracle.rules import ATTESTED
 
 from .._core.outcomes import CRASH, HANG, PASS, SKIP
+from .._core.readings import other_readings
 from .._core.tally import omitted_in_words
 from .._core.text import plural, printable
 from .._files.findings import Finding, grade_note, log_lines
 from .._files.report import Failure, Report, failed_in
+from .._targets.verdicts import answers_in
 from .terminal import say, table
 
 _MOST_LISTED = 200
@@ -22,6 +24,8 @@ def list_failures(failures: Sequence[Failure]) -> None:
     logs = 0
     for failure in failures[:_MOST_LISTED]:
         say(f"{failure.outcome} {printable(failure.id)} [{grade_note(failure.grade, failure.rules)}]: {failure.detail}")
+        if failure.exhibit and failure.exhibit.wrong_elements:
+            say(f"    wrong: {failure.exhibit.wrong_elements}")
         if failure.exhibit and failure.exhibit.stderr and failure.outcome in (CRASH, HANG) and logs < _MOST_LOGS:
             logs += 1
             say("\n".join(log_lines(failure.exhibit.stderr)))
@@ -37,12 +41,21 @@ def _failing_rows(heading: str, rows: dict[str, dict[str, int]]) -> None:
         table([heading, "passed", "failed", "skipped"], counts)
 
 
+def _other_readings(item: Failure | Finding) -> tuple[str, ...]:
+    if isinstance(item, Failure):
+        return item.other_readings
+    # A reading gives one answer, whatever came before and whichever tensors are outputs.
+    if item.reply_varies or item.earlier_requests or (item.wrong_node and item.wrong_node.vanishes):
+        return ()
+    return other_readings(item.rules, *answers_in(item.exhibit))
+
+
 def open_rules_note(report: Report, failing: Sequence[Failure | Finding]) -> str | None:
-    leaning = [item for item in failing if excusing(item.rules)]
+    leaning = list(filter(None, map(_other_readings, failing)))
     if not leaning:
         return None
     # The rules that fail most reliably come first.
-    rules = Counter(rule for item in leaning for rule in item.rules)
+    rules = Counter(rule for its_rules in leaning for rule in its_rules)
     rows = {rule: report.by_rule.get(rule, {}) for rule in rules}
     ranked = sorted(rules, key=lambda rule: -failed_in(rows[rule]) / max(sum(rows[rule].values()), 1))
     noun = "failure" if report.kind == "run" else "finding"

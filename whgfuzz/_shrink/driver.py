@@ -11,13 +11,16 @@ from math import inf
 
 from whgfuzz_oracle.values import Case
 
+from .._core.inner import WrongNode
 from .._core.outcomes import HANG, Verdict
 from .._core.recurrence import Recurrence
+from .._core.regions import wrong_elements
 from .._core.trial import Trial
 from .._targets.bench import STEADY_TRIES, Bench
 from .diagnosis import Witnesses
 from .engine import Shrinker
 from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from
+from .pointing import point_at_the_node
 
 # Tries that measure the rate of a failure that is not steady, and that look for one which has not recurred at all.
 _RATE_TRIES, _CHANCE_TRIES = 20, 200
@@ -43,6 +46,8 @@ class Reduction:
         # None until the repro has been tried in fresh processes.
         self.recurrence: Recurrence | None = None
         self.reply_varies = False
+        self.wrong_node: WrongNode | None = None
+        self.unshrunk_wrong_elements = wrong_elements(start.expected.results, verdict)
         self._reply_seconds = 0.0
 
     def on_progress(self) -> None:
@@ -128,6 +133,7 @@ class Reduction:
         with self._impatient():
             shrinker.run()
             self.faults = witnesses.diagnose(self.best, self.verdict)
+            self.wrong_node = point_at_the_node(self.best, self.verdict, self.bench.expect, test)
             self.on_shrunk(shrinker)
 
     def _confirm(self, most_tries: int = STEADY_TRIES) -> bool:
@@ -150,7 +156,7 @@ class Reduction:
 
     def _go_back(self, earlier: Sequence[Trial] = ()) -> None:
         self.best, self.verdict, self.earlier = self.start, self._first_verdict, list(earlier)
-        self.shrinker, self.faults = None, {}
+        self.shrinker, self.faults, self.wrong_node = None, {}, None
         self.on_progress()
 
     def _confirm_or_go_back(self) -> None:

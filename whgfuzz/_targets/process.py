@@ -16,9 +16,11 @@ from enum import Enum
 from .._core.cancellation import interrupt_on_cancel, stop_if_cancelled
 from .._core.environment import users_environment
 from .._core.errors import InputError
+from .._core.logs import last_words
 from .._core.text import printable
 
-LOG_BYTES = 16 << 10
+# A stack that overflowed is reported in up to a thousand frames, after the line that says what happened.
+LOG_BYTES, _DYING_LOG_BYTES = 16 << 10, 256 << 10
 _CHUNK = 1 << 18
 # How often to look whether the target has exited while a child of its own keeps the pipes open.
 _TICK_SECONDS = 0.05
@@ -123,15 +125,20 @@ class Process:
         self._written = 0
         self._close_when_sent = False
         self._lines: deque[bytes] = deque()
-        self._log = b""
+        self._log = bytearray()
         self._ended = False
         self.partial = bytearray()
         interrupt_on_cancel(self)
 
     @property
     def log(self) -> bytes:
-        """The end of standard error."""
-        return self._log
+        """The end of standard error. Once the process has exited, it goes back to the start of a longer report."""
+        if len(self._log) > LOG_BYTES and self.status is not None:
+            lines = bytes(self._log).splitlines(keepends=True)
+            words = last_words([line.decode(errors="replace").rstrip("\r\n") for line in lines])
+            if words and words.is_a_report and len(report := b"".join(lines[words.at :])) > LOG_BYTES:
+                return report
+        return bytes(self._log[-LOG_BYTES:])
 
     @property
     def status(self) -> int | None:
@@ -187,7 +194,8 @@ class Process:
             self._poll.unregister(descriptor)
             self._open.remove(descriptor)
         elif descriptor == self._errors:
-            self._log = (self._log + chunk)[-LOG_BYTES:]
+            self._log += chunk
+            del self._log[:-_DYING_LOG_BYTES]
         else:
             *whole, rest = chunk.split(b"\n")
             if whole:

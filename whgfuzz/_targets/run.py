@@ -13,6 +13,7 @@ from whgfuzz_oracle.rules import RANKED_GRADES, grade_of
 from whgfuzz_oracle.values import Limits
 
 from .._core.outcomes import NO_REPLY, PASS, Verdict
+from .._core.readings import other_readings
 from .._core.tally import Tally
 from .._files.entries import Entry, read_entries
 from .._files.findings import exhibit_of, log_text
@@ -90,6 +91,7 @@ class Run:
             detail=verdict.detail,
             grade=grade_of(rules),
             rules=rules,
+            other_readings=other_readings(rules, entry.vector(), verdict.actual) if entry and verdict.actual else (),
         )
         self.report.failures.append(failure)
         if listed := self.known.get(failure.hash):

@@ -12,8 +12,10 @@ from .._core.differences import WRONG_LOAD, Difference, first_difference
 from .._core.outcomes import PASSED, SKIP, UNSUPPORTED, Verdict
 from .._core.scope import EVERYTHING, Scope
 from .._core.text import printable
+from .._core.vector import Vector
 from .._files import fields
 from .._files.entries import Entry
+from .._files.findings import Exhibit
 
 
 class WrongId(fields.FieldError):
@@ -54,6 +56,15 @@ def read_reply(line: bytes, name: str, decodes: int) -> Answer:
         raise fields.FieldError(f"decodes has {len(replies)} entries and the request had {decodes}")
     results = [fields.result(reply, f"decodes[{index}]", in_reply=True) for index, reply in enumerate(replies)]
     return Answer(OK, fields.profiles(members) if members.get("profiles") is not None else None, tuple(results))
+
+
+def answers_in(exhibit: Exhibit) -> tuple[Vector, Answer | None]:
+    """Its vector, and its reply if that can be read. Raises FieldError for a vector that cannot."""
+    vector = fields.vector_from(exhibit.vector)
+    try:
+        return vector, read_reply(msgspec.json.encode({**(exhibit.actual or {}), "id": ""}), "", len(vector.decodes))
+    except fields.FieldError:
+        return vector, None
 
 
 class _RawReply(Struct, gc=False):

@@ -21,6 +21,7 @@ from .conv_kernels import correlate
 
 _HEAD = struct.Struct("<9I")
 WEIGHT_WIDTHS = (1, 2, 4, 8)
+_MOST_TERMS = 16
 _FREE_FIELDS = Field("weights", ArrayOf("weight_bytes", count=0)), Field("requant", Block())
 
 
@@ -149,12 +150,19 @@ class Conv(Operator, frozen=True, kw_only=True):
 
     def explain(self, sources: Sequence[Array], position: Shape, scalars: Sequence[int]) -> list[str]:
         (source,), (channel, row, column) = sources, position
-        values = [0 if tap is None else int(source[tap]) for tap in self.taps(source.shape, channel, row, column)]
-        terms = list(zip(self.filters()[channel], values))
-        acc = sum(weight * value for weight, value in terms)
-        shown = " + ".join(f"{weight} * {value}" for weight, value in terms[:16])
-        more = f" + ... ({len(terms)} terms)" if len(terms) > 16 else ""
-        return [f"acc = sum of weight * x = {shown}{more} = {acc}", *self.requant.explain(acc, channel)]
+        taps = self.taps(source.shape, channel, row, column)
+        pairs = zip(self.filters()[channel], taps)
+        terms = [(weight, int(source[tap]), tap) for weight, tap in pairs if weight and tap and source[tap]]
+        acc = sum(weight * value for weight, value, _ in terms)
+        shown = [f"{weight} * {value}" for weight, value, _ in terms[:_MOST_TERMS]] or ["0"]
+        if len(terms) > _MOST_TERMS:
+            shown.append(f"... ({len(terms)} terms)")
+        lines = [f"acc = sum of weight * x = {' + '.join(shown)} = {acc}"]
+        if len(terms) < len(taps):
+            places = ", ".join(str(list(tap)) for *_, tap in terms[:_MOST_TERMS])
+            lines.append(f"{len(taps) - len(terms)} of its {len(taps)} terms are 0")
+            lines[-1] += f"; those shown read x at {places}" if terms else ""
+        return [*lines, *self.requant.explain(acc, channel)]
 
 
 def spans_of_sums(sums: list[tuple[int, int]], seen: Span) -> list[Span]:

@@ -1,0 +1,58 @@
+"""The planted implementations as the shrinker's test, with no process in between."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+
+import msgspec
+
+from devkit import dialect_faults, optimised_faults
+from whgfuzz._core.outcomes import CRASH, Verdict
+from whgfuzz._core.scope import EVERYTHING, Scope
+from whgfuzz._core.trial import Trial
+from whgfuzz._faults import Crash, plant
+from whgfuzz._files.entries import entry_to_try
+from whgfuzz._targets.specs import load_spec
+from whgfuzz._targets.truth import Truth
+from whgfuzz._targets.verdicts import Judge
+from whgfuzz_oracle.values import Case, Limits
+
+Test = Callable[[Trial], Verdict]
+
+
+def trial_of(case: Case, scope: Scope = EVERYTHING) -> Trial | None:
+    return Truth().expect(case, scope, Limits())
+
+
+def asking_catalogue(*faults: str) -> Test:
+    runtime = plant(faults)
+
+    def test(trial: Trial) -> Verdict:
+        try:
+            return Judge().compare(entry_to_try(trial, "x"), runtime.answer(trial.case))
+        except Crash as crash:
+            return Verdict(CRASH, "killed", log=crash.log.encode())
+
+    return test
+
+
+def _asking(reply: Callable[[dict], dict]) -> Test:
+    def test(trial: Trial) -> Verdict:
+        entry = entry_to_try(trial, "x")
+        return Judge()(entry, msgspec.json.encode(reply(msgspec.json.decode(entry.request))))
+
+    return test
+
+
+def asking_optimised(fault: str) -> Test:
+    return _asking(lambda request: optimised_faults.reply(request, optimised_faults.FAULTS[fault].runtime))
+
+
+def asking_dialect(fault: str) -> Test:
+    return _asking(dialect_faults.FAULTS[fault].reply)
+
+
+@cache
+def dialect_scope() -> Scope:
+    """The example dialect without its outside checker, which is a process."""
+    return Scope(spec=load_spec(Path(__file__).parents[1] / "examples" / "dialect.py").with_checker(None))
