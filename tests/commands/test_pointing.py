@@ -72,3 +72,21 @@ def test_only_a_plausible_reply_is_put_down_to_another_reading(cli, tmp_path):
         text = cli("run", "v.jsonl", "--json", "r.json", *scripted(by_id={"a/b/1": action}), code=1).stdout
         assert ("another reading" in text) == ("wrong: column 0" in text) == (action == "wrong")
     assert json.loads((tmp_path / "r.json").read_text())["failures"][0]["other_readings"] == ["op-rq"]
+
+
+def shrunk_against(cli, tmp_path, mode):
+    conv = whgfuzz.Conv(weights=tuple(range(1, 10)), kernel=(3, 3), pad=(1, 1))
+    write(tmp_path / "v.jsonl", chain(conv), [[[9, 20, 31, 8], [12, 40, 7, 30]]])
+    done = cli("shrink", "v.jsonl", "-o", "s.jsonl", "--", sys.executable, ROOT / "tests/targets/dirty.py", mode)
+    return done.stdout, list(whgfuzz.read_vectors(tmp_path / "s.jsonl"))
+
+
+def test_a_failure_that_needs_a_dirty_heap_is_retried_after_other_inputs(cli, tmp_path):
+    text, (earlier, last) = shrunk_against(cli, tmp_path, "heap")
+    assert "after 1 earlier request" in text
+    assert earlier.decodes[0].inputs[0].data[0] >= 50 and len(last.decodes[0].inputs[0].data) == 1
+
+
+def test_a_failure_that_comes_by_chance_is_retried_and_shrunk(cli, tmp_path):
+    _, (*_, last) = shrunk_against(cli, tmp_path, "chance")
+    assert len(last.decodes[0].inputs[0].data) == 1

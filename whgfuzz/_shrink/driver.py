@@ -21,6 +21,7 @@ from .diagnosis import Witnesses
 from .engine import Shrinker
 from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from
 from .pointing import point_at_the_node
+from .retrying import persistent_test
 
 # Tries that measure the rate of a failure that is not steady, and that look for one which has not recurred at all.
 _RATE_TRIES, _CHANCE_TRIES = 20, 200
@@ -76,6 +77,23 @@ class Reduction:
 
     def run(self) -> bool:
         """False if the failure never showed again."""
+        recurred = self._reduce()
+        if recurred and self.recurrence and not self.recurrence.is_steady and not (self.earlier or self._is_hang):
+            self._shrink_with_retries(self.recurrence)
+        return recurred
+
+    def _shrink_with_retries(self, rate: Recurrence) -> None:
+        """One try of each candidate misses most steps of a failure that comes and goes."""
+        before = self.best, self.verdict, self.shrinker, self.faults, rate, self.reply_varies
+        test = persistent_test(self.bench, self.best, self.verdict.outcome, rate, self.name, self._deadline)
+        if test is None or time.monotonic() > self._deadline:
+            return
+        self._shrink(self.best, self.verdict, test)
+        if self.best is not before[0] and not self._confirm(_CHANCE_TRIES):
+            self.best, self.verdict, self.shrinker, self.faults, self.recurrence, self.reply_varies = before
+            self.on_progress()
+
+    def _reduce(self) -> bool:
         if verdict := self._recurs_at_once():
             # One process for all the calls is fast, and suits every bug that does not depend on state.
             self._shrink(*self.starting_point(verdict), partial(self.bench.ask, name=self.name))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
@@ -20,6 +21,7 @@ from .._files.vectors import write_vectors
 from .._targets.bench import Bench
 from .driver import Reduction
 from .predicate import PredicateBench
+from .retrying import MOST_RETRIED, retry_until_one_fails
 
 # The checker confirms each case before it is saved, which takes seconds for a model-sized one.
 _CHEAP_MULTIPLY_ADDS, _SECONDS_BETWEEN_COSTLY_SAVES = 2_000_000, 10
@@ -49,6 +51,7 @@ def trial_for(bench: Bench, path: Path, vector: Vector) -> Trial:
 def first_failing(bench: Bench, path: Path, vectors: Iterable[Vector]) -> tuple[Vector, Trial, Verdict, list[bytes]]:
     """With the requests that the target had seen before it."""
     scope, unusable, tried = bench.setup.judge.scope, None, 0
+    passed: deque[tuple[Vector, Trial]] = deque(maxlen=MOST_RETRIED)
     for vector in vectors:
         try:
             trial = trial_for(bench, path, vector) if scope.has_family(family_in(vector.id)) else None
@@ -61,9 +64,17 @@ def first_failing(bench: Bench, path: Path, vectors: Iterable[Vector]) -> tuple[
             tried += 1
             if (verdict := bench.ask(trial, vector.id)).failed:
                 return vector, trial, verdict, list(bench.target.history)[:-1]
+            passed.append((vector, trial))
     if unusable:
         raise unusable
-    raise InputError(f"{path}: nothing to shrink: {_why_none_fails(bench, tried)}")
+    cause = _why_none_fails(bench, tried)
+    if 0 < tried <= MOST_RETRIED and not isinstance(bench, PredicateBench):
+        found = retry_until_one_fails(bench, [(vector.id, trial) for vector, trial in passed])
+        if not isinstance(found, int):
+            index, verdict = found
+            return *passed[index], verdict, list(bench.target.history)[:-1]
+        cause += f"; {found} more tries, some after other inputs, passed too"
+    raise InputError(f"{path}: nothing to shrink: {cause}")
 
 
 def _why_none_fails(bench: Bench, tried: int) -> str:
