@@ -12,6 +12,7 @@ from whgfuzz._core.scope import EVERYTHING, Scope
 from whgfuzz._core.trial import Trial
 from whgfuzz._faults import Crash, plant
 from whgfuzz._files.entries import entry_to_try
+from whgfuzz._shrink.engine import Shrinker
 from whgfuzz._targets.specs import load_spec
 from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
@@ -22,6 +23,12 @@ Test = Callable[[Trial], Verdict]
 
 def trial_of(case: Case, scope: Scope = EVERYTHING) -> Trial | None:
     return Truth().expect(case, scope, Limits())
+
+
+def shrunk(start: Trial, test: Test, scope: Scope = EVERYTHING) -> Shrinker:
+    shrinker = Shrinker(start, test(start), test, Truth(), scope, Limits(), 600)
+    shrinker.run()
+    return shrinker
 
 
 def asking_catalogue(*faults: str) -> Test:

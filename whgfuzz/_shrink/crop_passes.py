@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 
 import numpy as np
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import Array, cropped, from_array
+from whgfuzz_oracle.arrays import Array, array_of, cropped, from_array, values_of
 from whgfuzz_oracle.graph import Input, Node, TensorSpec
 from whgfuzz_oracle.integers import Span
 from whgfuzz_oracle.ops import Conv
@@ -16,6 +17,8 @@ from whgfuzz_strategies.rewriting import Editor, rewrite
 
 from .node_passes import on_fewer_channels
 from .subject import Subject, descent, required, subranges
+
+_MOST_DROPPED_ALONE = 12
 
 
 def _by_group(keep: Sequence[int], size: int) -> tuple[list[int], list[int]] | None:
@@ -66,9 +69,12 @@ def _select_conv(conv: Conv, channels: int, sources: Sequence[int], results: Seq
 
 
 def select_channels(subject: Subject, tensor: int, keep: Sequence[int]) -> Iterator[Editor]:
-    chosen, graph, editor = _spread(subject, tensor, keep), subject.graph, Editor(subject)
-    if chosen is None:
-        return
+    if chosen := _spread(subject, tensor, keep):
+        yield from _keeping_channels(subject, chosen)
+
+
+def _keeping_channels(subject: Subject, chosen: Mapping[int, Sequence[int]]) -> Iterator[Editor]:
+    graph, editor = subject.graph, Editor(subject)
     for node in graph.nodes:
         if node.source in chosen or node.result in chosen:
             sources, results = (chosen.get(t, range(graph.tensors[t].channels)) for t in (node.source, node.result))
@@ -104,8 +110,47 @@ def crop_channels(subject: Subject) -> Iterator[Editor]:
         if not groupings:
             for run in subranges(channels):
                 yield from select_channels(subject, tensor, run)
-            for dropped in range(1, channels - 1) if channels <= 6 else ():
+            for dropped in range(1, channels - 1) if channels <= _MOST_DROPPED_ALONE else ():
                 yield from select_channels(subject, tensor, [at for at in range(channels) if at != dropped])
+
+
+def crop_equal_tensors(subject: Subject) -> Iterator[Editor]:
+    """Tensors with as many channels keep as many, since a failure may need them to share a buffer or a layout."""
+    counts = [spec.channels for spec in subject.graph.tensors]
+    if len(subject.graph.nodes) < 2 or max(counts) == 1:
+        return
+    yield from _keeping_channels(subject, {tensor: [0] for tensor in range(len(counts))})
+    for count in sorted({count for count in counts if counts.count(count) > 1}, reverse=True):
+        for run in subranges(count):
+            yield from _keeping_channels(subject, {tensor: run for tensor, its in enumerate(counts) if its == count})
+
+
+def _without_some(idle: Sequence[int], count: int) -> Iterator[list[int]]:
+    """What is left of `range(count)` once idle places go. Those at an end are for the plain crops."""
+    for cut in descent(2 * len(idle)):
+        for dropped in set(idle[:cut]), set(idle[-cut:]):
+            kept = [at for at in range(count) if at not in dropped]
+            if kept and kept[-1] - kept[0] >= len(kept):
+                yield kept
+
+
+def drop_idle_slices(subject: Subject) -> Iterator[Editor]:
+    """Channels, and an input's rows and columns, that hold only zeros, wherever they lie."""
+    values, graph = subject.computed(), subject.graph
+    if not values or len(values) > 1:
+        return
+    convs = [node.result for node in graph.nodes if isinstance(node.op, Conv)]
+    for tensor in [*convs, *[entry.tensor for entry in graph.inputs]]:
+        array = values[0][tensor]
+        for axis in (0, 1, 2) if subject.is_input(tensor) else (0,):
+            idle = np.flatnonzero(~np.moveaxis(array, axis, 0).any(axis=(1, 2))).tolist()
+            for kept in _without_some(idle, array.shape[axis]):
+                if axis == 0:
+                    yield from select_channels(subject, tensor, kept)
+                else:
+                    editor = Editor(subject)
+                    editor.feeds[0][tensor] = cropped(editor.feeds[0][tensor], axis, kept)
+                    yield editor
 
 
 def keep_the_wrong_channel(subject: Subject) -> Iterator[Editor]:
@@ -161,15 +206,18 @@ def _shorten_input(editor: Editor, tensor: int, axis: int, before: int, after: i
     return True
 
 
+def _with_taps(conv: Conv, axis: int, run: range) -> Conv:
+    weights = np.take(array_of(conv.weights).reshape(-1, *conv.kernel), run, 1 + axis)
+    return replace(conv, weights=values_of(weights), kernel=_with(conv.kernel, axis, len(run)))
+
+
 @rewrite("conv[kernel>1]")
 def crop_the_kernel(subject: Subject, node: Node) -> Iterator[Editor]:
     conv = node.op
     assert isinstance(conv, Conv)
-    weights = np.array(conv.weights, np.int64).reshape(-1, *conv.kernel)
     for axis, length in enumerate(conv.kernel):
         for run in subranges(length):
-            kept = tuple(np.take(weights, run, 1 + axis).ravel().tolist())
-            smaller = replace(conv, weights=kept, kernel=_with(conv.kernel, axis, len(run)))
+            smaller = _with_taps(conv, axis, run)
             for with_input in True, False:
                 editor = Editor(subject)
                 editor.set_op(node.result, smaller)
@@ -179,6 +227,34 @@ def crop_the_kernel(subject: Subject, node: Node) -> Iterator[Editor]:
             for pad in {0, max(conv.pad[axis] - max(run.start, length - run.stop), 0)} - {conv.pad[axis]}:
                 editor = Editor(subject)
                 editor.set_op(node.result, replace(smaller, pad=_with(conv.pad, axis, pad)))
+                yield editor
+
+
+def crop_equal_kernels(subject: Subject) -> Iterator[Editor]:
+    """Convs with one kernel size keep one, whatever their weights."""
+    convs = [(node.result, node.op) for node in subject.graph.nodes if isinstance(node.op, Conv)]
+    kernels = [conv.kernel for _, conv in convs]
+    for kernel, axis in product(sorted({kernel for kernel in kernels if kernels.count(kernel) > 1}), (0, 1)):
+        for run in subranges(kernel[axis]):
+            editor = Editor(subject)
+            for result, conv in convs:
+                if conv.kernel == kernel:
+                    pad = max(conv.pad[axis] - (kernel[axis] - len(run)) // 2, 0)
+                    editor.set_op(result, replace(_with_taps(conv, axis, run), pad=_with(conv.pad, axis, pad)))
+            yield editor
+
+
+@rewrite("conv[kernel>1]")
+def pad_in_place_of_the_input(subject: Subject, node: Node) -> Iterator[Editor]:
+    """Where the kernel must stay large, most of the values under it may not matter."""
+    conv, values = node.op, subject.computed()
+    assert isinstance(conv, Conv)
+    for axis in (0, 1) if values else ():
+        assert values
+        for cut in descent(min(values[0][node.source].shape[1 + axis] - 1, conv.kernel[axis] - 1)):
+            editor = Editor(subject)
+            editor.set_op(node.result, replace(conv, pad=_with(conv.pad, axis, conv.pad[axis] + cut)))
+            if _shorten_input(editor, node.source, axis, cut, cut):
                 yield editor
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from functools import partial
 from typing import Any, TypeAlias
 
 from msgspec.structs import replace
@@ -12,8 +12,8 @@ from msgspec.structs import replace
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Node, Require
 from whgfuzz_oracle.integers import I64
-from whgfuzz_oracle.layout import WORD
 from whgfuzz_oracle.leaning import is_unsettled
+from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.rules import OWN, RANKED_GRADES, grade_of
 from whgfuzz_oracle.values import OK, Case, Limits
 from whgfuzz_strategies.rewriting import Editor, Rewrite, Rewritten
@@ -24,8 +24,9 @@ from .._core.scope import Scope
 from .._core.trial import Trial
 from .._targets.crashes import crash_signature, same_crash
 from .._targets.truth import Truth
-from . import case_passes, crop_passes, fold_passes, graph_passes, node_passes, table_passes, value_passes
+from . import case_passes, crop_passes, fold_passes, graph_passes, node_passes, sweeps, table_passes, value_passes
 from .order import sort_key
+from .slots import Slot, slots_of
 from .subject import Candidate, Subject
 from .twins import with_twins_in_step
 
@@ -44,6 +45,7 @@ STRUCTURE: tuple[AnyPass, ...] = (
     graph_passes.drop_unneeded,
     graph_passes.replace_a_prefix_by_its_tensor,
     graph_passes.splice_out_a_node,
+    graph_passes.read_past_a_node,
     graph_passes.merge_inputs,
     graph_passes.repeat_a_source,
     graph_passes.drop_a_source,
@@ -56,12 +58,15 @@ STRUCTURE: tuple[AnyPass, ...] = (
     fold_passes.drop_parameters,
     fold_passes.merge_terms,
     case_passes.crop_extents,
+    crop_passes.crop_equal_tensors,
     crop_passes.crop_channels,
+    crop_passes.drop_idle_slices,
     node_passes.rebuild_smaller,
     node_passes.redraw_smaller,
     node_passes.drop_scalars,
     crop_passes.reduce_stride_and_padding,
     crop_passes.crop_the_kernel,
+    crop_passes.crop_equal_kernels,
     table_passes.coarsen_the_table,
     fold_passes.fold_parameters_into_the_input,
     value_passes.flatten_lists,
@@ -71,10 +76,9 @@ _VALUES: tuple[AnyPass, ...] = (
     fold_passes.move_a_value_with_its_shift,
     fold_passes.move_a_value_with_a_field,
     fold_passes.move_a_factor_with_its_input,
-    value_passes.lower_values,
-    value_passes.tighten_ranges,
 )
-_MOST_ROUNDS, _MOST_EXCHANGED = 4, 3
+_SWEEPS = sweeps.zero_pieces, sweeps.lower_values
+_MOST_ROUNDS, _MOST_EXCHANGED = 6, 3
 # A candidate may cost this much more than the case that it came from; one changed byte could ask for hours.
 _WORK_FACTOR, _FREE_WORK = 2, 1 << 16
 
@@ -117,7 +121,7 @@ def _could_fail_alike(candidate: Trial, best: Trial, verdict: Verdict) -> bool:
 
 
 def _bytes_of(node: Node) -> int:
-    return len(node.op.encode()) + WORD.size * len(node.sources)
+    return node_passes.bytes_of(node.op, len(node.sources))
 
 
 class OutOfTime(Exception):
@@ -174,13 +178,12 @@ class Shrinker:
         try:
             for _ in range(_MOST_ROUNDS):
                 self._exhaust_structure()
-                while self._exchange_an_operator():
+                while self._exchange_an_operator() or self._use_stand_ins() or self._trade_values_for_padding():
                     self._exhaust_structure()
                 before = self._key
-                if not values or not sum([self._exhaust(one) for one in self._value_passes()]):
-                    break
-                self._exhaust_structure()
-                if (self._key.size, self._key.structure) == (before.size, before.structure):
+                if values:
+                    self._lower_the_values()
+                if self._key == before:
                     break
             self.finished = True
         except OutOfTime:
@@ -189,6 +192,65 @@ class Shrinker:
     def _exhaust_structure(self) -> None:
         while sum([self._exhaust(one) for one in self._structure_passes()]):
             pass
+
+    def _lower_the_values(self) -> None:
+        for one in self._value_passes():
+            self._exhaust(one)
+        if self.subject() and not self._is_opaque():
+            for sweep in _SWEEPS:
+                for index in range(len(self._slots())):
+                    self._sweep(sweep, index)
+            self._exhaust(value_passes.tighten_ranges)
+
+    def _slots(self) -> list[Slot]:
+        subject = self.subject()
+        return list(slots_of(subject)) if subject else []
+
+    def _sweep(self, sweep: sweeps.Sweep, index: int) -> None:
+        """A change can add or drop a list, or change this one's length, and the sweep then ends."""
+        slots = self._slots()
+
+        def accepts(values: Sequence[int]) -> bool:
+            subject = self.subject()
+            if subject is None or index >= len(slots) or len(values) != len(slots[index].values):
+                return False
+            candidates = with_twins_in_step(subject, [slots[index].put(values)])
+            if not any(self.attempt(one, sweep.__name__.replace("_", " ")) for one in candidates):
+                return False
+            slots[:] = self._slots()
+            return True
+
+        if index < len(slots):
+            sweep(slots[index].values, accepts)
+
+    def _trade_values_for_padding(self) -> bool:
+        """It comes last, since a repro should not gain padding where a smaller kernel would do."""
+        return not self._is_opaque() and self._exhaust(crop_passes.pad_in_place_of_the_input)
+
+    def _use_stand_ins(self) -> bool:
+        progressed = False
+        while (subject := self.subject()) and len(subject.graph.nodes) > 1 and not self._is_opaque():
+            options = node_passes.with_stand_ins(subject) if self.verdict.outcome != HANG else ()
+            if not any(
+                self.attempt(editor, "use a stand-in", unless=partial(self._fails_alone, op)) for editor, op in options
+            ):
+                break
+            progressed = True
+        return progressed
+
+    def _fails_alone(self, op: Operator, trial: Trial) -> bool:
+        """A stand-in may have a bug of its own, which would hide this one."""
+        graph = trial.solution.graph
+        assert graph is not None
+        subject = Subject(graph, trial.case.decodes, trial.solution, None)
+        for node in [node for node in graph.nodes if node.op == op]:
+            for editor in graph_passes.isolate_a_node.replacement(subject, node):
+                case = self._case_of(editor)
+                if alone := case and self._truth.expect(case, self._scope.unfiltered, self._limits):
+                    self.calls += 1
+                    if self.test(alone).failed:
+                        return True
+        return False
 
     def _exchange_an_operator(self) -> bool:
         """Two others must fail alike in its place. One alone may have a bug of its own, which would hide this one."""
@@ -235,26 +297,24 @@ class Shrinker:
         return with_twins_in_step(subject, one(subject)) if subject else iter(())
 
     def _exhaust(self, one: AnyPass) -> bool:
-        """Lowering values resumes near its last success, since what failed before it will mostly fail again."""
         name = one.name if isinstance(one, Rewrite) else one.__name__.replace("_", " ")
-        progressed, skip = False, 0
-        while True:
-            for index, candidate in enumerate(islice(self.candidates(one), skip, None), skip):
-                if self.attempt(candidate, name):
-                    progressed, skip = True, max(index - 12, 0) if one is value_passes.lower_values else 0
-                    break
-            else:
-                return progressed
+        progressed = False
+        while any(self.attempt(candidate, name) for candidate in self.candidates(one)):
+            progressed = True
+        return progressed
+
+    def _case_of(self, candidate: Candidate) -> Case | None:
+        if isinstance(candidate, Case):
+            return candidate
+        program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
+        try:
+            return Case(encode(program.graph, self._scope.spec), program.decodes)
+        except ValueError:
+            return None
 
     def expect(self, candidate: Candidate, growth: int = 0) -> Trial | None:
-        if isinstance(candidate, Case):
-            case = candidate
-        else:
-            program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
-            try:
-                case = Case(encode(program.graph, self._scope.spec), program.decodes)
-            except ValueError:
-                return None
+        if (case := self._case_of(candidate)) is None:
+            return None
         values = sum([len(tensor.data) for decode in case.decodes for tensor in decode.inputs])
         if len(case.graph) + values + len(case.decodes) > self._key.size + growth or case == self.best.case:
             return None
@@ -285,8 +345,10 @@ class Shrinker:
             Case(encode(replace(graph, tensors=tuple(tensors)), self._scope.spec), case.decodes), self._scope, limits
         )
 
-    def attempt(self, candidate: Candidate, name: str, *, growth: int = 0) -> bool:
-        """With `growth`, the candidate need not be simpler, and may be that much larger."""
+    def attempt(
+        self, candidate: Candidate, name: str, *, growth: int = 0, unless: Callable[[Trial], bool] | None = None
+    ) -> bool:
+        """With `growth`, the candidate need not be simpler, and may be that much larger. `unless` can veto it."""
         if time.monotonic() > self._deadline:
             raise OutOfTime
         trial = self.expect(candidate, growth)
@@ -298,7 +360,7 @@ class Shrinker:
         self.calls += 1
         verdict = self.test(trial)
         self.on_verdict(trial, verdict)
-        if not verdict.failed or not _same_kind(self._start, (trial, verdict)):
+        if not verdict.failed or not _same_kind(self._start, (trial, verdict)) or (unless and unless(trial)):
             return False
         self.best, self.verdict, self._key, self._subject = trial, verdict, key, None
         self.trace.append(candidate.trace if isinstance(candidate, Rewritten) else name)

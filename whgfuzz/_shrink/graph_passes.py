@@ -52,6 +52,11 @@ def drop_unneeded(subject: Subject) -> Iterator[Editor]:
         editor = Editor(subject)
         editor.spare.remove(tensor)
         yield editor
+        # The nodes before it may still have to run.
+        if tensor in editor.nodes:
+            editor = Editor(subject)
+            editor.spare = editor.spare - {tensor} | set(editor.nodes[tensor].sources)
+            yield editor
 
 
 def _feed(subject: Subject, editor: Editor, tensor: int) -> bool:
@@ -100,6 +105,17 @@ def splice_out_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
             editor = Editor(subject)
             editor.redirect(node.result, source)
             editor.spare.discard(node.result)
+            yield editor
+
+
+@rewrite("* -> *")
+def read_past_a_node(subject: Subject, first: Node, second: Node) -> Iterator[Editor]:
+    """The first stays for its other readers, where splicing it out would change them all."""
+    tensors = subject.graph.tensors
+    for source in dict.fromkeys(first.sources):
+        if tensors[source].channels == tensors[first.result].channels:
+            editor = Editor(subject)
+            editor.set_node(second.result, second.op, [source if at == first.result else at for at in second.sources])
             yield editor
 
 

@@ -1,18 +1,20 @@
 """Passes that rebuild a node from its declared fields: with fewer channels, smaller sizes or fewer scalars."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import product
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from whgfuzz_oracle.field_types import ArrayOf, Block
+from whgfuzz_oracle.field_types import ArrayOf, Block, Integer, Width
 from whgfuzz_oracle.graph import Node
 from whgfuzz_oracle.integers import I64
 from whgfuzz_oracle.layout import WORD
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.requant import Requant
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.fitting import fitted
@@ -24,7 +26,7 @@ from whgfuzz_strategies.rewriting import Editor, Program, rewrite
 
 from .subject import Subject, descent, subranges
 
-_MOST_STARTS = 6
+_MOST_STARTS, _MOST_STAND_INS = 6, 3
 
 
 def _parts_for(op: Operator, channels: int, keep: Sequence[int]) -> dict[str, Any]:
@@ -164,9 +166,44 @@ def with_other_operators(subject: Subject, node: Node) -> list[Editor]:
     owns = [Own(spec, name) for name in spec.own_names if name != node.op.name]
     samples = [find_sample(SeededChoices(0), own, replace(wish, sources=own.source_counts[0])) for own in owns]
     editors = []
-    for sample in sorted(filter(None, samples), key=lambda one: len(one.op.encode()) + WORD.size * len(one.spans)):
+    for sample in sorted(filter(None, samples), key=lambda one: bytes_of(one.op, len(one.spans))):
         editor = Editor(subject)
         editor.set_node(node.result, sample.op, [node.source] * len(sample.spans))
         editor.set_channels(node.result, sample.op.count_from("result_channels", *sample.channels))
         editors.append(editor)
     return editors
+
+
+def bytes_of(op: Operator, sources: int) -> int:
+    return len(op.encode()) + WORD.size * sources
+
+
+@lru_cache(maxsize=16)
+def _shortest_operators(spec: Spec) -> list[Operator]:
+    """Of one source, each with its numbers at two sizes, so that some of them give a result that tells."""
+    wish = Wish(spans=[I8], channels=1, scalars=0, sources=1, calm=True, attempts=12)
+    owns = [Own(spec, name) for name in spec.names if name != Conv.name and 1 in spec.by_name[name].sources]
+    samples = filter(None, [find_sample(SeededChoices(0), own, wish) for own in owns])
+    found: list[Operator | None] = []
+    for op in sorted([sample.op for sample in samples], key=lambda op: len(op.encode()))[:_MOST_STAND_INS]:
+        numbers = [name for name, type_ in op.fields() if isinstance(type_, Integer) and not isinstance(type_, Width)]
+        found += [fitted(op, [1], 0, dict.fromkeys(numbers, value)) for value in (3, 8)]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def with_stand_ins(subject: Subject) -> Iterator[tuple[Editor, Operator]]:
+    """A node as an operator of fewer bytes, with its equals and then alone. Only its place in the graph may matter."""
+    graph = subject.graph
+    for node in sorted(graph.nodes, key=lambda node: -bytes_of(node.op, len(node.sources))):
+        channels = graph.tensors[node.source].channels
+        equals = [other for other in graph.nodes if other.op == node.op]
+        for short in _shortest_operators(subject.solution.spec):
+            op = fitted(short, [channels], graph.scalars, {})
+            if op is None or bytes_of(op, 1) >= bytes_of(node.op, len(node.sources)):
+                continue
+            for group in [equals, [node]] if len(equals) > 1 else [equals]:
+                editor = Editor(subject)
+                for member in group:
+                    editor.set_node(member.result, op, [member.source])
+                    editor.set_channels(member.result, op.count_from("result_channels", channels))
+                yield editor, op

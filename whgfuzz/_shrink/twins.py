@@ -13,30 +13,55 @@ from whgfuzz_strategies.rewriting import Editor, Program, Rewritten
 from .subject import Candidate, Subject
 
 
-def _changes(old: Operator, new: Operator) -> dict[str, tuple[Any, Any]]:
-    pairs = {name: (getattr(old, name), getattr(new, name)) for name in old.__struct_fields__}
-    return {name: (before, after) for name, (before, after) in pairs.items() if before != after}
+def _following(value: Any, before: Any, after: Any) -> Any:
+    """The value after the same change, wherever it was the same. Lists may be so in only some places."""
+    if value == before:
+        return after
+    if all(isinstance(one, tuple) for one in (value, before, after)) and len(value) == len(before) == len(after):
+        return tuple([new if mine == old else mine for mine, old, new in zip(value, before, after)])
+    return value
+
+
+def _following_op(op: Operator, before: Operator, after: Operator) -> Operator:
+    if type(op) is not type(before):
+        return op
+    names = [name for name in op.__struct_fields__ if getattr(before, name) != getattr(after, name)]
+    changes = {name: _following(*[getattr(one, name) for one in (op, before, after)]) for name in names}
+    # Fields that changed together may be tied to each other.
+    return replace(op, **changes) if all(changes[name] != getattr(op, name) for name in names) else op
+
+
+def _nodes_in_step(old: Graph, new: Graph) -> Graph:
+    changed = [(one.op, other.op) for one, other in zip(old.nodes, new.nodes) if one.op != other.op]
+    if len(changed) != 1 or type(changed[0][0]) is not type(changed[0][1]):
+        return new
+    nodes = [
+        replace(node, op=_following_op(node.op, *changed[0])) if node.op == was.op else node
+        for was, node in zip(old.nodes, new.nodes)
+    ]
+    return replace(new, nodes=tuple(nodes))
+
+
+def _checks_in_step(old: Graph, new: Graph) -> Graph:
+    results = [node.result for node in new.nodes]
+    pairs = [(old.tensors[at].check, new.tensors[at].check) for at in results]
+    changed = [(before, after) for before, after in pairs if before and before != after]
+    if len(changed) != 1:
+        return new
+    ((before, after),), tensors = changed, list(new.tensors)
+    for at in results:
+        if (check := old.tensors[at].check) and type(check) is type(before) and (after or check == before):
+            lo, hi = _following(check.span, before.span, after.span) if after else check.span
+            tensors[at] = replace(tensors[at], check=after and replace(check, lo=min(lo, hi), hi=hi))
+    return replace(new, tensors=tuple(tensors))
 
 
 def _in_step(old: Graph, new: Graph) -> Graph | None:
-    """The new graph, with a change to one node also made in each node that had the same values there."""
-    changed = [(one.op, other.op) for one, other in zip(old.nodes, new.nodes) if one.op != other.op]
-    if len(old.nodes) != len(new.nodes) or len(changed) != 1:
+    """The new graph, with a change to one node or check also made in each that had the same values there."""
+    if len(old.nodes) != len(new.nodes) or len(old.tensors) != len(new.tensors):
         return None
-    ((before, after),) = changed
-    if type(before) is not type(after):
-        return None
-    changes, nodes = _changes(before, after), []
-    for node in new.nodes:
-        is_alike = type(node.op) is type(before) and all(
-            getattr(node.op, name) == value for name, (value, _) in changes.items()
-        )
-        nodes.append(
-            replace(node, op=replace(node.op, **{name: value for name, (_, value) in changes.items()}))
-            if is_alike
-            else node
-        )
-    return None if tuple(nodes) == new.nodes else replace(new, nodes=tuple(nodes))
+    stepped = _checks_in_step(old, _nodes_in_step(old, new))
+    return None if stepped == new else stepped
 
 
 def with_twins_in_step(subject: Subject, candidates: Iterable[Candidate]) -> Iterator[Candidate]:

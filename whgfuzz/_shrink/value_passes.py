@@ -11,9 +11,6 @@ from whgfuzz_strategies.rewriting import Editor
 from .slots import slots_of
 from .subject import Subject, descent
 
-# Longer lists are changed only as a whole or in pieces, or one long dot product would take thousands of calls.
-_MOST_ONE_BY_ONE, _PIECES = 8, 4
-
 
 def nearer_zero(value: int) -> list[int]:
     """Smaller or rounder values, the boldest first."""
@@ -40,18 +37,6 @@ def _whole_changes(values: Sequence[int]) -> Iterator[Sequence[int]]:
             yield [clip(value, signed(width)) for value in values]
 
 
-def _changes(values: Sequence[int]) -> Iterator[Sequence[int]]:
-    if len(values) <= _MOST_ONE_BY_ONE:
-        for at, value in enumerate(values):
-            yield from ([*values[:at], option, *values[at + 1 :]] for option in nearer_zero(value))
-        return
-    piece = -(-len(values) // _PIECES)
-    for start in range(0, len(values), piece):
-        yield [0 if start <= at < start + piece else value for at, value in enumerate(values)]
-    for bits in descent(magnitude(hull(values)).bit_length()):
-        yield [value >> bits for value in values]
-
-
 def tighten_ranges(subject: Subject) -> Iterator[Editor]:
     for index, entry in enumerate(subject.graph.inputs):
         values = [
@@ -67,8 +52,3 @@ def flatten_lists(subject: Subject) -> Iterator[Editor]:
     for slot in slots_of(subject):
         if slot.name not in ("range", "declared"):
             yield from map(slot.put, _whole_changes(slot.values))
-
-
-def lower_values(subject: Subject) -> Iterator[Editor]:
-    for slot in slots_of(subject):
-        yield from map(slot.put, _changes(slot.values))
