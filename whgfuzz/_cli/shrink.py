@@ -67,9 +67,10 @@ def command(
             except KeyboardInterrupt:
                 interrupted = recurred = True
             reduction.save()
+            twin = reduction.save_twin()
     if not recurred:
         seen = f"it failed on {reduction.recurrence}"
         raise InputError(f"{printable(reduction.name)} fails too seldom to be shrunk: {seen}. {output} holds it")
-    say_reduction(reduction, output, trace=trace, interrupted=interrupted)
+    say_reduction(reduction, output, twin, trace=trace, interrupted=interrupted)
     if interrupted:
         sys.exit(INTERRUPTED)

@@ -14,13 +14,14 @@ NO_REPLY = (CRASH, HANG, PROTOCOL)
 
 
 class Verdict(Struct, gc=False):
-    """`log` is the end of the target's standard error, kept for failures."""
+    """For a failure, `log` is the end of the target's standard error, and `paths` are those that its reply named."""
 
     outcome: str
     detail: str = ""
     actual: Answer | None = None
     difference: Difference | None = None
     log: bytes = b""
+    paths: tuple[str, ...] = ()
 
     @property
     def failed(self) -> bool:

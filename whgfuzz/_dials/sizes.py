@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from math import gcd, prod
+from operator import mod
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from whgfuzz_oracle.values import Tensor
 from whgfuzz_strategies.quantities import PAIRS
 from whgfuzz_strategies.rewriting import Editor
 
-from .quantity import YES, Kind, Quantity, Turn, flag
+from .quantity import NO, YES, Kind, Quantity, Turn, flag
 from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized
 from .view import View
 
@@ -261,6 +262,58 @@ def _of_the_window(name: str) -> Iterator[Quantity]:
     yield flag(f"square_{name}", theme, lambda view: len(set(getattr(view.op, name))) == 1, turn, is_derived=True)
 
 
+def _turn_equal_channels(spot: Spot, word: str) -> Iterator[Spot]:
+    assert isinstance(spot.op, Conv)
+    return _turn_grouping("channels", spot, spot.source_channels[0] + (0 if word == YES else spot.op.groups))
+
+
+def _half_kernel(op: Any) -> Span:
+    return op.kernel[0] // 2, op.kernel[1] // 2
+
+
+def _turn_half_padding(spot: Spot, word: str) -> Iterator[Spot]:
+    height, width = _half_kernel(spot.op)
+    return _with_window(spot, "pad", (height, width) if word == YES else (0, 0) if height or width else (0, 1))
+
+
+def _has_a_window_of_padding(view: View) -> bool:
+    assert isinstance(view.op, Conv)
+    return any(pad >= size for pad, size in zip(view.op.pad, view.op.kernel))
+
+
+def _turn_window_of_padding(spot: Spot, word: str) -> Iterator[Spot]:
+    assert isinstance(spot.op, Conv)
+    height, width = (min(pad, size - 1) for pad, size in zip(spot.op.pad, spot.op.kernel))
+    return _with_window(spot, "pad", spot.op.kernel if word == YES else (height, width))
+
+
+def _leftover(view: View) -> bool | None:
+    assert isinstance(view.op, Conv)
+    if (shapes := view.run.shapes) is None:
+        return None
+    return any(mod(*view.op.slack(axis, shapes[view.node.source][1 + axis])) for axis in (0, 1))
+
+
+def _turn_leftover(spot: Spot, word: str) -> Iterator[Spot]:
+    if word == NO and spot.program.decodes and _is_regular(spot):
+        for axis in 0, 1:
+            spot = next(_with_extent(spot, spot.node.result, axis, _extent_of(spot, spot.node.result, axis)), spot)
+        yield spot
+
+
+def _relations_in_a_conv() -> Iterator[Quantity]:
+    def has_equal_channels(view: View) -> bool:
+        return view.number("channels") == view.number("in_channels")
+
+    def has_half_padding(view: View) -> bool:
+        return isinstance(view.op, Conv) and view.op.pad == _half_kernel(view.op)
+
+    yield flag("equal_channels", _CHANNELS, has_equal_channels, _turn_equal_channels, is_derived=True)
+    yield flag("half_padding", _WINDOW["pad"], has_half_padding, _turn_half_padding, is_derived=True)
+    yield flag("window_of_padding", _WINDOW["pad"], _has_a_window_of_padding, _turn_window_of_padding, is_derived=True)
+    yield flag("leftover", _WINDOW["stride"], _leftover, _turn_leftover, is_derived=True)
+
+
 def size_quantities(kind: type[Operator]) -> Iterator[Quantity]:
     if kind is Conv:
         for name in "in_channels", "channels", "groups", "group_in_channels", "group_out_channels", "terms":
@@ -277,3 +330,5 @@ def size_quantities(kind: type[Operator]) -> Iterator[Quantity]:
             yield _size(f"{prefix}_{name}", f"the {name}", _extent(side, axis), turn, is_derived=prefix == "out")
     yield _size("out_pixels", "the width", _pixels, _turn_pixels, is_derived=True)
     yield flag("square_input", "the width", _is_square_source, _turn_square_source, is_derived=True)
+    if kind is Conv:
+        yield from _relations_in_a_conv()

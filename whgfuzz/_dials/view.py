@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -39,16 +39,16 @@ class Roundings(NamedTuple):
 
 
 class Run:
-    """A case whose graph is well wired. Shapes and values are those of its last decode that has any."""
+    """A case whose graph is well wired. Shapes and values are those of the last of `decodes` that has any."""
 
-    def __init__(self, solution: Solution, graph: Graph) -> None:
-        self.solution, self.graph = solution, graph
+    def __init__(self, solution: Solution, graph: Graph, decodes: Sequence[Decode]) -> None:
+        self.solution, self.graph, self._decodes = solution, graph, decodes
         self.facts = Facts(graph, solution.case.decodes, solution.bounds)
 
     @cached_property
     def _latest(self) -> tuple[Decode, list[Shape]] | None:
         model = self.solution.model
-        for decode in reversed(self.solution.case.decodes):
+        for decode in reversed(self._decodes):
             with suppress(Refusal):
                 return (decode, model.shapes(decode)) if model else None
         return None
@@ -154,12 +154,12 @@ class View:
         return divisions
 
 
-def views_of(solution: Solution) -> list[View]:
-    """One for each node. None if the graph is malformed."""
-    refusal, graph = solution.load_refusal, solution.graph
+def views_of(solution: Solution, decode: int | None = None) -> list[View]:
+    """One for each node, unless the graph is malformed."""
+    refusal, graph, decodes = solution.load_refusal, solution.graph, solution.case.decodes
     if graph is None or (refusal and refusal.step is not None and refusal.step <= 6):
         return []
-    run = Run(solution, graph)
+    run = Run(solution, graph, decodes if decode is None else decodes[decode : decode + 1])
     return [View(run, index) for index in range(len(graph.nodes))]
 
 

@@ -8,6 +8,7 @@ unreproduced/                    pending failures that a later run could not rep
 findings/NAME.jsonl              a repro, in the corpus format
 findings/NAME/finding.json       all that is known of it
 findings/NAME/report.txt         the same for people
+findings/NAME/twin.ndjson        the nearest case that passes
 findings/NAME/unshrunk.ndjson    the case as it was met; the suffix keeps it out of a run of the folder
 """
 
@@ -22,6 +23,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -32,7 +34,7 @@ from .._core.vector import Vector, case_in, content_hash
 from . import fields
 from .atomic import write_atomically
 from .documents import FORMAT_VERSION, read_document, write_document
-from .findings import Finding, arguments_in, command_for, finding_for, read_finding, report_text
+from .findings import TWIN, Finding, arguments_in, command_for, finding_for, read_finding, report_text
 from .kept import KEPT
 from .spec_record import VERSION_WITH_A_SPEC, SpecRecord, version_for
 from .vectors import read_vectors, vector_files_under, write_vectors
@@ -147,6 +149,10 @@ class Store:
         self.findings[finding.name] = finding
         path, details = self.repro_path(finding.name), self._details(finding.name)
         finding.command = command_for(path, self.arguments or arguments_in(finding.command))
+        if finding.twin:
+            write_atomically(details / TWIN, msgspec.json.encode(finding.twin.vector) + b"\n")
+        else:
+            (details / TWIN).unlink(missing_ok=True)
         write_document(details / "finding.json", finding)
         write_atomically(details / "report.txt", report_text(finding, path).encode())
 

@@ -25,8 +25,10 @@ from . import fields
 from .documents import FORMAT_VERSION, line_holding, read_document
 from .lines import read_text
 from .spec_record import SpecRecord
+from .triggers import Trigger, trigger_lines
 
 _LOG_LINES, _SHOWN_LOG_LINES = 40, 8
+TWIN = "twin.ndjson"
 FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT = "failing", "fixed", "flaky", "known", "left out"
 
 
@@ -51,6 +53,14 @@ def exhibit_of(vector: Vector, verdict: Verdict) -> Exhibit:
     return Exhibit(msgspec.json.decode(vector_line(vector)), actual, log_text(verdict.log), where)
 
 
+class Twin(Struct):
+    """The nearest case to a repro that passes."""
+
+    differs: str
+    graph: str
+    vector: dict[str, Any]
+
+
 class Finding(Struct, kw_only=True):
     """A group of failures, and its smallest case. This is also finding.json."""
 
@@ -62,9 +72,14 @@ class Finding(Struct, kw_only=True):
     hash: str
     grade: str
     rules: tuple[str, ...]
-    # What the shrunk case still needs, and what other shrunk members of the group needed.
+    # What the repro has. It groups only findings that have no trigger. Only early releases filled `other_needs`.
     needs: tuple[str, ...]
     other_needs: list[tuple[str, ...]] = []
+    # None unless the repro is shrunk, and fails each time and on its own. The others are of other repros of the group.
+    trigger: Trigger | None = None
+    other_triggers: list[Trigger] = []
+    twin: Twin | None = None
+    paths: tuple[str, ...] = ()
     crash_signature: str = ""
     behaves_like: dict[str, str] = {}
     wrong_node: WrongNode | None = None
@@ -92,6 +107,10 @@ class Finding(Struct, kw_only=True):
     @property
     def is_open(self) -> bool:
         return self.status in (FAILING, FLAKY)
+
+    @property
+    def triggers(self) -> list[Trigger]:
+        return [self.trigger, *self.other_triggers] if self.trigger else []
 
     @property
     def whereabouts(self) -> list[str]:
@@ -164,8 +183,10 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
     if finding.outcome in (CRASH, HANG):
         yield from log_lines(finding.exhibit.stderr)
     yield from (f"  {line}" for line in finding.whereabouts)
-    if finding.needs:
-        yield f"  needs: {', '.join(finding.needs)}"
+    if finding.trigger:
+        yield from (f"  {line}" for line in trigger_lines(finding.trigger, finding.other_triggers))
+    if finding.paths:
+        yield f"  paths: {printable(', '.join(finding.paths))}"
     if finding.earlier_requests:
         yield f"  it fails after {plural(finding.earlier_requests, 'earlier request')}, kept in the repro"
     if finding.reference:
@@ -182,6 +203,8 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
     elif finding.status == FAILING:
         yield "  not fully shrunk; a rerun on this folder goes on with it"
     yield f"  repro: {path}"
+    if finding.twin:
+        yield f"  twin that passes: {path.parent / finding.name / TWIN} ({printable(finding.twin.differs)})"
 
 
 def report_text(finding: Finding, path: Path) -> str:

@@ -22,7 +22,7 @@ from .documents import FORMAT_VERSION, line_holding, read_document, write_docume
 from .lines import read_text
 
 KEPT = "kept.json"
-MOST_VECTORS, MOST_BYTES, MOST_MARKS = 4000, 16 << 20, 30_000
+MOST_VECTORS, MOST_BYTES, MOST_MARKS = 4000, 15_000_000, 30_000
 
 
 class KeptRequest(Struct, frozen=True):

@@ -17,8 +17,9 @@ from . import fields
 from .documents import FORMAT_VERSION, line_holding, read_document, write_document
 from .findings import Finding
 from .lines import read_text
+from .triggers import Trigger
 
-# Version 2 added a finding's repro and traits.
+# Version 2 added a finding's repro and triggers.
 _VERSION = 2
 
 
@@ -35,6 +36,8 @@ class KnownFailure(Struct, omit_defaults=True):
     detail: str = ""
     needs: tuple[str, ...] = ()
     behaves_like: dict[str, str] = {}
+    trigger: Trigger | None = None
+    other_triggers: list[Trigger] = []
     crash_signature: str = ""
     recurrence: Recurrence = Recurrence()
     repro: list[dict[str, Any]] = []
@@ -56,6 +59,8 @@ def entry_for(finding: Finding, repro: Sequence[Vector]) -> KnownFailure:
         detail="" if finding.reply_varies else finding.detail,
         needs=finding.needs,
         behaves_like=finding.behaves_like,
+        trigger=finding.trigger,
+        other_triggers=finding.other_triggers,
         crash_signature=finding.crash_signature,
         recurrence=finding.recurrence,
         repro=[msgspec.json.decode(vector_line(vector)) for vector in repro],

@@ -7,7 +7,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from .._files.campaign import Store
 from .._files.findings import Finding
 from .._files.known_failures import KnownFailure, entry_for
-from .groups import group_for, traits_of
+from .groups import group_for
 from .stored import fails_as_listed
 
 
@@ -26,7 +26,7 @@ def accepted(findings: Collection[Finding], known: Mapping[str, KnownFailure], *
         elif entry.outcome in ("", finding.outcome) or not strict:
             names.add(finding.name)
     for finding in open_findings:
-        if finding.hash not in known and group_for(traits_of(finding)[0], holding):
+        if finding.hash not in known and group_for(finding, holding):
             names.add(finding.name)
     return names
 

@@ -35,8 +35,8 @@ from .triage import Triage
 
 # A task returns after about this long, so that what it met is shrunk soon.
 _TASK_SECONDS, _TASK_VECTORS = 1.0, 1024
-# Known crashes and hangs may take this long, plus this share of the search.
-_HAZARD_FREE_SECONDS, _HAZARD_SHARE = 1.5, 0.25
+# Failures of known bugs, and the experiments on them, may take this long, plus this share of the search.
+_KNOWN_FREE_SECONDS, _KNOWN_SHARE = 1.5, 0.25
 _HOPELESS_VECTORS = 20
 _MOST_EMPTY_JOBS = 300
 # Sending the kept vectors again may take this share of --count, and this many for each second of --time.
@@ -60,6 +60,7 @@ class Listener(Protocol):
 class _Started(NamedTuple):
     job: Job
     vectors: int
+    knowledge: int
     wait: Callable[[], Searched]
 
 
@@ -78,7 +79,7 @@ class Campaign:
         self._executor, self._listener, self._known = executor, listener, known
         # On a cluster the target may exist only on the workers; here, shrinking need not queue behind the search.
         shrinking = Executor() if setup.lasting else executor
-        self.filing = Filing(store, setup.spec, self._found)
+        self.filing = Filing(store, self._found)
         self.triage = Triage(setup, store, shrinking, self.filing)
         self.stored = Stored(setup, store, shrinking, tally, self.triage)
         # Failing vectors that the list of known failures names by their hash.
@@ -86,7 +87,7 @@ class Campaign:
         self.changed_failures: list[str] = []
         self.gave_up = False
         self._patience = Patience(_HOPELESS_VECTORS)
-        self._hazard_seconds = self._start_seconds = 0.0
+        self._known_seconds = self._start_seconds = 0.0
         self._began = time.monotonic()
 
     @property
@@ -107,33 +108,34 @@ class Campaign:
         self.stored.replay_pending()
 
     def _allowance(self, budget: Budget, reserved: int) -> Allowance:
-        hazard = _HAZARD_FREE_SECONDS + _HAZARD_SHARE * self.searched_seconds - self._hazard_seconds
+        for_known = _KNOWN_FREE_SECONDS + _KNOWN_SHARE * self.searched_seconds - self._known_seconds
         vectors = int(min(budget.vectors - self.tally.judged - reserved, _TASK_VECTORS))
         seconds = budget.seconds - self.searched_seconds
         expires = time.monotonic() + seconds if self.tally.judged else inf
-        return Allowance(vectors, min(seconds, _TASK_SECONDS), hazard, expires)
+        return Allowance(vectors, min(seconds, _TASK_SECONDS), for_known, expires)
 
-    def _offer(self, caught: Caught) -> None:
-        count = 0 if caught.at_exit else 1
-        entry = self._known.get(content_hash(caught.case)) if self._known and not caught.at_exit else None
+    def _offer(self, caught: Caught, knowledge: int = 0) -> None:
+        count = 0 if caught.at_exit or caught.is_proven else 1
+        entry = self._known.get(content_hash(caught.case)) if self._known and count else None
         if entry is None or entry.repro:
-            self.triage.offer(caught, count)
+            # Only a fresh process can tell whether a failure is of a finding that has no trigger.
+            self.triage.offer(caught, count, sifted_at=0 if caught.like else knowledge)
             return
         self.known_failures += 1
         if entry.outcome not in ("", caught.verdict.outcome):
             self.changed_failures.append(f"from {entry.outcome} to {caught.verdict.outcome}: {printable(entry.id)}")
 
-    def _take(self, searched: Searched) -> None:
+    def _take(self, searched: Searched, knowledge: int) -> None:
         self.tally.update(searched.tally)
-        self._hazard_seconds += searched.hazard_seconds
+        self._known_seconds += searched.known_seconds
         # Workers start their targets side by side.
         self._start_seconds = max(self._start_seconds, searched.start_seconds)
         for (_, _, outcome), count in searched.tally.counts.items():
             self._patience.note(outcome, count)
-        for name in searched.known_hangs:
-            self.filing.count(self.store.findings[name], 1)
+        for name, count in searched.known.items():
+            self.filing.count(self.store.findings[name], count)
         for caught in searched.caught:
-            self._offer(caught)
+            self._offer(caught, knowledge)
 
     def _triage(self, budget: Budget, *, last: bool = False) -> None:
         if self._patience.has_replied or not self.tally.judged:
@@ -143,6 +145,8 @@ class Campaign:
             self.triage.give_up()
 
     def search(self, recipe: Recipe, seeds: Sequence[Seed], shard: tuple[int, int] | None, budget: Budget) -> None:
+        if budget.vectors:
+            self.stored.measure_triggers()
         self._began, self._patience = time.monotonic(), Patience(_HOPELESS_VECTORS)
         own = OwnVectors(len(seeds_in_shard(seeds, shard)))
         self.guide.plan_replay(
@@ -161,7 +165,7 @@ class Campaign:
         own.settle(self.tally)
         if not self.gave_up:
             self._triage(budget, last=True)
-        self.triage.settle()
+        self.triage.settle(may_ask=not self.gave_up)
 
     def _search(self, schedule: Schedule, own: OwnVectors, budget: Budget) -> None:
         started: deque[_Started] = deque()
@@ -177,15 +181,15 @@ class Campaign:
                     if not (self.tally.judged or started):
                         raise InputError("no vector passes these filters")
                     break
-                wait = self._executor.start(search, self.setup, job, self.filing.hazards(), allowance)
-                started.append(_Started(job, allowance.vectors, wait))
+                wait = self._executor.start(search, self.setup, job, self.filing.known(), allowance)
+                started.append(_Started(job, allowance.vectors, self.filing.knowledge, wait))
             if not started:
                 return
             task = started.popleft()
             searched = task.wait()
             if searched.rest:
                 unfinished.append(searched.rest)
-            self._take(searched)
+            self._take(searched, task.knowledge)
             schedule.learn(task.job, searched, self.seconds)
             if task.job.is_own:
                 own.take(searched.tally)

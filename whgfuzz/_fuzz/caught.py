@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.rules import grade_of
 from whgfuzz_oracle.values import Case
 
@@ -14,7 +15,6 @@ from .._core.outcomes import CRASH, Verdict
 from .._core.trial import Trial
 from .._core.vector import Vector, case_in
 from .._targets.crashes import crash_signature
-from .features import features_of
 
 _MOST_DESCRIBED = 3
 
@@ -25,12 +25,15 @@ class Caught(Struct):
     vector: Vector
     grade: str
     verdict: Verdict
-    features: frozenset[str]
+    operators: tuple[str, ...]
     earlier: Sequence[bytes] = ()
     # Met while shrinking another failure, so there is no record of what came before it.
     aside: bool = False
     # The vector itself was judged before the process died.
     at_exit: bool = False
+    # A finding that it may be of, or with `is_proven` has been shown to be of.
+    like: str | None = None
+    is_proven: bool = False
 
     @property
     def id(self) -> str:
@@ -41,12 +44,14 @@ class Caught(Struct):
         return case_in(self.vector)
 
 
+def operators_in(trial: Trial) -> tuple[str, ...]:
+    return () if trial.is_malformed else tuple(sorted(set(operators_of(trial.solution))))
+
+
 def caught_from(
     name: str, trial: Trial, verdict: Verdict, earlier: Iterable[bytes] = (), *, aside: bool = False
 ) -> Caught:
-    return Caught(
-        trial.vector(name), grade_of(trial.rules), verdict, features_of(trial.solution), tuple(earlier), aside
-    )
+    return Caught(trial.vector(name), grade_of(trial.rules), verdict, operators_in(trial), tuple(earlier), aside)
 
 
 def case_in_words(earlier: Sequence[Trial], last: Trial) -> str:

@@ -30,7 +30,7 @@ def _notes(campaign: Campaign, known: Mapping[str, KnownFailure], any_accepted: 
         yield f"{plural(campaign.known_failures, 'failing vector')} matched the known failures."
     if any_accepted and campaign.triage.by_resemblance:
         alike = plural(campaign.triage.by_resemblance, "failing vector")
-        yield f"{alike} had all that a finding needs, and went to it without being shrunk."
+        yield f"{alike} looked like a finding and went to it, with no experiment to prove that."
     for path in campaign.stored.shelved:
         yield f"A failure from an earlier run no longer shows. It is kept in {path}"
     if campaign.guide.problem:

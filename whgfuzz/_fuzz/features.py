@@ -1,29 +1,18 @@
-"""What a case has, in words. What a shrunk case still has is what its failure needs."""
+"""What a case has, in words: the key `needs` of a finding."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import suppress
 
-from msgspec.structs import replace
-
-from whgfuzz_oracle.arrays import Array, from_array
-from whgfuzz_oracle.authoring import Unmet
 from whgfuzz_oracle.built_in import BARE_BLOCK
 from whgfuzz_oracle.field_types import Integer, Rounding
-from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph, Node
+from whgfuzz_oracle.graph import MAX_ELEMENTS, Graph
 from whgfuzz_oracle.integers import ROUNDING_NAMES, Span, hull, magnitude, signed, within
-from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.ops import Conv, Operator, Requant
 from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case
-from whgfuzz_strategies.equivalences import IDENTITIES, identity
 from whgfuzz_strategies.reading import sizing_fields
-from whgfuzz_strategies.rewriting import Editor
-
-from .._shrink.engine import OutOfTime, Shrinker
-from .._shrink.subject import Subject, required
 
 _LONG = 8
 
@@ -134,52 +123,3 @@ def features_of(solution: Solution) -> frozenset[str]:
             found.update(_widths("a value", stages["acc+pre"], 32), _widths("a value", stages["y"], 32))
             found.update(_widths("a product", stages["product"], 64))
     return frozenset(found)
-
-
-def _as_identity(subject: Subject, node: Node, name: str) -> Iterator[Editor]:
-    """The node passes its source on: as it is, or fed with what the node computed."""
-    graph = subject.graph
-    channels = graph.tensors[node.result].channels
-    if channels > 1024:
-        return
-    if graph.tensors[node.source].channels == channels:
-        editor = Editor(subject)
-        editor.set_node(node.result, identity(name, channels), [node.source])
-        yield editor
-    values = subject.computed()
-    if values is not None and subject.has_result_bounds(node):
-        with suppress(Unmet):
-            yield _fed_with_its_result(subject, node, name, values)
-
-
-def _fed_with_its_result(subject: Subject, node: Node, name: str, values: list[dict[int, Array]]) -> Editor:
-    graph = subject.graph
-    channels = graph.tensors[node.result].channels
-    results = [from_array(subject.unchecked_result(node, one, decode)) for one, decode in zip(values, subject.decodes)]
-    stages = subject.stages_of(node)
-    editor = Editor(subject)
-    editor.set_node(node.result, identity(name, channels), [node.source])
-    editor.make_input(node.source, replace(graph.tensors[node.result], check=required(stages["y"])), results)
-    return editor
-
-
-def needs_of(done: Shrinker) -> frozenset[str]:
-    """What the shrunk case still has once it may take any grade, and any node that can be an identity is one.
-
-    So a bug in checks, shapes or rounding is one group, whichever operator met it.
-    """
-    shrinker = done.starting_from(done.best, done.verdict, any_grade=True, spare=1)
-    spec = done.best.solution.spec
-    with suppress(OutOfTime):
-        for index in range(min(len(operators_of(shrinker.best.solution)), 3)):
-            subject = shrinker.subject()
-            if subject and any(_of_node((node := subject.graph.nodes[index]).op, spec)):
-                options = (
-                    one
-                    for name in IDENTITIES
-                    if name in spec.built_in_names
-                    for one in _as_identity(subject, node, name)
-                )
-                any(shrinker.attempt(option, "identity", growth=64) for option in options)
-        shrinker.run()
-    return features_of(shrinker.best.solution)

@@ -1,87 +1,112 @@
-"""The task that takes one failure, shrinks it and says what it needs."""
+"""The task that takes one failure, shrinks it and finds its trigger."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
+from functools import partial
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.codec import encode
-from whgfuzz_oracle.graph import Require, TensorSpec
 from whgfuzz_oracle.rules import grade_of
-from whgfuzz_oracle.values import Case
 
-from .._core.differences import WRONG_REFUSAL, WRONG_VALUE, first_difference
-from .._core.outcomes import Verdict
+from .._core.differences import first_difference
+from .._core.outcomes import NO_REPLY, Verdict
 from .._core.recurrence import Recurrence
 from .._core.trial import Trial
-from .._core.vector import Vector, size_of
-from .._files.findings import FAILING, FLAKY, Finding, exhibit_of, finding_for
+from .._core.vector import Vector, size_of, vector_line
+from .._files.findings import FAILING, FLAKY, Finding, Twin, exhibit_of, finding_for
 from .._files.spec_record import record_of
+from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
+from .._shrink.triggers.measuring import Measured
+from .._shrink.triggers.meeting import Suspect, fails_alike
+from .._shrink.triggers.removal import Experiment
 from .._targets.bench import Bench, Setup
-from .caught import Caught, case_in_words, caught_from, signature_of
-from .features import needs_of
-from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, Traits, group_for, operators_in, repro_rank
+from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
+from .features import features_of
+from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank
+from .known import KnownBugs
 from .replay import trial_of
 
 
-class Investigated(Struct):
-    """`finding` has no name yet. It is None for a failure that adds nothing to a known group."""
+class Investigated(Struct, kw_only=True):
+    """`finding` has no name yet. It is None for a failure that adds nothing to the finding that it `belongs_to`.
 
-    traits: Traits
-    finding: Finding | None
-    vectors: list[Vector]
-    unshrunk: list[Vector]
-    aside: list[Caught]
+    `slides_into` names a finding whose trigger the repro would come to meet, if shrinking did not keep clear of it.
+    """
+
+    finding: Finding | None = None
+    belongs_to: str | None = None
+    slides_into: str | None = None
+    operators: tuple[str, ...] = ()
+    vectors: list[Vector] = []
+    unshrunk: list[Vector] = []
+    aside: list[Caught] = []
     recurred: bool = True
 
 
+def _twin_of(measured: Measured | None) -> Twin | None:
+    if not (measured and measured.twin):
+        return None
+    return Twin(
+        measured.twin_differs,
+        case_in_words((), measured.twin),
+        msgspec.json.decode(vector_line(measured.twin.vector("finding/twin/0"))),
+    )
+
+
 class _Investigation(Reduction):
-    def __init__(self, bench: Bench, caught: Caught, start: Trial, groups: Sequence[Finding], seconds: float) -> None:
-        super().__init__(bench, start, caught.verdict, caught.id, caught.earlier, seconds)
-        self._caught, self._groups = caught, groups
-        self._needs_when_shrunk = caught.features
+    def __init__(
+        self, bench: Bench, caught: Caught, known: KnownBugs, ranks: Mapping[str, tuple[int, int]], seconds: float
+    ) -> None:
+        super().__init__(bench, trial_of(bench, caught.vector), caught.verdict, caught.id, caught.earlier, seconds)
+        self._caught, self._known, self._ranks = caught, known, ranks
+        self._experiment = Experiment(bench, partial(bench.ask, name=caught.id), known.triggers)
+        self._belongs_to: str | None = None
+        self._slides_into: str | None = None
         self._aside: dict[str, Caught] = {}
 
     def starting_point(self, verdict: Verdict) -> tuple[Trial, Verdict]:
-        """A wrong value can trip a require. It then shows as itself once the requires are gone."""
-        graph, setup = self.start.solution.graph, self.bench.setup
-        if verdict.outcome != WRONG_REFUSAL or graph is None or self.bench.truth.is_reference:
-            return self.start, verdict
-        guarded = [node.result for node in graph.nodes if isinstance(graph.tensors[node.result].check, Require)]
-        tensors = [TensorSpec(spec.channels) if at in guarded else spec for at, spec in enumerate(graph.tensors)]
-        opened = replace(graph, tensors=tuple(tensors), outputs=tuple(dict.fromkeys((*graph.outputs, *guarded))))
-        other = self.bench.truth.expect(
-            Case(encode(opened, setup.spec), self.start.case.decodes), setup.judge.scope, setup.limits
-        )
-        if guarded and other and (found := self.bench.ask(other)).outcome == WRONG_VALUE:
-            return other, found
-        return self.start, verdict
+        """A failure that is of no known bug is shrunk away from them all."""
+        tested = self._experiment.run(self.start, verdict)
+        self.avoided = () if tested.trigger else self._known.triggers
+        return tested.trial, tested.verdict
 
     def on_other_failure(self, trial: Trial, verdict: Verdict) -> None:
         if verdict.outcome not in self._aside:
             self._aside[verdict.outcome] = caught_from(self.name, trial, verdict, aside=True)
 
+    def _finding_met_by(self, trial: Trial, verdict: Verdict) -> str | None:
+        trigger = Suspect(trial.solution).first_met(one for one in self._known.triggers if fails_alike(one, verdict))
+        return self._known.name_of(trigger) if trigger else None
+
     def on_shrunk(self, shrinker: Shrinker) -> None:
-        self._needs_when_shrunk = needs_of(shrinker)
+        self._belongs_to = self._finding_met_by(self.best, self.verdict)
+        if any(fails_alike(one, self.verdict) for one in self.avoided) and self.verdict.outcome not in NO_REPLY:
+            free = shrinker.starting_from(self.best, self.verdict)
+            free.test = partial(self.bench.ask, name=self.name)
+            free.run()
+            self._slides_into = self._finding_met_by(free.best, free.verdict)
+        if not self._belongs_to:
+            self.avoided = self._known.triggers
 
     def is_wanted(self) -> bool:
-        group = group_for(self.traits(), self._groups)
-        if group is None or group.status != FAILING or not group.shrunk:
+        if self._belongs_to is None:
             return True
-        return repro_rank(grade_of(self.best.rules), size_of(self.best.case)) < repro_rank(group.grade, group.size)
+        return repro_rank(grade_of(self.best.rules), size_of(self.best.case)) < self._ranks.get(
+            self._belongs_to, (0, 0)
+        )
 
-    def traits(self) -> Traits:
-        needs = self._needs_when_shrunk if self.shrinker else self._caught.features
+    def needs(self) -> set[str]:
         if self.earlier:
             # What else the last request has depends on the earlier ones, so only its operators tell bugs apart.
-            needs = frozenset({EARLIER_REQUESTS}) | operators_in(needs) - {"conv"}
-        elif self.recurrence and not self.recurrence.is_steady and not self.faults:
-            needs = frozenset({CHANCE})
-        return Traits(self.verdict.outcome, needs, signature_of(self.verdict), frozenset(self.faults))
+            return {EARLIER_REQUESTS, *operators_in(self.best)} - {"conv"}
+        if self.recurrence and not self.recurrence.is_steady:
+            return {CHANCE}
+        return set(features_of(self.best.solution))
 
     def _reference_note(self) -> str:
         reference, actual = self.bench.setup.reference, self.verdict.actual
@@ -91,21 +116,24 @@ class _Investigation(Reduction):
             return f"{reference.text}; the oracle agrees with the target"
         return reference.text
 
-    def result(self, traits: Traits, *, recurred: bool = True) -> Investigated:
+    def result(self, needs: Iterable[str], *, recurred: bool = True) -> Investigated:
         best, aside = self.best, list(self._aside.values())
         if self.recurrence is None:
-            return Investigated(traits, None, [], [], aside)
+            return Investigated(belongs_to=self._belongs_to, aside=aside)
         vectors = [trial.vector("finding") for trial in (*self.earlier, best)]
         is_steady = self.recurrence.is_steady
         finding = replace(
             finding_for("", vectors),
             status=FAILING if is_steady else FLAKY,
-            outcome=traits.outcome,
+            outcome=self.verdict.outcome,
             detail=self.verdict.detail,
             grade=grade_of(best.rules),
             rules=best.rules,
-            needs=tuple(sorted(traits.needs)),
-            crash_signature=traits.crash_signature,
+            needs=tuple(sorted(needs)),
+            trigger=self.measured.trigger if self.measured else None,
+            twin=_twin_of(self.measured),
+            paths=self.verdict.paths,
+            crash_signature=signature_of(self.verdict),
             behaves_like=self.faults,
             wrong_node=self.wrong_node if is_steady else None,
             unshrunk_wrong_elements=self.unshrunk_wrong_elements,
@@ -121,15 +149,36 @@ class _Investigation(Reduction):
             graph=case_in_words(self.earlier, best),
             exhibit=exhibit_of(vectors[-1], self.verdict),
         )
-        return Investigated(traits, finding, vectors, [self._caught.vector], aside, recurred)
+        return Investigated(
+            finding=finding,
+            belongs_to=self._belongs_to if self.measured else None,
+            slides_into=self._slides_into,
+            operators=operators_in(best),
+            vectors=vectors,
+            unshrunk=[self._caught.vector],
+            aside=aside,
+            recurred=recurred,
+        )
 
 
-def investigate(setup: Setup, caught: Caught, groups: Sequence[Finding], seconds: float) -> Investigated:
-    """With no `seconds`, the failure is taken as it is, and as one that any request shows."""
+def investigate(
+    setup: Setup, caught: Caught, known: KnownBugs, ranks: Mapping[str, tuple[int, int]], seconds: float
+) -> Investigated:
+    """`ranks` are those of the repros that a better one may replace.
+
+    With no `seconds`, the failure is taken as it is, and as one that any request shows.
+    """
     with Bench(setup) as bench:
-        work = _Investigation(bench, caught, trial_of(bench, caught.vector), groups, seconds)
+        work = _Investigation(bench, caught, known, ranks, seconds)
         if not seconds:
             work.recurrence = Recurrence(failed=1, tries=1)
-            return work.result(replace(work.traits(), needs=frozenset({ANY_REQUEST})))
+            return work.result([ANY_REQUEST])
         recurred = work.run()
-        return work.result(work.traits(), recurred=recurred)
+        return work.result(work.needs(), recurred=recurred)
+
+
+def trigger_and_twin(setup: Setup, caught: Caught) -> tuple[Trigger | None, Twin | None]:
+    with Bench(setup) as bench:
+        work = Reduction(bench, trial_of(bench, caught.vector), caught.verdict, caught.id, (), setup.shrink_seconds)
+        work.measure()
+        return work.measured.trigger if work.measured else None, _twin_of(work.measured)

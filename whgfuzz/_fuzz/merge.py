@@ -17,7 +17,7 @@ from .._files.campaign import Store, is_campaign
 from .._files.findings import FAILING, Finding
 from .._files.kept import KeptRequest, read_kept, write_kept
 from .._files.spec_record import SpecRecord
-from .groups import group_for, repro_rank, traits_of
+from .groups import group_for, repro_rank
 
 
 class _Preference(NamedTuple):
@@ -35,9 +35,8 @@ def _preference(finding: Finding) -> _Preference:
 def _group_in(merged: Store, finding: Finding) -> Finding | None:
     stored = merged.findings.values()
     twin = next((found for found in stored if found.hash == finding.hash), None)
-    # A repro that came without its details has no traits to be grouped by.
-    groups = (group_for(traits, stored) for traits in traits_of(finding) if finding.outcome)
-    return twin or next(filter(None, groups), None)
+    # A repro that came without its details has nothing to be grouped by.
+    return twin or (group_for(finding, stored) if finding.outcome else None)
 
 
 def _merge_finding(merged: Store, source: Store, finding: Finding) -> None:

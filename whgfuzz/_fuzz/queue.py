@@ -11,67 +11,73 @@ from msgspec.structs import replace
 
 from .._core.vector import family_in, size_of
 from .caught import Caught
-from .groups import operators_in
+from .groups import repro_rank
 
-_MOST_WAITING = 400
+# Past this many, a failure is only counted with the smallest of its kind.
+_MOST_WAITING, _MOST_SIZE = 300, 1 << 22
 
 
 class Kind(NamedTuple):
     outcome: str
-    operators: frozenset[str]
+    operators: tuple[str, ...]
     # Empty for the kind that spans every family.
     family: str = ""
 
 
-class Bucket(NamedTuple):
-    """`like` names a finding whose needs the failures have too."""
-
-    kind: Kind
-    grade: str
-    like: str | None
+def kind_of(caught: Caught) -> Kind:
+    return Kind(caught.verdict.outcome, caught.operators, family_in(caught.id))
 
 
-class Waiting(Struct):
-    """The smallest failure of a bucket, which stands for `count` failing vectors. `pending` is its copy on disk."""
+class Waiting(Struct, eq=False):
+    """A failure that stands for `count` failing vectors. `pending` is its copy on disk."""
 
     caught: Caught
+    size: int
     count: int = 0
     pending: Path | None = None
+    # How many bugs and triggers were known when it was last held against them.
+    sifted_at: int = 0
 
 
 class Rank(NamedTuple):
     """The lowest goes first."""
 
+    is_proven: bool
     looks_known: bool
     served_of_its_kind: int
     served_in_any_family: int
+    grade: int
     size: int
 
 
 class Queue:
     def __init__(self) -> None:
-        self.waiting: dict[Bucket, Waiting] = {}
+        self.waiting: list[Waiting] = []
         self._served: Counter[Kind] = Counter()
 
-    def add(self, caught: Caught, like: str | None, count: int) -> Waiting | None:
-        """None if it looks known and there is no room."""
-        kind = Kind(caught.verdict.outcome, operators_in(caught.features), family_in(caught.id))
-        bucket = Bucket(kind, caught.grade, like)
-        if like and bucket not in self.waiting and len(self.waiting) >= _MOST_WAITING:
-            return None
-        if like and self._served[kind]:
+    def alike(self, caught: Caught) -> list[Waiting]:
+        kind = kind_of(caught)
+        return [one for one in self.waiting if kind_of(one.caught) == kind and one.caught.like == caught.like]
+
+    def add(self, caught: Caught, count: int, sifted_at: int) -> Waiting:
+        fresh = Waiting(caught, size_of(caught.case), count, sifted_at=sifted_at)
+        is_full = len(self.waiting) >= _MOST_WAITING or sum(one.size for one in self.waiting) > _MOST_SIZE
+        if is_full and (alike := self.alike(caught)):
+            smallest = min(alike, key=lambda one: one.size)
+            smallest.count += count
+            return smallest
+        if caught.like and self._served[kind_of(caught)]:
             # Only a failure that looks new is worth the memory that its earlier requests take.
-            caught = replace(caught, earlier=())
-        waiting = self.waiting.setdefault(bucket, Waiting(caught))
-        if size_of(caught.case) < size_of(waiting.caught.case):
-            waiting.caught = caught
-        waiting.count += count
-        return waiting
+            fresh.caught = replace(caught, earlier=())
+        self.waiting.append(fresh)
+        return fresh
 
-    def rank(self, bucket: Bucket, *, looks_known: bool) -> Rank:
-        served = self._served[bucket.kind], self._served[bucket.kind._replace(family="")]
-        return Rank(looks_known, *served, size_of(self.waiting[bucket].caught.case))
+    def rank(self, waiting: Waiting) -> Rank:
+        caught, kind = waiting.caught, kind_of(waiting.caught)
+        served = self._served[kind], self._served[kind._replace(family="")]
+        return Rank(caught.is_proven, caught.like is not None, *served, *repro_rank(caught.grade, waiting.size))
 
-    def take(self, bucket: Bucket) -> Waiting:
-        self._served.update([bucket.kind, bucket.kind._replace(family="")])
-        return self.waiting.pop(bucket)
+    def take(self, waiting: Waiting) -> None:
+        kind = kind_of(waiting.caught)
+        self._served.update([kind, kind._replace(family="")])
+        self.waiting.remove(waiting)

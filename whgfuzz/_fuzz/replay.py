@@ -22,6 +22,7 @@ from .._files.entries import entry_to_try
 from .._shrink.history import requests_of
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from
+from .features import features_of
 
 # Passes that are still lacking after this long are left for the next run.
 _MOST_SECONDS = 20.0
@@ -33,6 +34,7 @@ class Replayed(Struct, kw_only=True):
     passes: int = 0
     caught: Caught | None = None
     rules: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
     description: str = ""
     left_out: bool = False
     not_judged: str = ""
@@ -83,7 +85,8 @@ def replay(setup: Setup, vectors: Sequence[Vector], passes_needed: int, history:
             if verdict.failed:
                 caught = caught_from(names[-1], last, verdict, history or requests_of(earlier))
                 words = case_in_words(earlier, last)
-                return Replayed(passes=passes, caught=caught, rules=last.rules, description=words)
+                needs = tuple(sorted(features_of(last.solution)))
+                return Replayed(passes=passes, caught=caught, rules=last.rules, needs=needs, description=words)
             if verdict.outcome == SKIP and setup.judge.scope.has_profile(last.expected.profiles):
                 is_unsupported = verdict.detail == UNSUPPORTED
                 return Replayed(not_judged="skipped by the target" if is_unsupported else "behind another failure")

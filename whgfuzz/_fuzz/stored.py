@@ -41,8 +41,14 @@ def _take_failure(finding: Finding, replayed: Replayed, caught: Caught) -> None:
     is_as_before = verdict.outcome == finding.outcome and (finding.reply_varies or verdict.detail == finding.detail)
     if not is_as_before:
         finding.behaves_like, finding.wrong_node, finding.unshrunk_wrong_elements = {}, None, ""
+        finding.trigger, finding.other_triggers, finding.twin = None, [], None
+    if verdict.paths:
+        # A path may have been renamed, or lie on another processor.
+        for trigger in finding.triggers[:1]:
+            trigger.paths = tuple([path for path in trigger.paths if path in verdict.paths])
+        finding.paths = verdict.paths
     if not finding.outcome:
-        finding.needs = (EARLIER_REQUESTS,) if finding.earlier_requests else tuple(sorted(caught.features))
+        finding.needs = (EARLIER_REQUESTS,) if finding.earlier_requests else replayed.needs
     finding.status = FAILING if finding.recurrence.is_steady else FLAKY
     finding.outcome, finding.detail, finding.crash_signature = verdict.outcome, verdict.detail, signature
     finding.grade, finding.rules, finding.graph = caught.grade, replayed.rules, replayed.description
@@ -58,6 +64,7 @@ class Stored:
         self.now_passing: dict[str, str] = {}
         self.shelved: list[Path] = []
         self.judged = 0
+        self._still_failing: dict[str, Caught] = {}
 
     def _replay(self, vectors: Sequence[Vector], passes: int, history: Sequence[bytes] = ()) -> Replayed:
         return self._executor.start(replay, self._setup, vectors, passes, history)()
@@ -69,6 +76,7 @@ class Stored:
         finding.found_after_seconds = finding.found_after_vectors = 0
         if replayed.caught:
             _take_failure(finding, replayed, replayed.caught)
+            self._still_failing[finding.name] = replayed.caught
         elif replayed.passes and (finding.status == FIXED or finding.passes + replayed.passes >= needed):
             finding.status, finding.passes = FIXED, finding.passes + replayed.passes
         else:
@@ -104,6 +112,8 @@ class Stored:
                 detail=entry.detail,
                 reply_varies=not entry.detail,
                 needs=entry.needs,
+                trigger=entry.trigger,
+                other_triggers=list(entry.other_triggers),
                 behaves_like=entry.behaves_like,
                 recurrence=entry.recurrence,
                 failures=0,
@@ -113,6 +123,18 @@ class Stored:
             elif finding.status == FIXED:
                 self.now_passing[digest] = entry.id
             on_replayed(finding)
+
+    def measure_triggers(self) -> None:
+        """For findings that came without one, or now fail in another way."""
+        for name, caught in self._still_failing.items():
+            finding = self._store.findings.get(name)
+            if (
+                finding
+                and finding.status == FAILING
+                and finding.shrunk
+                and not (finding.trigger or finding.earlier_requests)
+            ):
+                self._triage.measure(finding, caught)
 
     def replay_pending(self) -> None:
         for path in self._store.pending_files():

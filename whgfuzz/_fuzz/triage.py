@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import time
-from functools import cache
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from .._core.executors import Executor
-from .._core.vector import size_of
 from .._files.campaign import Store
 from .._files.findings import Finding
 from .._targets.bench import Setup
 from .caught import Caught
 from .filing import Filing
-from .investigate import investigate
-from .queue import Bucket, Queue, Rank, Waiting
+from .investigate import investigate, trigger_and_twin
+from .known import KnownBugs
+from .queue import Queue, Waiting, kind_of
+from .sifting import Sifted, sift
 
-# Shrinking failures that turn out to be known may take this long, plus this share of the search.
+# Work on failures that turn out to be known may take this long, plus this share of the search.
 _FREE_SECONDS, _SHARE = 1.5, 0.35
-# Failures that look new get this many times as much.
-_FOR_NEW_KINDS = 4
 _LEAST_SECONDS = 0.1
 
 
@@ -30,111 +30,132 @@ class Triage:
         self._repeat_seconds = 0.0
         self._inherited: set[Path] = set()
         self.finding_seconds = 0.0
-        # Failing vectors put in a group by their features alone, and those for which a pending file stands.
+        # Failing vectors that went to a finding without proof, and those for which a pending file stands.
         self.by_resemblance = self.pending = 0
 
-    def offer(self, caught: Caught, count: int = 1, pending: Path | None = None) -> None:
+    def offer(self, caught: Caught, count: int = 1, pending: Path | None = None, sifted_at: int = 0) -> None:
         """`pending` is the file in which an earlier run left this failure."""
-        if found := self._filing.explained_by(caught):
-            self._filing.count(found, count)
-            self._store.drop_pending(pending)
+        if found := self._filing.with_the_same_log(caught):
+            caught = replace(caught, like=found.name, is_proven=True)
+        if caught.is_proven:
+            self._put_down_to_its_finding(caught, count, pending)
             return
-        like = self._filing.resembles(caught)
-        waiting = self._queue.add(caught, like.name if like else None, count)
-        if waiting is None:
-            assert like is not None
-            self._count_as_alike(like, count)
-        elif waiting.pending is None and pending:
+        is_first = not self._queue.alike(caught)
+        waiting = self._queue.add(caught, count, sifted_at)
+        if pending and not waiting.pending:
             waiting.pending = pending
             self._inherited.add(pending)
-            return
-        elif waiting.pending is None and like is None and not caught.aside:
+        elif is_first and not (caught.like or caught.aside):
             waiting.pending = self._store.add_pending(caught.vector, caught.earlier)
-        if waiting is None or pending != waiting.pending:
-            self._store.drop_pending(pending)
+
+    def _put_down_to_its_finding(self, caught: Caught, count: int, pending: Path | None) -> None:
+        """It waits on, standing for nothing, if it might give the finding a better repro."""
+        assert caught.like is not None
+        self._filing.count(finding := self._store.findings[caught.like], count)
+        self._store.drop_pending(pending)
+        if self._filing.might_improve(finding, caught):
+            self._queue.add(replace(caught, earlier=()), 0, self._filing.knowledge)
 
     def _count_as_alike(self, finding: Finding, count: int) -> None:
         self._filing.count(finding, count)
         self.by_resemblance += count
 
-    def _rank(self, bucket: Bucket) -> Rank:
-        caught = self._queue.waiting[bucket].caught
-        is_known = bucket.like is None and self._filing.explained_by(caught) is not None
-        return self._queue.rank(bucket, looks_known=is_known or self._filing.resembles(caught) is not None)
+    def _unsifted(self) -> list[Waiting]:
+        waiting = self._queue.waiting
+        return [one for one in waiting if one.sifted_at < self._filing.knowledge and not one.caught.is_proven]
+
+    def _sift(self) -> None:
+        began, unsifted = time.monotonic(), self._unsifted()
+        by_log = {id(one): found for one in unsifted if (found := self._filing.with_the_same_log(one.caught))}
+        asked = [replace(one.caught, earlier=()) for one in unsifted if id(one) not in by_log]
+        results = iter(self._executor.start(sift, self._setup, asked, self._filing.known())() if asked else ())
+        for one in unsifted:
+            like, is_proven = Sifted(by_log[id(one)].name, True) if id(one) in by_log else next(results)
+            one.caught, one.sifted_at = replace(one.caught, like=like, is_proven=is_proven), self._filing.knowledge
+            if is_proven:
+                self._queue.waiting.remove(one)
+                self._put_down_to_its_finding(one.caught, one.count, one.pending)
+        self._repeat_seconds += time.monotonic() - began
 
     def work(self, searched_seconds: float, seconds_left: float, most_findings: int) -> None:
         """Shrinks what looks new, and then as much of the rest as the budget allows."""
-        rank_of, waiting = cache(self._rank), self._queue.waiting
-        repeat_seconds_before = self._repeat_seconds
-        while waiting and len(self._filing.found_now) < most_findings:
-            bucket = min(waiting, key=rank_of)
-            rank = rank_of(bucket)
-            allowance = _FREE_SECONDS + _SHARE * searched_seconds
-            if not (rank.looks_known or rank.served_of_its_kind):
-                allowance *= _FOR_NEW_KINDS
+        repeat_seconds_before, allowance = self._repeat_seconds, _FREE_SECONDS + _SHARE * searched_seconds
+        while self._queue.waiting and len(self._filing.found_now) < most_findings:
+            if any(one.caught.like is None or self._repeat_seconds < allowance for one in self._unsifted()):
+                self._sift()
+                continue
+            waiting = min(self._queue.waiting, key=self._queue.rank)
+            rank = self._queue.rank(waiting)
             # What looks new may still be taken up for one shrink's time after the search's own has run out.
             left = seconds_left - (self._repeat_seconds - repeat_seconds_before)
             if not rank.looks_known:
                 left += self._setup.shrink_seconds
-            if self._repeat_seconds > allowance or left < _LEAST_SECONDS:
+            if left < _LEAST_SECONDS or (rank.looks_known and self._repeat_seconds > allowance):
                 break
-            seconds = min(left, self._setup.shrink_seconds) if rank.looks_known else self._setup.shrink_seconds
-            if self._handle(self._queue.take(bucket), bucket, seconds) or not rank.looks_known:
-                rank_of.cache_clear()
+            self._queue.take(waiting)
+            self._handle(
+                waiting, min(left, self._setup.shrink_seconds) if rank.looks_known else self._setup.shrink_seconds
+            )
 
-    def _handle(self, waiting: Waiting, bucket: Bucket, seconds: float) -> bool:
-        """True if that gave a new finding."""
+    def _handle(self, waiting: Waiting, seconds: float) -> None:
         began, caught, is_new = time.monotonic(), waiting.caught, False
-        aside: list[Caught] = []
-        if found := self._filing.explained_by(caught):
-            self._filing.count(found, waiting.count)
-        else:
-            result = self._executor.start(investigate, self._setup, caught, self._filing.groups(), seconds)()
-            aside = result.aside
-            # Without the requests before it, a failure that needs them cannot be told from one that came by chance.
-            lost_history = bucket.like is not None and not caught.earlier
-            if result.recurred or not (caught.aside or lost_history):
-                is_new = self._filing.file(caught, result, waiting.count)
-            elif waiting.count and (found := self._filing.stateful_finding()):
-                self._count_as_alike(found, waiting.count)
-            elif waiting.count:
-                is_new = self._filing.file(caught, result, waiting.count)
+        like = self._store.findings.get(caught.like or "")
+        if caught.is_proven and not (like and self._filing.take_a_try_at(like, caught)):
+            return
+        result = self._executor.start(
+            investigate, self._setup, caught, self._filing.known(), self._filing.ranks(), seconds
+        )()
+        # Without the requests before it, a failure that needs them cannot be told from one that came by chance.
+        lost_history = like is not None and not caught.earlier
+        if result.recurred or not (caught.aside or lost_history):
+            is_new = self._filing.file(caught, result, waiting.count)
+        elif waiting.count and (found := self._filing.stateful_finding()):
+            self._count_as_alike(found, waiting.count)
+        elif waiting.count:
+            is_new = self._filing.file(caught, result, waiting.count)
         self._store.drop_pending(waiting.pending)
         if is_new:
             self.finding_seconds += time.monotonic() - began
         else:
             self._repeat_seconds += time.monotonic() - began
-        for other in aside:
+        for other in result.aside:
             self.offer(other, count=0)
-        return is_new
 
     def resume(self, finding: Finding, caught: Caught) -> None:
         """Goes on shrinking a finding that an earlier run left unfinished."""
         seconds = self._setup.shrink_seconds
-        self._filing.refile(finding, self._executor.start(investigate, self._setup, caught, [], seconds)())
+        self._filing.refile(finding, self._executor.start(investigate, self._setup, caught, KnownBugs(), {}, seconds)())
+
+    def measure(self, finding: Finding, caught: Caught) -> None:
+        """Finds the trigger of a stored finding that has none, and leaves its repro as it is."""
+        finding.trigger, finding.twin = self._executor.start(trigger_and_twin, self._setup, caught)()
+        self._store.update(finding)
 
     def give_up(self) -> None:
         """With no valid reply at all, the fault is in the adapter, and any one case shows it."""
-        own = [bucket for bucket, waiting in self._queue.waiting.items() if waiting.pending not in self._inherited]
-        taken = [self._queue.take(bucket) for bucket in own]
+        taken = [one for one in self._queue.waiting if one.pending not in self._inherited]
+        for waiting in taken:
+            self._queue.take(waiting)
         if taken:
-            caught = min((waiting.caught for waiting in taken), key=lambda one: size_of(one.case))
-            result = self._executor.start(investigate, self._setup, caught, [], 0)()
+            caught = min(taken, key=lambda one: one.size).caught
+            result = self._executor.start(investigate, self._setup, caught, KnownBugs(), {}, 0)()
             self._filing.file(caught, result, sum(waiting.count for waiting in taken))
         for waiting in taken:
             self._store.drop_pending(waiting.pending)
 
-    def settle(self) -> None:
+    def settle(self, *, may_ask: bool) -> None:
         """Each failure that still waits joins the finding that it looks like, or is left on disk for a rerun."""
-        for bucket in list(self._queue.waiting):
-            waiting = self._queue.take(bucket)
-            if found := self._filing.explained_by(waiting.caught):
-                self._filing.count(found, waiting.count)
-            elif found := self._filing.resembles(waiting.caught):
-                self._count_as_alike(found, waiting.count)
-            elif waiting.pending is None:
-                self._store.add_pending(waiting.caught.vector, waiting.caught.earlier)
-            if found:
+        if may_ask and self._unsifted():
+            self._sift()
+        on_disk = {kind_of(one.caught) for one in self._queue.waiting if one.pending and not one.caught.like}
+        for waiting in sorted(self._queue.waiting, key=lambda one: one.size):
+            self._queue.take(waiting)
+            caught = waiting.caught
+            if caught.like:
+                self._count_as_alike(self._store.findings[caught.like], waiting.count)
                 self._store.drop_pending(waiting.pending)
-            else:
-                self.pending += waiting.count
+                continue
+            self.pending += waiting.count
+            if kind_of(caught) not in on_disk:
+                on_disk.add(kind_of(caught))
+                self._store.add_pending(caught.vector, caught.earlier)

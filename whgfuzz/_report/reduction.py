@@ -11,12 +11,13 @@ from .._core.regions import wrong_elements
 from .._core.text import plural, printable
 from .._core.vector import size_of
 from .._files.findings import log_lines, log_text
+from .._files.triggers import trigger_lines
 from .._shrink.driver import Reduction
 from .._shrink.predicate import PredicateBench
 from .terminal import say
 
 
-def say_reduction(reduction: Reduction, output: Path, *, trace: bool, interrupted: bool) -> None:
+def say_reduction(reduction: Reduction, output: Path, twin: Path | None, *, trace: bool, interrupted: bool) -> None:
     best, bench = reduction.best, reduction.bench
     if trace and reduction.shrinker:
         say("\n".join(reduction.shrinker.trace))
@@ -29,6 +30,10 @@ def say_reduction(reduction: Reduction, output: Path, *, trace: bool, interrupte
     elements, node = wrong_elements(best.expected.results, reduction.verdict), reduction.wrong_node
     for line in whereabouts(elements, reduction.unshrunk_wrong_elements, None if is_flaky else node):
         say(line)
+    if reduction.measured:
+        say("\n".join(trigger_lines(reduction.measured.trigger)))
+    if reduction.measured and twin:
+        say(f"twin that passes: {twin} ({reduction.measured.twin_differs})")
     if reduction.faults:
         say(f"behaves like: {'; or: '.join(reduction.faults.values())}")
     if reduction.earlier:

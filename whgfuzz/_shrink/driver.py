@@ -16,15 +16,20 @@ from .._core.outcomes import HANG, Verdict
 from .._core.recurrence import Recurrence
 from .._core.regions import wrong_elements
 from .._core.trial import Trial
+from .._files.triggers import Trigger
 from .._targets.bench import STEADY_TRIES, Bench
 from .diagnosis import Witnesses
 from .engine import Shrinker
 from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from
 from .pointing import point_at_the_node
 from .retrying import persistent_test
+from .triggers.measuring import Measured, find_trigger
+from .triggers.meeting import shielded
 
 # Tries that measure the rate of a failure that is not steady, and that look for one which has not recurred at all.
 _RATE_TRIES, _CHANCE_TRIES = 20, 200
+# Finding the trigger may take this part of the time, and this much is kept back for it.
+_PART_FOR_THE_TRIGGER, _SECONDS_KEPT_BACK = 1 / 3, 5.0
 
 
 class Reduction:
@@ -39,7 +44,8 @@ class Reduction:
         """`history` holds the requests that the failing process had seen before."""
         self.bench, self.start, self.name = bench, start, name
         self._first_verdict, self._history = verdict, history
-        self._deadline = time.monotonic() + seconds
+        self._end, self._trigger_seconds = time.monotonic() + seconds, _PART_FOR_THE_TRIGGER * seconds
+        self._deadline = self._end - min(self._trigger_seconds, _SECONDS_KEPT_BACK)
         self.best, self.verdict = start, verdict
         self.earlier: list[Trial] = []
         self.shrinker: Shrinker | None = None
@@ -49,6 +55,10 @@ class Reduction:
         self.reply_varies = False
         self.wrong_node: WrongNode | None = None
         self.unshrunk_wrong_elements = wrong_elements(start.expected.results, verdict)
+        self.measured: Measured | None = None
+        # Failures that meet one of these are another bug's, and count as passes.
+        self.avoided: Sequence[Trigger] = ()
+        self._test: Callable[[Trial], Verdict] = partial(bench.ask, name=name)
         self._reply_seconds = 0.0
 
     def on_progress(self) -> None:
@@ -80,7 +90,16 @@ class Reduction:
         recurred = self._reduce()
         if recurred and self.recurrence and not self.recurrence.is_steady and not (self.earlier or self._is_hang):
             self._shrink_with_retries(self.recurrence)
+        if self.recurrence and self.recurrence.is_steady and self.is_finished and not self.earlier:
+            self.measure()
         return recurred
+
+    def measure(self) -> None:
+        """Finds the trigger of `best`, which must fail each time and on its own."""
+        setup, seconds = self.bench.setup, min(self._end - time.monotonic(), self._trigger_seconds)
+        test, scope = shielded(self._test, self.avoided), setup.judge.scope
+        with self._impatient():
+            self.measured = find_trigger(self.best, self.verdict, test, self.bench.truth, scope, setup.limits, seconds)
 
     def _shrink_with_retries(self, rate: Recurrence) -> None:
         """One try of each candidate misses most steps of a failure that comes and goes."""
@@ -140,7 +159,8 @@ class Reduction:
         return shrinker
 
     def _shrink(self, start: Trial, verdict: Verdict, test: Callable[[Trial], Verdict]) -> None:
-        shrinker, witnesses = self._new_shrinker(start, verdict, test, inf), Witnesses(start, verdict)
+        shrinker, self._test = self._new_shrinker(start, verdict, shielded(test, self.avoided), inf), test
+        witnesses = Witnesses(start, verdict)
 
         def note(trial: Trial, found: Verdict) -> None:
             witnesses.add(trial, found)
@@ -194,7 +214,6 @@ class Reduction:
         last = self._new_shrinker(self.start, self.verdict, self.bench.ask_fresh, SEQUENCE_SECONDS)
         with self._impatient():
             shrink_sequence(self.bench, self.earlier, last)
-            self.on_shrunk(last)
         if self._confirm():
             return True
         self._go_back(earlier)

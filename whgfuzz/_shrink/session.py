@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import chain, count
 from pathlib import Path
 
 from whgfuzz_oracle.errors import LimitExceeded
@@ -17,6 +18,7 @@ from .._core.outcomes import Verdict
 from .._core.text import plural, printable
 from .._core.trial import Trial
 from .._core.vector import Vector, answer_in, case_in, family_in, size_of
+from .._files.atomic import is_stream
 from .._files.vectors import write_vectors
 from .._targets.bench import Bench
 from .driver import Reduction
@@ -110,6 +112,17 @@ class SavedReduction(Reduction):
         vectors = [trial.vector(name) for trial, name in zip(self.earlier, names)]
         write_vectors(self._output, [*vectors, self.best.vector(self.name)])
         self._saved_at = time.monotonic()
+
+    def save_twin(self) -> Path | None:
+        """Beside the output, under a name that no file has."""
+        path = self._output.with_name(f"{self._output.name.partition('.')[0]}.twin.ndjson")
+        if not (self.measured and self.measured.twin) or is_stream(self._output):
+            return None
+        path = next(
+            one for one in chain([path], (path.with_suffix(f".{at}.ndjson") for at in count(2))) if not one.exists()
+        )
+        write_vectors(path, [self.measured.twin.vector(f"{self.name}-twin")])
+        return path
 
     def on_progress(self) -> None:
         is_cheap = self.best.solution.multiply_adds < _CHEAP_MULTIPLY_ADDS

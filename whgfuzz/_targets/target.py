@@ -19,6 +19,7 @@ from .._core.text import printable
 from .._files.entries import Entry
 from .._files.fields import FieldError
 from .crashes import is_death
+from .feedback import Feedback, feedback_in
 from .process import Process, Silence
 from .starting import wait_out_a_start
 from .verdicts import WrongId
@@ -231,7 +232,7 @@ class Target(AbstractContextManager["Target"]):
         if self.launch.one_shot and (death := self.finish()):
             return death
         if verdict.failed:
-            verdict.log = process.log
+            verdict.log, verdict.paths = process.log, (feedback_in(line) or Feedback()).paths
         return verdict
 
     def _end_with(self, process: Process, verdict: Verdict) -> Verdict:

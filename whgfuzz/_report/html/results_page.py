@@ -13,10 +13,10 @@ from whgfuzz_oracle.spec import Spec
 from ..._core.outcomes import PASS, SKIP
 from ..._files.findings import Finding
 from ..._files.report import Failure, Report, failed_in
-from ..summary import omissions, passes_in_words
+from ..summary import coverage_in_words, omissions, passes_in_words
 from .exhibits import view_of
 from .rendering import render
-from .timeline import timeline_of
+from .timeline import edges_over_time, timeline_of
 
 _MOST_ROWS, _MOST_LISTED = 100, 300
 # Once the cards have taken this much, the remaining ones are only listed.
@@ -78,6 +78,7 @@ def results_page(report: Report, spec: Spec) -> str:
     items.sort(key=lambda item: not _is_open(item))
     cards, rest = _cards(report, items, spec)
     open_items = [item for item in items if _is_open(item)]
+    coverage = report.feedback
     return render(
         "results.html",
         report=report,
@@ -90,6 +91,9 @@ def results_page(report: Report, spec: Spec) -> str:
         families=_worst_first(report.by_family),
         rules=_worst_first(report.by_rule),
         timeline=timeline_of(report.findings, report.seconds) if report.findings else None,
+        feedback=coverage and coverage_in_words(coverage),
+        edges=edges_over_time(coverage.edges_over_time, report.seconds) if coverage and coverage.edges else None,
+        paths=list(reversed(coverage.paths.items())) if coverage else [],
         cards=cards,
         rest=rest,
         most_rows=_MOST_ROWS,

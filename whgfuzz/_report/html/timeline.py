@@ -1,4 +1,4 @@
-"""The chart of findings over time: a staircase that climbs one step for each."""
+"""The charts of findings and of edges over time, each a staircase."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from msgspec import Struct
 from ..._files.findings import Finding
 
 _WIDTH, _RIGHT, _TOP, _STEP = 1100, 1070, 10, 26
+_EDGES_HEIGHT = 180
 _MOST_NAMED, _MOST_MARKS = 20, 400
 _NAME_CHARACTERS, _CHARACTER_WIDTH = 50, 7.3
 
@@ -74,4 +75,26 @@ def timeline_of(findings: Sequence[Finding], seconds: float) -> Timeline:
         ticks=[(x_of(time), f"{time:,g} s") for time in times],
         levels=[(y_of(count), f"{count:,g}") for count in counts],
         carried=sum(not finding.found_after_seconds for finding in ordered),
+    )
+
+
+def edges_over_time(points: Sequence[tuple[float, int]], seconds: float) -> Timeline:
+    times, counts = _round_steps(max(seconds, points[-1][0]), 0.01), _round_steps(points[-1][1], 1)
+    left, bottom = 20 + ceil(_CHARACTER_WIDTH * 7), _TOP + _EDGES_HEIGHT
+
+    def x_of(time: float) -> float:
+        return round(left + (_RIGHT - left) * time / times[-1], 1)
+
+    def y_of(count: float) -> float:
+        return round(bottom - _EDGES_HEIGHT * count / counts[-1], 1)
+
+    steps = "".join(f"H{x_of(time)}V{y_of(count)}" for time, count in points)
+    return Timeline(
+        left=left,
+        bottom=bottom,
+        line=f"M{left} {bottom}{steps}H{x_of(max(seconds, points[-1][0]))}",
+        marks=[],
+        ticks=[(x_of(time), f"{time:,g} s") for time in times],
+        levels=[(y_of(count), f"{count:,g}") for count in counts],
+        carried=0,
     )

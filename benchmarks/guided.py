@@ -1,0 +1,87 @@
+"""Measures blind and guided search: on bugs that a model planted in examples/rust, or on nested conditions."""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from math import inf
+from pathlib import Path
+from random import Random
+from statistics import median
+
+import click
+
+from devkit.gated import command_for
+
+
+def seconds_to_find(target: Sequence[object], seed: int, seconds: float, *options: str, bugs: str = "") -> float:
+    """Infinite if it is not found."""
+    with tempfile.TemporaryDirectory() as temporary:
+        report = Path(temporary) / "report.json"
+        arguments = "-o", report.with_name("fuzzed"), "--seed", seed, "--time", seconds, "--json", report, *options
+        command = sys.executable, "-m", "whgfuzz", "fuzz", *arguments, "--max-findings", 1, "--shrink-time", 0.01
+        run = subprocess.run(
+            [*map(str, command), "--", *map(str, target)],
+            capture_output=True,
+            text=True,
+            env=os.environ | {"WHG_BUGS": bugs},
+        )
+        findings = json.loads(report.read_text())["findings"] if report.exists() else []
+    # A run that broke must not be taken for a miss.
+    if run.returncode and not findings:
+        raise click.ClickException(f"fuzz exited with {run.returncode}:\n{run.stdout}{run.stderr}")
+    return findings[0]["found_after_seconds"] if findings else inf
+
+
+def in_words(times: Sequence[float]) -> str:
+    middle = median(times)
+    return f"{sum(time < inf for time in times)} of {len(times)}, " + (f"{middle:.1f} s" if middle < inf else "-")
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+def nested_conditions(random: Random) -> list[list[object]]:
+    """Six equalities on one conv, which chance all but never meets together."""
+    choices = {
+        "kernel_h": range(2, 6),
+        "kernel_w": range(2, 8),
+        "stride_h": range(2, 5),
+        "stride_w": range(2, 5),
+        "pad_h": range(1, 4),
+        "pad_w": range(1, 4),
+        "groups": range(2, 7),
+        "group_in_channels": range(3, 40),
+        "group_out_channels": range(3, 40),
+        "shift": range(3, 40),
+        "rounding": range(3),
+        "out_width": range(3, 30),
+    }
+    return [[name, "=", random.choice(choices[name])] for name in random.sample(list(choices), 6)]
+
+
+@main.command()
+@click.option("--seed", default=0, show_default=True)
+@click.option("--faults", default=10, show_default=True)
+@click.option("--time", "seconds", default=60.0, show_default=True)
+@click.option("--constants/--no-constants", default=True, help="Whether the target reports what it compares with.")
+@click.option("--blind", is_flag=True)
+def nested(seed: int, faults: int, seconds: float, constants: bool, blind: bool) -> None:
+    """Faults behind six nested conditions, in a Python target that gives an edge for each step."""
+    random, times = Random(seed), []
+    for number in range(faults):
+        when = nested_conditions(random)
+        target = command_for({"op": "conv", "when": when}, edges=0, constants=constants)
+        times.append(seconds_to_find(target, number, seconds, *(["--blind"] if blind else [])))
+        click.echo(f"{times[-1]:6.1f} s  {', '.join(f'{name} = {value}' for name, _, value in when)}")
+    click.echo(f"found, and median time: {in_words(times)}")
+
+
+if __name__ == "__main__":
+    main()

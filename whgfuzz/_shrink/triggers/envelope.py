@@ -1,0 +1,112 @@
+"""From failing and passing cases to conditions.
+
+The envelope holds the tightest conditions that every failing case meets. A passing case is explained by each of them
+that it does not meet, and a trigger is a few of them that explain all that can be.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import partial
+
+from ..._dials.quantity import Kind, Quantity, Value
+from ..._files.triggers import Condition
+from .variants import Variant
+
+# A number that stays below this counts nodes, readers or the like.
+_MOST_COUNTED = 8
+_MODULI = 2, 4, 8, 16, 32, 64, 3
+
+
+def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:
+    """One remainder, or any but 0. Each needs several values behind it."""
+    for modulus in _MODULI if len(values) > 1 else ():
+        rests = {value % modulus for value in values}
+        if len(rests) == 1:
+            yield Condition(name, one_of=(min(rests),), modulus=modulus)
+        elif 0 not in rests and modulus != 3:
+            yield Condition(name, one_of=tuple(range(1, modulus)), modulus=modulus)
+
+
+def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
+    name = quantity.name
+    if quantity.kind is Kind.CHOICE:
+        return [Condition(name, one_of=tuple([option for option in quantity.options if option in values]))]
+    numbers = [value for value in values if isinstance(value, int)]
+    bound = partial(Condition, name, of_magnitude=quantity.kind is Kind.NUMBER and quantity.span[1] > _MOST_COUNTED)
+    ends = [bound(least=min(numbers)), bound(most=max(numbers))]
+    return [*ends, *_residues(name, numbers)] if quantity.kind is Kind.SIZE else ends
+
+
+class Envelope:
+    def __init__(self, quantities: Sequence[Quantity], first: Variant) -> None:
+        self.quantities = {one.name: one for one in quantities if first[one.name] is not None}
+        ranked = sorted(self.quantities.values(), key=lambda one: one.is_derived)
+        self._ranks = {one.name: rank for rank, one in enumerate(ranked)}
+        self.seen: dict[str, set[Value]] = {name: set() for name in self.quantities}
+        self._conditions: dict[str, list[Condition]] = {}
+        self.passing: list[Variant] = []
+        self._explained: dict[Condition, set[int]] = {}
+        self.add_failing(first)
+
+    def _widened(self, failing: Variant) -> dict[str, list[Condition]]:
+        """A quantity that one failing case lacks cannot matter."""
+        changed = {}
+        for name, values in self.seen.items():
+            if (value := failing[name]) not in values:
+                changed[name] = [] if value is None else _tightest(self.quantities[name], {*values, value})
+        return changed
+
+    def add_failing(self, failing: Variant) -> None:
+        for name, conditions in self._widened(failing).items():
+            self._conditions[name] = conditions
+            if (value := failing[name]) is None:
+                del self.seen[name]
+            else:
+                self.seen[name].add(value)
+        self._explained = {one: self._explained_by(one) for some in self._conditions.values() for one in some}
+
+    def _explained_by(self, condition: Condition) -> set[int]:
+        if condition in self._explained:
+            return self._explained[condition]
+        return {at for at, passing in enumerate(self.passing) if not condition.holds(passing[condition.quantity])}
+
+    def add_passing(self, passing: Variant) -> int:
+        """Its number."""
+        for condition, explained in self._explained.items():
+            if not condition.holds(passing[condition.quantity]):
+                explained.add(len(self.passing))
+        self.passing.append(passing)
+        return len(self.passing) - 1
+
+    def explanations(self, numbers: Collection[int]) -> list[Condition]:
+        """The conditions that each explain all of these passing cases."""
+        return [condition for condition, explained in self._explained.items() if explained.issuperset(numbers)]
+
+    def explained(self) -> set[int]:
+        return set().union(*self._explained.values())
+
+    def left_unexplained_by(self, failing: Variant) -> set[int]:
+        """The passing cases that would lose their last explanation."""
+        conditions = self._conditions | self._widened(failing)
+        return self.explained().difference(*[self._explained_by(one) for some in conditions.values() for one in some])
+
+    def _rank(self, condition: Condition) -> tuple[bool, int, int]:
+        return bool(condition.modulus), self._ranks[condition.quantity], condition.modulus
+
+    def fewest(self) -> dict[Condition, set[int]]:
+        """Conditions that explain all that can be, each with the passing cases that it alone explains."""
+        chosen, left = list[Condition](), self.explained()
+        while left:
+            best = min(self._explained, key=lambda one: (-len(self._explained[one] & left), self._rank(one)))
+            chosen.append(best)
+            left -= self._explained[best]
+
+        def alone(condition: Condition) -> set[int]:
+            return self._explained[condition].difference(*[self._explained[one] for one in chosen if one != condition])
+
+        for condition in sorted(chosen, key=self._rank, reverse=True):
+            if not alone(condition):
+                chosen.remove(condition)
+        order = list(self.quantities)
+        return {one: alone(one) for one in sorted(chosen, key=lambda one: order.index(one.quantity))}

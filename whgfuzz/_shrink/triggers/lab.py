@@ -1,0 +1,159 @@
+"""Single experiments on the target, within a budget, and what has been learnt from them."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from whgfuzz_oracle.graph import Clamp
+from whgfuzz_strategies.choices import SeededChoices
+
+from ..._core.differences import WRONG_VALUE
+from ..._core.outcomes import CRASH, NO_REPLY, PASS, Verdict
+from ..._core.trial import Trial
+from ..._dials.quantity import Quantity, Value
+from ..._dials.spot import Spot
+from ..._dials.table import all_quantities
+from ..._dials.values import redrawn
+from ..._dials.view import View, views_of
+from ..._targets.crashes import crash_signature, same_crash
+from ..engine import Shrinker
+from .envelope import Envelope
+from .meeting import expectation_of, stage_of
+from .variants import Variant, Variants
+
+MOST_CALLS = 600
+# A call that ends the process costs a new start, which is counted as this many calls.
+_PRICE_OF_A_START = 8
+_MOST_WAYS, _MOST_SHRINKS, _SHRINK_SECONDS = 4, 3, 1.0
+# Values that overflow nothing, and so are unlikely to meet another bug.
+PLAIN_VALUES = 1, 60
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Step(NamedTuple):
+    quantity: Quantity
+    value: Value
+
+
+class Lab:
+    """`is_dense` says that the bug strikes on nearly any values, so that they may be drawn afresh."""
+
+    def __init__(
+        self, repro: Variant, verdict: Verdict, test: Callable[[Trial], Verdict], variants: Variants, seconds: float
+    ) -> None:
+        self.repro, self._verdict, self._test, self.variants = repro, verdict, test, variants
+        self._deadline = time.monotonic() + seconds
+        self.c = SeededChoices("trigger")
+        self.envelope = Envelope(all_quantities(repro.view), repro)
+        self.failing = [repro]
+        self.paths = set(verdict.paths)
+        self.expects = {expectation_of(repro.trial.solution, verdict.outcome): None}
+        # The passing cases by their numbers in the envelope: for each step, and those that are one step from the repro.
+        self.passing_after: dict[Step, list[int]] = {}
+        self.neighbours: set[int] = set()
+        self.is_dense = False
+        self.calls = self._spent = self._shrinks = 0
+        self._same_bug_without: set[str] = set()
+        self._verdicts = {repro.trial.case: verdict}
+
+    def _ask(self, trial: Trial) -> Verdict:
+        if trial.case not in self._verdicts:
+            if self._spent >= MOST_CALLS or time.monotonic() > self._deadline:
+                raise OutOfBudget
+            verdict = self._verdicts[trial.case] = self._test(trial)
+            self.calls += 1
+            self._spent += _PRICE_OF_A_START if verdict.outcome in NO_REPLY else 1
+        return self._verdicts[trial.case]
+
+    def _fails_alike(self, verdict: Verdict) -> bool:
+        if verdict.outcome == self._verdict.outcome == CRASH:
+            return same_crash(crash_signature(verdict), crash_signature(self._verdict))
+        return stage_of(verdict.outcome) == stage_of(self._verdict.outcome)
+
+    def _could_show(self, variant: Variant) -> bool:
+        """Zeros, or values that are all clamped, hide a wrong value whatever the trigger."""
+        if self._verdict.outcome != WRONG_VALUE:
+            return True
+        return not _is_blank(variant.view) or _is_blank(self.repro.view)
+
+    def outcome(self, variant: Variant) -> bool | None:
+        """Whether it fails. None if that says nothing about this bug."""
+        verdict = self._ask(variant.trial)
+        if self._fails_alike(verdict):
+            return True
+        expects = expectation_of(variant.trial.solution, self._verdict.outcome)
+        return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None
+
+    def _is_of_this_bug(self, variant: Variant) -> bool:
+        """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to their side."""
+        if not self.envelope.left_unexplained_by(variant) & self.neighbours:
+            return True
+        conditions = list(self.envelope.fewest())
+        unmet = {self.envelope.quantities[one.quantity].theme for one in conditions if not variant.meets([one])}
+        if unmet <= self._same_bug_without:
+            return True
+        if self._shrinks >= _MOST_SHRINKS or self._verdict.outcome in NO_REPLY:
+            return False
+        self._shrinks += 1
+        where = self.variants
+        verdict = self._ask(variant.trial)
+        shrinker = Shrinker(variant.trial, verdict, self._ask, where.truth, where.scope, where.limits, _SHRINK_SECONDS)
+        shrinker.run()
+        if not any(Variant(shrinker.best, view).meets(conditions) for view in views_of(shrinker.best.solution)):
+            return False
+        self._same_bug_without |= unmet
+        return True
+
+    def add_failing(self, variant: Variant) -> bool:
+        """False if it is taken for another bug's."""
+        if not self._is_of_this_bug(variant):
+            return False
+        self.envelope.add_failing(variant)
+        self.failing.append(variant)
+        self.paths.intersection_update(self._verdicts[variant.trial.case].paths)
+        self.expects[expectation_of(variant.trial.solution, self._verdict.outcome)] = None
+        return True
+
+    def ways(self, base: Variant, step: Step) -> Iterator[Variant]:
+        """Forms of the base after the step. They differ in what else moves, and in the values that fill new room."""
+        spot, turn = base.view.spot(), step.quantity.turn
+        plain = list(islice(turn(spot, step.value), _MOST_WAYS))
+        spots: Iterable[Spot] = plain
+        if not step.quantity.is_of_values:
+            fresh = (one for way in plain[:2] for one in redrawn(way, self.c))
+            summed = turn(replace(spot, keeps_sums=True), step.value)
+            spots = chain(plain[:2], fresh, plain[2:]) if self.is_dense else chain(plain[:2], islice(summed, 2), fresh)
+        seen = {base.trial.case}
+        for variant in self.variants.of(spots):
+            if variant.trial.case not in seen:
+                seen.add(variant.trial.case)
+                yield variant
+
+    def take(self, step: Step, ways: Iterable[Variant], *, is_near: bool = False) -> bool | None:
+        """Whether any of them fails. Only if none does are they learnt as passing, since a bug can be there unseen."""
+        passing = []
+        for variant in islice(ways, _MOST_WAYS):
+            outcome = self.outcome(variant)
+            if outcome:
+                return self.add_failing(variant) or None
+            if outcome is not None:
+                passing.append(variant)
+        numbers = [self.envelope.add_passing(variant) for variant in passing]
+        self.passing_after.setdefault(step, []).extend(numbers)
+        self.neighbours.update(numbers if is_near else ())
+        return False if passing else None
+
+
+def _is_blank(view: View) -> bool:
+    values, check = view.run.values, view.graph.tensors[view.node.result].check
+    idle = (0, *check.span) if isinstance(check, Clamp) else (0,)
+    return values is not None and bool(np.isin(values[view.node.result], idle).all())

@@ -1,0 +1,157 @@
+"""From a shrunk failure to its trigger, and the nearest case that passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from itertools import islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.values import Limits
+
+from ..._core.outcomes import CRASH, Verdict
+from ..._core.scope import Scope
+from ..._core.trial import Trial
+from ..._dials.quantity import Kind
+from ..._dials.table import FEEDER
+from ..._dials.view import View, views_of
+from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition, Trigger
+from ..._targets.crashes import crash_signature
+from ..._targets.truth import Truth
+from .envelope import Envelope
+from .lab import Lab, OutOfBudget, Step
+from .meeting import expectation_of
+from .study import Study, edge_of, nearest_passing
+from .variants import Variant, Variants, values_outside
+from .wording import expectation_in_words, in_words, pattern_of
+
+_VALUES = "the input values", "the weights"
+
+
+class Measured(NamedTuple):
+    """`twin` differs from the repro as `twin_differs` says."""
+
+    trigger: Trigger
+    twin: Trial | None = None
+    twin_differs: str = ""
+
+
+def _anchor(trial: Trial, verdict: Verdict) -> View | None:
+    """The node that gives the wrong output or the refusal, or else the last."""
+    views, solution = views_of(trial.solution), trial.solution
+    if not views or trial.is_foreign:
+        return None
+    graph, output = views[0].graph, verdict.difference.output if verdict.difference else None
+    tensors = list(solution.bounds.overflows.values()) if solution.bounds else []
+    tensors += graph.outputs[output : output + 1] if output is not None else []
+    return next((view for view in views if view.node.result in tensors), views[-1])
+
+
+def _conditions(envelope: Envelope) -> dict[Condition, int | None]:
+    """Each with the nearest passing value. The operators come first, since only those that failed are known to."""
+    chosen = envelope.fewest()
+    operators = [name for name in (OPERATOR, FEEDER + OPERATOR) if name in envelope.seen]
+    found: dict[Condition, int | None] = {
+        Condition(
+            name, one_of=tuple([one for one in envelope.quantities[name].options if one in envelope.seen[name]])
+        ): None
+        for name in operators
+    }
+    for condition, numbers in chosen.items():
+        name, seen = condition.quantity, envelope.seen[condition.quantity]
+        lo, hi = envelope.quantities[name].span
+        both = [one for one in chosen if one.quantity == name and edge_of(one) is not None]
+        if edge_of(condition) is not None and len(seen) == 1 and (len(both) == 2 or not seen.isdisjoint((lo, hi))):
+            found[replace(condition, least=edge_of(condition), most=edge_of(condition))] = None
+        elif name not in operators:
+            found[condition] = nearest_passing(condition, [envelope.passing[at] for at in numbers])
+    return found
+
+
+def _whatever(envelope: Envelope, conditions: Iterable[Condition], *, is_exact: bool) -> list[str]:
+    """What was varied, and made no difference."""
+    names = {one.quantity for one in conditions}
+    named = {envelope.quantities[name].theme for name in names if name != OPERATOR} | set(() if is_exact else _VALUES)
+    of_derived = {envelope.quantities[name].theme for name in names if envelope.quantities[name].is_derived}
+    found = []
+    for name, quantity in envelope.quantities.items():
+        if len(envelope.seen.get(name, ())) < 2 or quantity.is_derived or name in names or name.startswith(FEEDER):
+            continue
+        if quantity.theme not in named:
+            found.append(quantity.theme)
+        elif quantity.kind is Kind.SIZE and quantity.theme not in of_derived:
+            found.append(name)
+    return list(dict.fromkeys(found))
+
+
+def _twin(lab: Lab, conditions: Sequence[Condition]) -> tuple[Trial | None, str]:
+    """The repro with one condition just unmet, or else its nearest neighbour that passed."""
+    repro, quantities = lab.repro, lab.envelope.quantities
+    named = [one for one in conditions if not one.quantity.endswith(OPERATOR)]
+    options: list[Variant] = []
+    with suppress(OutOfBudget):
+        for condition in named:
+            quantity = quantities[condition.quantity]
+            for value in values_outside(condition, quantity, repro[quantity.name])[:1]:
+                ways = islice(lab.ways(repro, Step(quantity, value)), 2)
+                options += [way for way in ways if not way.meets([condition]) and lab.outcome(way) is False]
+
+    def differences(variant: Variant) -> list[str]:
+        return [name for name in quantities if variant[name] != repro[name]]
+
+    options = options or [lab.envelope.passing[at] for at in sorted(lab.neighbours)]
+    if not options:
+        return None, ""
+    twin = min(options, key=lambda variant: len(differences(variant)))
+    unmet = [one.quantity for one in conditions if not twin.meets([one]) and twin[one.quantity] is not None]
+    changes = [f"{name} is {twin[name]}, not {repro[name]}" for name in (unmet or differences(twin))[:1]]
+    return twin.trial, changes[0] if changes else "other values"
+
+
+def find_trigger(
+    trial: Trial,
+    verdict: Verdict,
+    test: Callable[[Trial], Verdict],
+    truth: Truth,
+    scope: Scope,
+    limits: Limits,
+    seconds: float,
+) -> Measured:
+    """`test` puts a trial to the target. The twin has not been confirmed."""
+    outcome, expects = verdict.outcome, [expectation_of(trial.solution, verdict.outcome)]
+    bare = Trigger(outcome=outcome, crash_signature=crash_signature(verdict) if outcome == CRASH else "")
+    if (view := _anchor(trial, verdict)) is None:
+        words = expectation_in_words(outcome, expects) or ["this graph"]
+        return Measured(replace(bare, expects=tuple(expects), fails_when=tuple(words), paths=()))
+    repro = Variant(trial, view)
+    lab = Lab(repro, verdict, test, Variants(trial, truth, scope, limits), seconds)
+    study, envelope, complete = Study(lab), lab.envelope, True
+    try:
+        study.run()
+    except OutOfBudget:
+        complete = False
+    conditions = _conditions(envelope)
+    twin, twin_differs = _twin(lab, list(conditions))
+    operators, *others = conditions
+    spec, words = trial.solution.spec, [in_words(one, conditions[one]) for one in others]
+    subject = (
+        "any operator" if len(operators.one_of) == len(spec.names) > 1 else " or ".join(map(str, operators.one_of))
+    )
+    trigger = replace(
+        bare,
+        expects=tuple(lab.expects),
+        fails_when=(subject, *expectation_in_words(outcome, list(lab.expects)), *words),
+        whatever=tuple(_whatever(envelope, conditions, is_exact=study.failed == study.tried and lab.is_dense)),
+        pattern=pattern_of(list(conditions), envelope.quantities, spec),
+        conditions=tuple(conditions),
+        paths=tuple(sorted(lab.paths)) if complete else (),
+        failed=study.failed,
+        tried=study.tried,
+        target_calls=lab.calls,
+        complete=complete,
+        measured_at="; ".join(f"{name}={repro[name]}" for name in envelope.quantities),
+    )
+    return Measured(trigger, twin, twin_differs)

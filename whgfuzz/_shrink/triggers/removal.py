@@ -1,0 +1,132 @@
+"""Taking known triggers out of a case, and the experiment that says whether a failure is of a known bug."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from itertools import cycle, islice
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import Require, TensorSpec
+from whgfuzz_oracle.values import Case
+
+from ..._core.differences import WRONG_REFUSAL, WRONG_VALUE
+from ..._core.outcomes import HANG, NO_REPLY, Verdict
+from ..._core.trial import Trial
+from ..._dials.table import quantity_named
+from ..._dials.view import View
+from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition, Trigger
+from ..._targets.bench import Bench
+from .meeting import Suspect, fails_alike
+from .variants import Variant, Variants, values_outside
+
+_MOST_STEPS, _MOST_WAYS, _MOST_DECODES = 12, 6, 3
+
+
+def _removable(trigger: Trigger) -> list[Condition]:
+    """Another operator changes everything, so that is the last resort."""
+    return [one for one in trigger.conditions if not one.quantity.endswith(OPERATOR)] or list(trigger.conditions[:1])
+
+
+def _without(view: View, condition: Condition, variants: Variants) -> Variant | None:
+    if (quantity := quantity_named(condition.quantity, view)) is None:
+        return None
+    spot, values = view.spot(), values_outside(condition, quantity, quantity.measure(view))
+    ways = variants.of(islice((way for value in values for way in quantity.turn(spot, value)), _MOST_WAYS))
+    return next((way for way in ways if not way.meets([condition])), None)
+
+
+def dodged(trial: Trial, triggers: Sequence[Trigger], variants: Variants, first: int) -> Trial | None:
+    """Meets none of the triggers. Of each it unmakes the condition at the place `first`, or else a later one."""
+    for _ in range(_MOST_STEPS):
+        suspect = Suspect(trial.solution)
+        if (trigger := suspect.first_met(triggers)) is None:
+            return trial
+        view, conditions = suspect.node_meeting(trigger), _removable(trigger)
+        in_turn = islice(cycle(conditions), first, first + len(conditions))
+        variant = next(filter(None, (_without(view, one, variants) for one in in_turn if view)), None)
+        if variant is None:
+            return None
+        trial = variant.trial
+    return None
+
+
+class Tested(NamedTuple):
+    """With a `trigger`, the failure meets it. Unless `is_proven`, it could not be taken out.
+
+    Without one, `trial` is a form of the failure that meets no known trigger.
+    """
+
+    trial: Trial
+    verdict: Verdict
+    trigger: Trigger | None = None
+    is_proven: bool = False
+
+
+class Experiment:
+    def __init__(self, bench: Bench, test: Callable[[Trial], Verdict], known: Sequence[Trigger]) -> None:
+        self._bench, self._ask, self._known = bench, test, known
+        self._may_hang = any(one.outcome == HANG for one in known)
+
+    def _test(self, trial: Trial) -> Verdict:
+        with self._bench.impatient() if self._may_hang else nullcontext():
+            return self._ask(trial)
+
+    def _expect(self, case: Case) -> Trial | None:
+        setup = self._bench.setup
+        return self._bench.truth.expect(case, setup.judge.scope, setup.limits)
+
+    def _with_one_decode(self, trial: Trial, verdict: Verdict) -> Iterator[Trial | None]:
+        decodes, at = trial.case.decodes, verdict.difference.decode if verdict.difference else None
+        if len(decodes) < 2:
+            return
+        singles = (
+            self._expect(Case(trial.case.graph, (decode,))) for decode in (decodes if at is None else [decodes[at]])
+        )
+        likely = (one for one in singles if one and (at is not None or Suspect(one.solution).first_met(self._known)))
+        yield from islice(likely, _MOST_DECODES)
+
+    def _with_requires_opened(self, trial: Trial, verdict: Verdict) -> Iterator[Trial | None]:
+        """A wrong value can trip a require. It then shows as itself once the requires are gone."""
+        graph = trial.solution.graph
+        if verdict.outcome != WRONG_REFUSAL or graph is None or trial.borrowed:
+            return
+        if guarded := [node.result for node in graph.nodes if isinstance(graph.tensors[node.result].check, Require)]:
+            tensors = [TensorSpec(spec.channels) if at in guarded else spec for at, spec in enumerate(graph.tensors)]
+            opened = replace(graph, tensors=tuple(tensors), outputs=tuple(dict.fromkeys((*graph.outputs, *guarded))))
+            yield self._expect(Case(encode(opened, trial.solution.spec), trial.case.decodes))
+
+    def _plainest(self, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
+        for forms, outcome in (self._with_one_decode, verdict.outcome), (self._with_requires_opened, WRONG_VALUE):
+            for form in filter(None, forms(trial, verdict)):
+                if (found := self._test(form)).outcome == outcome:
+                    trial, verdict = form, found
+                    break
+        return trial, verdict
+
+    def run(self, trial: Trial, verdict: Verdict) -> Tested:
+        """A failure is of a known bug if it meets the trigger, and passes with any one of its conditions unmade."""
+        trial, verdict = self._plainest(trial, verdict)
+        alike, suspect = [one for one in self._known if fails_alike(one, verdict)], Suspect(trial.solution)
+        met = list(filter(suspect.meets, alike))
+        if not met:
+            return Tested(trial, verdict)
+        setup, tried = self._bench.setup, set()
+        variants = Variants(trial, self._bench.truth, setup.judge.scope, setup.limits)
+        for first in range(max(len(_removable(one)) for one in met)):
+            if (other := dodged(trial, alike, variants, first)) is None or other.case in tried:
+                continue
+            tried.add(other.case)
+            found = self._test(other)
+            if found.failed and not Suspect(other.solution).first_met(
+                one for one in self._known if fails_alike(one, found)
+            ):
+                return Tested(other, found)
+        # Without its refusal, or its way to miss acc32, such a case would have nothing left to fail on.
+        is_all_there_is = any(met[0].expects) or not met[0].conditions
+        is_measured = met[0].complete or verdict.outcome in NO_REPLY
+        return Tested(trial, verdict, met[0], is_measured and (bool(tried) or is_all_there_is))

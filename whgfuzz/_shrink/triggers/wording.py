@@ -1,0 +1,119 @@
+"""A trigger's conditions in words, and as a pattern."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from whgfuzz_oracle.integers import ROUNDING_NAMES
+from whgfuzz_oracle.spec import Spec
+from whgfuzz_strategies.quantities import fields_of
+
+from ..._core.differences import WRONG_PROFILE
+from ..._dials.quantity import YES, Quantity, Value
+from ..._dials.table import FEEDER
+from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition
+from .meeting import CUT_SHORT
+
+# What a flag says when it is yes, and when it is no.
+_FLAGS = {
+    "tie": ("a rounding on a tie", "no tie"),
+    "negative_tie": ("a negative value on a tie", "no negative value on a tie"),
+    "positive_tie": ("a positive value on a tie", "no positive value on a tie"),
+    "even_tie": ("a tie above an even value", "no tie above an even value"),
+    "odd_tie": ("a tie above an odd value", "no tie above an odd value"),
+    "inexact": ("a rounding that is not exact", "only exact roundings"),
+    "negative_inexact": ("a negative value that is rounded", "no negative value that is rounded"),
+    "past_half": ("a remainder of half or more", "only remainders below half"),
+    "weight_varies": ("weights that differ", "equal weights"),
+    "input_varies": ("input values that differ", "equal input values"),
+    "output": ("its result is an output", "its result is no output"),
+    "source_output": ("its source is an output", "its source is no output"),
+    "has_feeder": ("its source is a node's result", "its source is an input"),
+    "acc32": ("the graph fits acc32", "the graph does not fit acc32"),
+    "leftover": ("the stride leaves positions over", "the stride leaves nothing over"),
+    "window_of_padding": ("a pad as large as the kernel", "pads smaller than the kernel"),
+    "half_padding": ("a pad of half the kernel", "a pad other than half the kernel"),
+    "equal_channels": ("as many channels out as in", "channels out and in that differ"),
+    "unread_result": ("a result that nothing reads", "no result that nothing reads"),
+    "equal_nodes": ("two equal nodes on one source", "no two equal nodes on one source"),
+    "declared": ("a declared extent", "no declared extent"),
+    "result_above_check": ("a result above its check", "no result above its check"),
+    "result_below_check": ("a result below its check", "no result below its check"),
+    "source_above_check": ("an input above its check", "no input above its check"),
+    "source_below_check": ("an input below its check", "no input below its check"),
+}
+# The fields of a pattern that mean the same, where the names differ. One value that meets a pattern's bound is enough.
+_FIELDS = {"multiplier_max": "multiplier", "multiplier_min": "multiplier", "acc_bound_bits": "acc_bits"}
+_OTHERWISE_IN_PATTERNS = {"acc_bits"}
+
+
+def _choice_in_words(name: str, options: Sequence[Value]) -> str:
+    if name in _FLAGS:
+        return _FLAGS[name][0 if options[0] == YES else 1]
+    words = [ROUNDING_NAMES[int(one)] if name == "rounding" and one in range(3) else str(one) for one in options]
+    return f"{name} = {' or '.join(words)}"
+
+
+def _residue_in_words(name: str, condition: Condition) -> str:
+    modulus, rest = condition.modulus, condition.one_of[0]
+    if modulus == 2:
+        return f"{name} {'odd' if rest else 'even'}"
+    if len(condition.one_of) > 1:
+        return f"{name} not a multiple of {modulus}"
+    return f"{name} {rest} past a multiple of {modulus}" if rest else f"{name} a multiple of {modulus}"
+
+
+def is_lone_value(condition: Condition) -> bool:
+    return condition.least is not None and condition.least == condition.most
+
+
+def in_words(condition: Condition, passing: int | None) -> str:
+    """`passing` is the nearest value that was seen to pass."""
+    name = condition.quantity.removeprefix(FEEDER)
+    owner = "the feeder's " if name != condition.quantity else ""
+    if condition.modulus:
+        return owner + _residue_in_words(name, condition)
+    if condition.one_of:
+        return (owner and ("in the feeder, " if name in _FLAGS else owner)) + _choice_in_words(name, condition.one_of)
+    if is_lone_value(condition):
+        return f"{owner}{name} = {condition.least}"
+    bound = f">= {condition.least}" if condition.most is None else f"<= {condition.most}"
+    return f"{owner}{name} {bound}" + ("" if passing is None else f" ({passing} passes)")
+
+
+def _pattern_conditions(condition: Condition, field: str, options: Sequence[Value]) -> list[str]:
+    if condition.modulus:
+        return []
+    if len(condition.one_of) == 1:
+        return [f"{field}={condition.one_of[0]}"]
+    if condition.one_of:
+        return [f"{field}!={option}" for option in options if option not in condition.one_of]
+    if is_lone_value(condition):
+        return [f"{field}={condition.least}"]
+    return [f"{field}>={condition.least}" if condition.most is None else f"{field}<={condition.most}"]
+
+
+def _step(conditions: Sequence[Condition], prefix: str, quantities: Mapping[str, Quantity], spec: Spec) -> str:
+    own = {one: one.quantity.removeprefix(prefix) for one in conditions if one.quantity.startswith(prefix)}
+    names = next((list(map(str, one.one_of)) for one, name in own.items() if name == OPERATOR), list(spec.names))
+    parts = []
+    for condition, name in own.items():
+        field = _FIELDS.get(name, name)
+        if name not in _OTHERWISE_IN_PATTERNS and all(field in fields_of(spec.kinds[one]) for one in names):
+            parts += _pattern_conditions(condition, field, quantities[condition.quantity].options)
+    return ("*" if len(names) == len(spec.names) > 1 else "|".join(names)) + (f"[{', '.join(parts)}]" if parts else "")
+
+
+def pattern_of(conditions: Sequence[Condition], quantities: Mapping[str, Quantity], spec: Spec) -> str:
+    """It leaves out what a pattern cannot say, such as a remainder or a tie."""
+    is_fed = any(one.quantity.startswith(FEEDER) or one == Condition("has_feeder", one_of=(YES,)) for one in conditions)
+    return " -> ".join(_step(conditions, prefix, quantities, spec) for prefix in ([FEEDER, ""] if is_fed else [""]))
+
+
+def expectation_in_words(outcome: str, expects: Sequence[str]) -> list[str]:
+    if outcome == WRONG_PROFILE:
+        return [" or ".join(f"out of acc32 by {keys}" if keys else "the graph fits acc32" for keys in expects)]
+    if not any(expects):
+        return []
+    return [" or ".join("a graph cut short" if one == CUT_SHORT else f"a refusal for {one}" for one in expects)]
