@@ -14,21 +14,27 @@ from msgspec import Struct
 from whgfuzz_oracle.rules import PROVISIONAL, excusing
 
 from .._core.errors import InputError
+from .._core.inner import WrongNode, whereabouts
+from .._core.logs import excerpt
 from .._core.outcomes import CRASH, HANG, PASSED, Verdict
 from .._core.recurrence import Recurrence
+from .._core.regions import wrong_elements
 from .._core.text import plural, printable
 from .._core.vector import Vector, case_in, content_hash, reply_line, size_of, vector_line
 from . import fields
 from .documents import FORMAT_VERSION, line_holding, read_document
 from .lines import read_text
 from .spec_record import SpecRecord
+from .triggers import Trigger, trigger_lines
 
 _LOG_LINES, _SHOWN_LOG_LINES = 40, 8
+TWIN = "twin.ndjson"
 FAILING, FIXED, FLAKY, KNOWN, LEFT_OUT = "failing", "fixed", "flaky", "known", "left out"
 
 
 def log_text(log: bytes) -> str:
-    return printable(b"\n".join(line[:400] for line in log.splitlines()[-_LOG_LINES:]), lines=True)
+    lines = excerpt(log.decode(errors="backslashreplace").replace("\r\n", "\n").rstrip("\n").split("\n"), _LOG_LINES)
+    return printable("\n".join(line[:400] for line in lines), lines=True)
 
 
 class Exhibit(Struct):
@@ -37,11 +43,22 @@ class Exhibit(Struct):
     vector: dict[str, Any]
     actual: dict[str, Any] | None
     stderr: str
+    # Where they lie in the first wrong output, in words.
+    wrong_elements: str = ""
 
 
 def exhibit_of(vector: Vector, verdict: Verdict) -> Exhibit:
     actual = msgspec.json.decode(reply_line(vector.id, verdict.actual)) if verdict.actual else None
-    return Exhibit(msgspec.json.decode(vector_line(vector)), actual, log_text(verdict.log))
+    where = wrong_elements(vector.expected, verdict)
+    return Exhibit(msgspec.json.decode(vector_line(vector)), actual, log_text(verdict.log), where)
+
+
+class Twin(Struct):
+    """The nearest case to a repro that passes."""
+
+    differs: str
+    graph: str
+    vector: dict[str, Any]
 
 
 class Finding(Struct, kw_only=True):
@@ -55,11 +72,18 @@ class Finding(Struct, kw_only=True):
     hash: str
     grade: str
     rules: tuple[str, ...]
-    # What the shrunk case still needs, and what other shrunk members of the group needed.
+    # What the repro has. It groups only findings that have no trigger. Only early releases filled `other_needs`.
     needs: tuple[str, ...]
     other_needs: list[tuple[str, ...]] = []
+    # None unless the repro is shrunk, and fails each time and on its own. The others are of other repros of the group.
+    trigger: Trigger | None = None
+    other_triggers: list[Trigger] = []
+    twin: Twin | None = None
+    paths: tuple[str, ...] = ()
     crash_signature: str = ""
     behaves_like: dict[str, str] = {}
+    wrong_node: WrongNode | None = None
+    unshrunk_wrong_elements: str = ""
     earlier_requests: int = 0
     reference: str = ""
     spec: SpecRecord | None = None
@@ -83,6 +107,14 @@ class Finding(Struct, kw_only=True):
     @property
     def is_open(self) -> bool:
         return self.status in (FAILING, FLAKY)
+
+    @property
+    def triggers(self) -> list[Trigger]:
+        return [self.trigger, *self.other_triggers] if self.trigger else []
+
+    @property
+    def whereabouts(self) -> list[str]:
+        return whereabouts(self.exhibit.wrong_elements, self.unshrunk_wrong_elements, self.wrong_node)
 
 
 def finding_for(name: str, repro: Sequence[Vector]) -> Finding:
@@ -140,7 +172,7 @@ def grade_note(grade: str, rules: Sequence[str]) -> str:
 
 
 def log_lines(stderr: str) -> Iterator[str]:
-    return (f"    | {line}" for line in stderr.splitlines()[-_SHOWN_LOG_LINES:])
+    return (f"    | {line}" for line in excerpt(stderr.splitlines(), _SHOWN_LOG_LINES))
 
 
 def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
@@ -150,8 +182,11 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
     yield f"  {finding.detail}"
     if finding.outcome in (CRASH, HANG):
         yield from log_lines(finding.exhibit.stderr)
-    if finding.needs:
-        yield f"  needs: {', '.join(finding.needs)}"
+    yield from (f"  {line}" for line in finding.whereabouts)
+    if finding.trigger:
+        yield from (f"  {line}" for line in trigger_lines(finding.trigger, finding.other_triggers))
+    if finding.paths:
+        yield f"  paths: {printable(', '.join(finding.paths))}"
     if finding.earlier_requests:
         yield f"  it fails after {plural(finding.earlier_requests, 'earlier request')}, kept in the repro"
     if finding.reference:
@@ -168,6 +203,8 @@ def finding_lines(finding: Finding, path: Path) -> Iterator[str]:
     elif finding.status == FAILING:
         yield "  not fully shrunk; a rerun on this folder goes on with it"
     yield f"  repro: {path}"
+    if finding.twin:
+        yield f"  twin that passes: {path.parent / finding.name / TWIN} ({printable(finding.twin.differs)})"
 
 
 def report_text(finding: Finding, path: Path) -> str:

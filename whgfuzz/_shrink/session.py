@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
+from itertools import chain, count
 from pathlib import Path
 
 from whgfuzz_oracle.errors import LimitExceeded
@@ -16,10 +18,12 @@ from .._core.outcomes import Verdict
 from .._core.text import plural, printable
 from .._core.trial import Trial
 from .._core.vector import Vector, answer_in, case_in, family_in, size_of
+from .._files.atomic import is_stream
 from .._files.vectors import write_vectors
 from .._targets.bench import Bench
 from .driver import Reduction
 from .predicate import PredicateBench
+from .retrying import MOST_RETRIED, retry_until_one_fails
 
 # The checker confirms each case before it is saved, which takes seconds for a model-sized one.
 _CHEAP_MULTIPLY_ADDS, _SECONDS_BETWEEN_COSTLY_SAVES = 2_000_000, 10
@@ -49,6 +53,7 @@ def trial_for(bench: Bench, path: Path, vector: Vector) -> Trial:
 def first_failing(bench: Bench, path: Path, vectors: Iterable[Vector]) -> tuple[Vector, Trial, Verdict, list[bytes]]:
     """With the requests that the target had seen before it."""
     scope, unusable, tried = bench.setup.judge.scope, None, 0
+    passed: deque[tuple[Vector, Trial]] = deque(maxlen=MOST_RETRIED)
     for vector in vectors:
         try:
             trial = trial_for(bench, path, vector) if scope.has_family(family_in(vector.id)) else None
@@ -61,9 +66,17 @@ def first_failing(bench: Bench, path: Path, vectors: Iterable[Vector]) -> tuple[
             tried += 1
             if (verdict := bench.ask(trial, vector.id)).failed:
                 return vector, trial, verdict, list(bench.target.history)[:-1]
+            passed.append((vector, trial))
     if unusable:
         raise unusable
-    raise InputError(f"{path}: nothing to shrink: {_why_none_fails(bench, tried)}")
+    cause = _why_none_fails(bench, tried)
+    if 0 < tried <= MOST_RETRIED and not isinstance(bench, PredicateBench):
+        found = retry_until_one_fails(bench, [(vector.id, trial) for vector, trial in passed])
+        if not isinstance(found, int):
+            index, verdict = found
+            return *passed[index], verdict, list(bench.target.history)[:-1]
+        cause += f"; {found} more tries, some after other inputs, passed too"
+    raise InputError(f"{path}: nothing to shrink: {cause}")
 
 
 def _why_none_fails(bench: Bench, tried: int) -> str:
@@ -99,6 +112,17 @@ class SavedReduction(Reduction):
         vectors = [trial.vector(name) for trial, name in zip(self.earlier, names)]
         write_vectors(self._output, [*vectors, self.best.vector(self.name)])
         self._saved_at = time.monotonic()
+
+    def save_twin(self) -> Path | None:
+        """Beside the output, under a name that no file has."""
+        path = self._output.with_name(f"{self._output.name.partition('.')[0]}.twin.ndjson")
+        if not (self.measured and self.measured.twin) or is_stream(self._output):
+            return None
+        path = next(
+            one for one in chain([path], (path.with_suffix(f".{at}.ndjson") for at in count(2))) if not one.exists()
+        )
+        write_vectors(path, [self.measured.twin.vector(f"{self.name}-twin")])
+        return path
 
     def on_progress(self) -> None:
         is_cheap = self.best.solution.multiply_adds < _CHEAP_MULTIPLY_ADDS

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from typing import Any
+
 import msgspec
 from msgspec import Raw, Struct
 
@@ -12,14 +15,26 @@ from .._core.differences import WRONG_LOAD, Difference, first_difference
 from .._core.outcomes import PASSED, SKIP, UNSUPPORTED, Verdict
 from .._core.scope import EVERYTHING, Scope
 from .._core.text import printable
+from .._core.vector import Vector
 from .._files import fields
 from .._files.entries import Entry
+from .._files.findings import Exhibit
+from .feedback import without_feedback
 
 
 class WrongId(fields.FieldError):
     def __init__(self, found: str, wanted: str) -> None:
         super().__init__(f'it has the id "{printable(found, most=80)}" and the request had "{printable(wanted)}"')
         self.found = found
+
+
+def _members_of(line: bytes) -> dict[str, Any]:
+    try:
+        return fields.parse_object(line)
+    except fields.FieldError as error:
+        with suppress(fields.FieldError):
+            return fields.parse_object(without_feedback(line))
+        raise fields.FieldError(f"{error}: {printable(line, most=80)}") from None
 
 
 def read_reply(line: bytes, name: str, decodes: int) -> Answer:
@@ -36,10 +51,7 @@ def read_reply(line: bytes, name: str, decodes: int) -> Answer:
         )
     if line.strip() == b"{":
         raise fields.FieldError("a reply must be on one line, so do not indent the JSON")
-    try:
-        members = fields.parse_object(line)
-    except fields.FieldError as error:
-        raise fields.FieldError(f"{error}: {printable(line, most=80)}") from None
+    members = _members_of(line)
     if (found := fields.field(members, "id", str)) != name:
         raise WrongId(found, name)
     load = fields.field(members, "load", str)
@@ -54,6 +66,15 @@ def read_reply(line: bytes, name: str, decodes: int) -> Answer:
         raise fields.FieldError(f"decodes has {len(replies)} entries and the request had {decodes}")
     results = [fields.result(reply, f"decodes[{index}]", in_reply=True) for index, reply in enumerate(replies)]
     return Answer(OK, fields.profiles(members) if members.get("profiles") is not None else None, tuple(results))
+
+
+def answers_in(exhibit: Exhibit) -> tuple[Vector, Answer | None]:
+    """Its vector, and its reply if that can be read. Raises FieldError for a vector that cannot."""
+    vector = fields.vector_from(exhibit.vector)
+    try:
+        return vector, read_reply(msgspec.json.encode({**(exhibit.actual or {}), "id": ""}), "", len(vector.decodes))
+    except fields.FieldError:
+        return vector, None
 
 
 class _RawReply(Struct, gc=False):
