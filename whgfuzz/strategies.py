@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Literal
 
 from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Graph
@@ -28,21 +31,29 @@ from ._generate.batches import Recipe, check_aim
 from ._hypothesis.boundaries import DECK_CARDS, BoundarySource, MalformedSource
 from ._hypothesis.drawn import RandomSource, SearchedSource
 from ._hypothesis.examples import Source, examples_of, vector_from
+from ._hypothesis.machine import machine_for
+from ._hypothesis.nodes import NodeExample, node_examples
+from ._targets.python import Implementation
 from ._targets.specs import SpecLike, spec_from
 
 __all__ = [
+    "NodeExample",
     "boundary_vectors",
     "families",
     "graphs",
     "inputs",
     "layer_vectors",
     "malformed_graphs",
+    "nodes",
+    "state_machine",
     "tangled_vectors",
     "vectors",
 ]
 
 _Profile = Literal["acc32", "acc64"] | None
 _ANY = Space()
+_MALFORMED = "malformed", "truncated"
+_MACHINE_NODES = 2
 # The checker confirms each example, and takes about a tenth of a second over the largest.
 _LAYER_WORK = 1 << 22
 
@@ -197,5 +208,43 @@ def boundary_vectors(
 
 def malformed_graphs(*, ops: Names = None, spec: SpecLike = None) -> st.SearchStrategy[bytes]:
     """Bytes that one of load steps 1 to 6 refuses."""
-    scope = Scope(spec=spec_from(spec)).refined(families=("malformed", "truncated"), ops=ops)
+    scope = Scope(spec=spec_from(spec)).refined(families=_MALFORMED, ops=ops)
     return _vectors(MalformedSource(scope)).map(lambda vector: vector.graph)
+
+
+def nodes(
+    op: str, /, *, per_channel: bool = True, profile: _Profile = None, spec: SpecLike = None, **fields: object
+) -> st.SearchStrategy[NodeExample]:
+    """One valid node of the operator, with inputs at its boundaries and its result, as arrays.
+
+    Each of `fields` is a value, a range or a strategy. Besides the operator's own they are `source`, the range of
+    its inputs, and `in_channels`, `in_height` and `in_width`.
+    """
+    return node_examples(Scope(spec=spec_from(spec), ops=(op,), profile=profile), fields, per_channel)
+
+
+def state_machine(
+    implementation: Implementation,
+    *,
+    reset: Callable[[], object] = lambda: None,
+    any_refusal: bool = False,
+    ops: Names = None,
+    profile: _Profile = None,
+    grade: str = "provisional",
+    skip_rules: Names = None,
+    domain: Names = None,
+    spec: SpecLike = None,
+) -> type[RuleBasedStateMachine]:
+    """Loads several graphs, interleaves good and refused decodes, and drops models.
+
+    `reset` clears whatever the implementation keeps between models, and is called before each run.
+    """
+    scope = Scope(spec=spec_from(spec)).refined(
+        ops=ops, profile=profile, grade=grade, skip_rules=skip_rules, domain=domain
+    )
+    graphs = _drawn(RANDOM, scope, _space(scope, 1, _MACHINE_NODES, _ANY.max_channels, _ANY.max_extent))
+    refused: st.SearchStrategy[Vector] = st.nothing()
+    # A grade or a domain may leave out every malformed graph.
+    with suppress(InputError):
+        refused = _vectors(MalformedSource(scope.refined(families=_MALFORMED)))
+    return machine_for(implementation, graphs, refused, reset, any_refusal)

@@ -26,7 +26,9 @@ from .._fuzz.campaign import Budget, Campaign
 from .._fuzz.conclusion import conclude, now_passing
 from .._fuzz.guidance.guide import Guide
 from .._fuzz.seeds import read_seeds
+from .._generate.append import Destination, confirmed_row
 from .._generate.batches import Recipe, check_aim, chosen_families
+from .._report.appending import say_appended
 from .._report.campaign import Narrator, closing_line, list_findings, write_junit
 from .._report.summary import open_rules_note, summarise
 from .._report.terminal import live_status, say
@@ -67,6 +69,7 @@ def _check_replayable(folder: Path, setup: Setup, known: Mapping[str, KnownFailu
     help=f"The most time for shrinking one finding.  [default: {DEFAULT_SHRINK_SECONDS:g}]",
 )
 @click.option("--corpus", multiple=True, type=options.PATH, help="Also mutate these vectors or raw graphs.")
+@options.append_option("Afterwards, add the repros of all findings that belong in it to this vector file or corpus.")
 @click.option("--blind", is_flag=True, help="Do not let the target's feedback guide the search.")
 @targets.reference_option
 @targets.running_options
@@ -86,6 +89,7 @@ def command(
     max_findings: int | None,
     shrink_time: float,
     corpus: tuple[Path, ...],
+    append: Path | None,
     blind: bool,
     reference: str | None,
     running: targets.Running,
@@ -100,6 +104,7 @@ def command(
     """Search for the target's bugs, and keep one shrunk repro of each in DIR/findings."""
     chosen_families(scope)
     check_aim(Recipe(scope=scope, limits=limits))
+    destination = Destination(append, scope.spec, limits) if append else None
     setup = Setup(
         launch=running.launch(target, limits),
         judge=Judge(scope, running.any_refusal),
@@ -153,6 +158,10 @@ def command(
     list_findings(report, store)
     summarise(report, tables=False)
     say(closing_line(report, output))
+    if destination:
+        repros = [vector for name in store.findings for vector in store.repro(name)]
+        rows = [confirmed_row(vector, "finding", scope.spec, limits) for vector in repros]
+        say_appended(destination, destination.append(filter(None, rows)), foreign=rows.count(None))
     if interrupted and not (store.pending_files() or any(finding.is_open for finding in report.findings)):
         sys.exit(INTERRUPTED)
     if not report.ok:

@@ -172,15 +172,25 @@ def _shard(ctx: click.Context, param: click.Parameter, text: str | None) -> tupl
 
 
 paths_argument = click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=PATH)
-output_folder_option = click.option(
-    "-o",
-    "--output",
-    required=True,
-    metavar="DIR",
-    type=click.Path(path_type=Path, file_okay=False),
-    callback=_remember_folder,
-    help="The folder to write.",
-)
+
+
+def output_folder(*, required: bool) -> Decorator:
+    return click.option(
+        "-o",
+        "--output",
+        required=required,
+        metavar="DIR",
+        type=click.Path(path_type=Path, file_okay=False),
+        callback=_remember_folder,
+        help="The folder to write.",
+    )
+
+
+def append_option(text: str) -> Decorator:
+    return click.option("--append", type=PATH, metavar="FILE", help=text)
+
+
+output_folder_option = output_folder(required=True)
 jobs_option = click.option(
     "-j", "--jobs", type=click.IntRange(1, 1024), default=1, metavar="N", help="Work on N cores."
 )

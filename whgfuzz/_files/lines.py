@@ -16,10 +16,10 @@ from whgfuzz_oracle.values import DEFAULT_LIMITS
 from .._core.errors import InputError
 
 _HOW_TO_RAISE = " (--max-line-bytes raises it)"
-_GZIP_MAGIC = b"\x1f\x8b"
+GZIP_MAGIC = b"\x1f\x8b"
 
 
-def _utf16_codec(start: bytes) -> str | None:
+def utf16_codec(start: bytes) -> str | None:
     if start[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
         return "utf-16"
     # Our files start with ASCII, so without a mark the zero byte gives the order away.
@@ -34,9 +34,9 @@ def read_lines(path: Path, most_bytes: int = DEFAULT_LIMITS.line_bytes) -> Itera
     try:
         with ExitStack() as stack:
             binary: Any = stack.enter_context(open(path, "rb"))
-            if binary.peek(2)[:2] == _GZIP_MAGIC:
+            if binary.peek(2)[:2] == GZIP_MAGIC:
                 binary = stack.enter_context(gzip.GzipFile(fileobj=binary))
-            codec = _utf16_codec(binary.peek(2))
+            codec = utf16_codec(binary.peek(2))
             stream: IO[Any] = stack.enter_context(io.TextIOWrapper(binary, codec, newline="\n")) if codec else binary
             while raw := stream.readline(most_bytes + 3):
                 number += 1

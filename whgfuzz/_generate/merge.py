@@ -38,7 +38,7 @@ def _check_shards(shards: dict[Path, Manifest]) -> None:
         raise InputError(f"missing shard {', '.join(missing)}")
 
 
-def _rows(folder: Path, stem: str) -> Iterator[Row]:
+def stored_rows(folder: Path, stem: str) -> Iterator[Row]:
     for line, entry in indexed_lines(folder, stem):
         head, _, tail = line.rpartition(json_string(entry.id))
         yield Row(
@@ -61,7 +61,9 @@ def merge_corpora(folders: Sequence[Path], output: Path) -> Manifest:
 
     def rows() -> Iterator[Row]:
         for stem in stems_for(first.spec):
-            streams = [_rows(folder, stem) for folder, manifest in shards.items() if file_of(stem) in manifest.files]
+            streams = [
+                stored_rows(folder, stem) for folder, manifest in shards.items() if file_of(stem) in manifest.files
+            ]
             for row in heapq.merge(*streams, key=lambda row: row.batch or 0):
                 row.batch = None
                 yield row

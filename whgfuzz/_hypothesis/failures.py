@@ -23,6 +23,7 @@ from .._core.trial import Trial
 from .._core.vector import Vector, answer_in, case_in
 from .._shrink.engine import OutOfTime, Shrinker
 from .._shrink.subject import Subject
+from .._shrink.triggers.measuring import find_trigger
 from .._targets.python import Implementation, answer_of
 from .._targets.truth import Truth
 from .examples import scope_behind
@@ -30,7 +31,7 @@ from .messages import report_of
 from .places import Located, locate
 from .tracing import untraced
 
-_SHRINK_SECONDS = 30
+_SHRINK_SECONDS, _TRIGGER_SECONDS = 30, 5
 
 
 def _verdict_on(expected: Answer, actual: Answer, any_refusal: bool) -> Verdict:
@@ -117,16 +118,21 @@ class Failure:
             return shrinker
         return self._shrunk(found.trial, found.verdict, in_the_same_place)
 
+    def _report(self, shrinker: Shrinker, place: str) -> str:
+        best, verdict = shrinker.best, shrinker.verdict
+        found = find_trigger(best, verdict, shrinker.test, Truth(), self._scope, DEFAULT_LIMITS, _TRIGGER_SECONDS)
+        return report_of(shrinker, found.trigger, place)
+
     @untraced
     def mismatch(self, actual: Answer) -> AssertionError:
         assert self.trial is not None
         found = self._place_of(self.trial, _verdict_on(self.trial.expected, actual, self._any_refusal))
         if not current_build_context().is_final:
             return failure_type(found.place)(f"{found.verdict.outcome}: {found.verdict.detail}")
-        return failure_type(found.place)(report_of(self._shrunk_in_its_place(found), found.place))
+        return failure_type(found.place)(self._report(self._shrunk_in_its_place(found), found.place))
 
     @untraced
     def add_report_to(self, error: Exception) -> None:
         """An exception of the implementation's own stays as it is, and Hypothesis tells it from others by its line."""
         if self.trial is not None and current_build_context().is_final:
-            error.add_note(report_of(self._shrunk(self.trial, _crash_of(error), self._test), ""))
+            error.add_note(self._report(self._shrunk(self.trial, _crash_of(error), self._test), ""))

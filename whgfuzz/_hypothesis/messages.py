@@ -5,23 +5,26 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Iterator
 
+from .._core.differences import Difference
 from .._core.explain import arithmetic, describe
 from .._core.text import plural
+from .._core.trial import Trial
 from .._core.vector import Vector, size_of, vector_line
+from .._files.triggers import Trigger
 from .._generate.generate import row_in_family
 from .._shrink.engine import Shrinker
 
 _MOST_LINES, _MOST_CHARACTERS, _LONGEST_VECTOR = 20, 200, 1500
 
 
-def _story(shrinker: Shrinker) -> list[str]:
-    solution, found = shrinker.best.solution, shrinker.verdict.difference
-    lines = describe(solution)
+def in_words(trial: Trial, found: Difference | None = None) -> list[str]:
+    """Indented, and cut to fit."""
+    lines = describe(trial.solution)
     if found and found.decode is not None and found.output is not None and found.element is not None:
-        lines += arithmetic(solution, found.decode, found.output, (found.element,))
+        lines += arithmetic(trial.solution, found.decode, found.output, (found.element,))
     if len(lines) > _MOST_LINES:
-        lines[_MOST_LINES - 1 :] = ["... `whgfuzz show` on the vector below has the rest"]
-    return [line if len(line) <= _MOST_CHARACTERS else f"{line[:_MOST_CHARACTERS]}..." for line in lines]
+        lines[_MOST_LINES - 1 :] = ["..."]
+    return [f"  {line}" if len(line) <= _MOST_CHARACTERS else f"  {line[:_MOST_CHARACTERS]}..." for line in lines]
 
 
 def _ways_to_keep(vector: Vector) -> Iterator[str]:
@@ -37,7 +40,7 @@ def _ways_to_keep(vector: Vector) -> Iterator[str]:
     yield f"Its line has {len(line):,} bytes, so it is in that file. Move the file to where it will last."
 
 
-def report_of(shrinker: Shrinker, place: str) -> str:
+def report_of(shrinker: Shrinker, trigger: Trigger, place: str) -> str:
     """Raises Disagreement."""
     best, verdict = shrinker.best, shrinker.verdict
     vector = best.vector(f"{row_in_family(best).stem}/shrunk/0")
@@ -45,8 +48,9 @@ def report_of(shrinker: Shrinker, place: str) -> str:
     lines = [
         f"{vector.id}: {verdict.outcome}: {verdict.detail}",
         *([f"place: {place}"] if place else []),
+        *trigger.lines(),
         f"shrunk to size {size_of(best.case)} {effort}:",
-        *[f"  {line}" for line in _story(shrinker)],
+        *in_words(best, verdict.difference),
         *_ways_to_keep(vector),
     ]
     return "\n".join(lines)

@@ -76,13 +76,15 @@ def _counts(obligations: int, faults: int) -> str:
     return f"{plural(obligations, 'obligation')} and {plural(faults, 'fault')}"
 
 
-def say_filled(path: Path, folder: Path, filled: Filled) -> None:
+def say_filled(path: Path, folder: Path | None, filled: Filled) -> None:
+    """With no `folder`, the vectors were not kept as a corpus."""
     before, added, subset = filled.before, filled.added, filled.added.subset
     say_rejections(before.rejections, before.rejected)
     lacking = _counts(len(before.unmet), len(before.unexposed))
     lacks = "may lack" if before.untried_obligations or before.untried_faults else "lacks"
     if subset is not None:
-        corpus_summary(folder, subset.manifest)
+        if folder:
+            corpus_summary(folder, subset.manifest)
         say(f"{path} {lacks} {lacking}; these vectors add {_counts(len(subset.obligations), len(subset.faults))}")
     elif added.untried_obligations or added.untried_faults:
         say(f"{path} {lacks} {lacking}; no vector was found to add, so nothing was written")

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from .._core.executors import Executor
 from .._files.integrity import check_corpora
+from .._files.manifest import file_of
 from .._files.protection import protect_from_a_corpus
 from .._files.score_report import ScoreReport
 from .._generate.batches import Recipe
@@ -35,7 +36,9 @@ def fill(
     status: Status = quiet,
     *,
     effort: float = 1,
+    stem: str | None = None,
 ) -> Filled:
+    """With a `stem`, the vectors are chosen from that file of the corpus alone."""
     protect_from_a_corpus([path], folder)
     check_corpora([path], recipe.limits)
     # Filters that cannot be used are an error even when nothing is lacking.
@@ -47,9 +50,11 @@ def fill(
     with tempfile.TemporaryDirectory(prefix="whgfuzz-") as temporary:
         full = Path(temporary)
         status("Generating")
-        generate(full, recipe, count, executor)
+        manifest = generate(full, recipe, count, executor)
+        if stem and file_of(stem) not in manifest.files:
+            return Filled(before, Distilled(None, [], []))
         added = distill(
-            [full],
+            [full / file_of(stem) if stem else full],
             folder,
             recipe.scope,
             recipe.limits,

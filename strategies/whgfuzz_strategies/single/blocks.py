@@ -55,6 +55,4 @@ def extreme_block(c: Choices, site: Site, accumulators: Sequence[Span], pins: Pi
         rounding=pins.number(c, f"{name}.rounding", drawn.rounding),
         pre=pre,
         post=post,
-        multiplier_bytes=pins.number(c, f"{name}.multiplier_bytes", None),
-        bias_bytes=pins.number(c, f"{name}.bias_bytes", None),
     )

@@ -53,7 +53,6 @@ def conv_and_shape(c: Choices, site: Site, pins: Pins) -> tuple[Conv, Shape] | N
         stride=window["stride"],
         pad=window["pad"],
         groups=groups,
-        weight_bytes=pins.number(c, "weight_bytes", None),
     )
     weights = random_weights(c, site, conv.seen_span(site.span), filters, terms)
     weights = pins.numbers(c, "weights", filters * terms, weights)

@@ -5,10 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from whgfuzz_oracle.field_types import ArrayOf, Block
+from whgfuzz_oracle.field_types import ArrayOf, Block, Width
 from whgfuzz_oracle.integers import Span, hull, within
 from whgfuzz_oracle.operators import Operator
-from whgfuzz_oracle.requant import Requant
+from whgfuzz_oracle.requant import BLOCK_PARAMETERS
 
 from ..choices import Choices
 from ..numbers import fill
@@ -16,6 +16,7 @@ from ..own.sample import Sample
 
 SIZES = "in_channels", "in_height", "in_width"
 PAIRS = "kernel", "stride", "pad"
+BLOCK_PARTS = *BLOCK_PARAMETERS, "rounding"
 
 
 class Pins(Struct, frozen=True):
@@ -80,6 +81,8 @@ def array_names(kind: type[Operator]) -> list[str]:
 
 
 def pinnable(kind: type[Operator]) -> list[str]:
+    """How wide a value is stored means nothing to a kernel."""
     blocks = block_names(kind)
-    parts = [f"{block}.{name}" for block in blocks for name in Requant.__struct_fields__]
-    return [*[name for name in kind.__struct_fields__ if name not in blocks], *parts, *SIZES]
+    hidden = {*blocks, "weight_bytes", *[name for name, type_ in kind.fields() if isinstance(type_, Width)]}
+    parts = [f"{block}.{name}" for block in blocks for name in BLOCK_PARTS]
+    return [*[name for name in kind.__struct_fields__ if name not in hidden], *parts, *SIZES]
