@@ -53,7 +53,6 @@ __all__ = [
 _Profile = Literal["acc32", "acc64"] | None
 _ANY = Space()
 _MALFORMED = "malformed", "truncated"
-_MACHINE_NODES = 2
 # The checker confirms each example, and takes about a tenth of a second over the largest.
 _LAYER_WORK = 1 << 22
 
@@ -242,9 +241,10 @@ def state_machine(
     scope = Scope(spec=spec_from(spec)).refined(
         ops=ops, profile=profile, grade=grade, skip_rules=skip_rules, domain=domain
     )
-    graphs = _drawn(RANDOM, scope, _space(scope, 1, _MACHINE_NODES, _ANY.max_channels, _ANY.max_extent))
-    refused: st.SearchStrategy[Vector] = st.nothing()
+    small = replace(scope.space(), max_nodes=2, max_channels=9, max_extent=6)
+    graphs = _drawn(RANDOM, scope, scope.space() if scope.has_aim else small)
+    refused = None
     # A grade or a domain may leave out every malformed graph.
     with suppress(InputError):
-        refused = _vectors(MalformedSource(scope.refined(families=_MALFORMED)))
+        refused = MalformedSource(scope.refined(families=_MALFORMED))
     return machine_for(implementation, graphs, refused, reset, any_refusal)

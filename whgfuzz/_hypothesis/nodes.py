@@ -14,12 +14,23 @@ from whgfuzz_oracle.arrays import preview, to_array
 from whgfuzz_oracle.integers import I64, hull, within
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops import Conv, Requant
+from whgfuzz_oracle.requant import BLOCK_PARAMETERS
 from whgfuzz_oracle.values import OK, Answer
 from whgfuzz_strategies.choices import Choices, SeededChoices
 from whgfuzz_strategies.families import RANDOM
 from whgfuzz_strategies.own.sample import Own, Sample
 from whgfuzz_strategies.single.nodes import extreme_case
-from whgfuzz_strategies.single.pins import BLOCK_PARTS, PAIRS, SIZES, Pins, block_names, pinnable, span_of
+from whgfuzz_strategies.single.pins import (
+    BLOCK_PARTS,
+    MOST_VALUES,
+    PAIRS,
+    SIZES,
+    Pins,
+    array_names,
+    block_names,
+    pinnable,
+    span_of,
+)
 
 from .._core.differences import first_difference
 from .._core.errors import InputError
@@ -30,6 +41,7 @@ from .._core.trial import Trial
 from .examples import MOST_ATTEMPTS, Source, draw_trial, vector_from
 
 _SOURCE = "source"
+_CONV_SIZES, _MOST_SIZE = ("out_channels", "groups", *PAIRS), 4096
 
 
 class NodeExample:
@@ -109,26 +121,32 @@ def _flattened(kind: type[Operator], given: Mapping[str, Any]) -> Iterator[tuple
             yield name, value
 
 
-def _plain(name: str, value: Any) -> Any:
+def _plain(name: str, value: Any, may_be_an_array: bool) -> Any:
     if isinstance(value, range) and (value.step != 1 or value.start >= value.stop):
         raise InputError(f"{name}: a range must have a step of 1 and not be empty")
-    if value is None and name.endswith((".multiplier", ".pre", ".post")) or isinstance(value, range):  # noqa: RUF021
+    if isinstance(value, range) or (value is None and name.endswith((".multiplier", ".pre", ".post"))):
         return value
     try:
         tensor = exact_tensor(value)
-        return tensor.data if tensor.shape else operator.index(value)
     except TypeError:
         raise InputError(f"{name} must be an integer, a range or an array of integers, not {value!r}") from None
+    if tensor.shape and not may_be_an_array:
+        raise InputError(f"{name} must be an integer or a range")
+    return tensor.data if tensor.shape else operator.index(value)
 
 
 def _pins_from(kind: type[Operator], given: Mapping[str, Any], per_channel: bool) -> Pins:
-    values = {name: _plain(name, value) for name, value in _flattened(kind, given)}
+    lists = [f"{block}.{part}" for block in block_names(kind) for part in BLOCK_PARAMETERS]
+    lists += [*array_names(kind), *(PAIRS if kind is Conv else ()), _SOURCE]
+    values = {name: _plain(name, value, name in lists) for name, value in _flattened(kind, given)}
     source = values.pop(_SOURCE, None)
     if source is not None and not (isinstance(source, range) and within(span_of(source), I64)):
         raise InputError("source must be a range within i64, such as range(-128, 128)")
-    for name in SIZES:
-        if not isinstance(size := values.get(name, 1), int | range) or (size if isinstance(size, int) else size[0]) < 1:
-            raise InputError(f"{name} must be a positive integer, or a range of them")
+    for name in values.keys() & {*SIZES, *(_CONV_SIZES if kind is Conv else ())}:
+        pin, least = values[name], 0 if name == "pad" else 1
+        sizes = span_of(pin) if isinstance(pin, range) else pin if name in PAIRS and isinstance(pin, tuple) else [pin]
+        if not all(isinstance(size, int) and least <= size <= _MOST_SIZE for size in sizes):
+            raise InputError(f"{name} must be from {least} to {_MOST_SIZE}")
     if kind is Conv and isinstance(values.get("weights"), tuple) and len(shape := np.shape(given["weights"])) == 4:
         values = {"out_channels": shape[0], "kernel": shape[2:]} | values
     for name, value in list(values.items()):
@@ -149,7 +167,7 @@ def node_examples(scope: Scope, given: Mapping[str, Any], per_channel: bool) -> 
     source = _NodeSource(scope, _pins_from(kind, fixed, per_channel))
     if source.fresh(SeededChoices(0)) is None:
         names = ", ".join(shown[name] for name in fixed)
-        raise InputError(f"no valid {kind.name} node was found with these values of {names}")
+        raise InputError(f"no valid {kind.name} node of up to {MOST_VALUES:,} values was found with these: {names}")
 
     @st.composite
     def nodes(draw: st.DrawFn) -> NodeExample:

@@ -8,11 +8,10 @@ from whgfuzz_oracle.ops import Conv
 from ..builders.base import Site
 from ..builders.conv import random_weights
 from ..choices import Choices
-from .pins import PAIRS, Pins
+from .pins import MOST_VALUES, PAIRS, Pins
 
 # A kernel, a stride and a pad that have code of their own in most runtimes.
 _COMMON_WINDOWS = (3, 1, 1), (3, 1, 1), (3, 1, 0), (3, 2, 1), (3, 2, 0), (1, 1, 0), (1, 2, 0), (5, 1, 2), (2, 2, 0)
-_MOST_WEIGHTS = 1 << 14
 
 
 def _window(c: Choices, pins: Pins) -> dict[str, tuple[int, int]]:
@@ -33,14 +32,14 @@ def conv_and_shape(c: Choices, site: Site, pins: Pins) -> tuple[Conv, Shape] | N
     channels, filters = pins.number(c, "in_channels", None), pins.number(c, "out_channels", None)
     known = channels or filters
     groups = pins.number(c, "groups", 1 if c.chance(0.55) else c.pick(_divisors(known) if known else (2, 2, 3, 4)))
-    if min(groups, *window["kernel"], *window["stride"]) < 1:
+    if any(len(pair) != 2 for pair in window.values()) or min(groups, *window["kernel"], *window["stride"]) < 1:
         return None
     filters = filters or groups * c.pick((1, 1, 2, 3))
     area, given = window["kernel"][0] * window["kernel"][1], pins.values.get("weights")
     depth = len(given) // (filters * area) if isinstance(given, tuple) else c.pick((1, 1, 1, 2, 2, 3, 4, 5, 9))
     channels = channels or groups * depth
     terms = channels // groups * area
-    if not terms or channels % groups or filters % groups or (not given and filters * terms > _MOST_WEIGHTS):
+    if not terms or channels % groups or filters % groups or filters * terms > MOST_VALUES:
         return None
     height, width = (
         pins.number(c, name, max(kernel - 2 * pad, 1) + c.integer(0, 2 + min(stride, 4)))

@@ -24,7 +24,7 @@ from ..reading import sizing_fields
 from ..space import Space
 from .blocks import extreme_block
 from .conv import conv_and_shape
-from .pins import NO_PINS, SIZES, Pins, array_names, block_names
+from .pins import MOST_VALUES, NO_PINS, SIZES, Pins, array_names, block_names
 from .values import telling_decode
 
 _SIGN_BITS = around(1 << 7, 1 << 15, 1 << 31, 1 << 32, 1 << 63)
@@ -121,6 +121,8 @@ class _Attempt:
         most = min(self.space.max_extent, ATTESTED_EXTENT)
         usual = sample.shapes[0][1:] if self.own.kind is Conv else (min(self.c.integer(5, 7), most), most)
         height, width = (self.pins.number(self.c, name, extent) for name, extent in zip(SIZES[1:], usual))
+        if max(sample.channels) * height * width > MOST_VALUES:
+            return None
         shapes = fitting_shapes(sample.graph(), [(channels, height, width) for channels in sample.channels])
         return None if shapes is None else replace(sample, shapes=tuple(shapes))
 

@@ -14,6 +14,8 @@ from ..choices import Choices
 from ..numbers import fill
 from ..own.sample import Sample
 
+# The most values in an input or in the weights, which keeps an example within seconds.
+MOST_VALUES = 1 << 20
 SIZES = "in_channels", "in_height", "in_width"
 PAIRS = "kernel", "stride", "pad"
 BLOCK_PARTS = *BLOCK_PARAMETERS, "rounding"
