@@ -49,16 +49,24 @@ def test_the_onnxruntime_adapter_computes_8_bit_convs(cli, tmp_path):
     assert "2 pass, 1 skip" in done.stdout
 
 
+def python_in(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def pytest_on(folder, blocks, *options):
+    (folder / "test_docs.py").write_text("\n".join(blocks))
+    command = [sys.executable, "-m", "pytest", "-q", "--hypothesis-seed=0", *options]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+
 def test_the_python_examples_in_the_docs_run(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.DOTALL)
-    (tmp_path / "test_docs.py").write_text("\n".join(blocks))
-    command = [
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        f"--whg-corpus={GENERATED / 'graphs/elu.jsonl'}",
-        "--hypothesis-seed=0",
-    ]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    done = pytest_on(tmp_path, python_in("docs/api.md"), f"--whg-corpus={GENERATED / 'graphs/elu.jsonl'}")
     assert done.returncode == 0 and " passed" in done.stdout, done.stdout[-2000:]
+
+
+@pytest.mark.slow
+def test_the_hypothesis_examples_run_with_default_health_checks(tmp_path):
+    """The README's test has the name of the manual's, so it replaces that one."""
+    (tmp_path / "my_runtime.py").write_text("from devkit.implementations import with_faults\nload = with_faults()")
+    done = pytest_on(tmp_path, [*python_in("docs/hypothesis.md"), *python_in("README.md")], "-o", f"pythonpath={ROOT}")
+    assert done.returncode == 0 and "4 passed" in done.stdout, done.stdout[-2000:]
