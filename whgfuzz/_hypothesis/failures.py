@@ -28,7 +28,7 @@ from .._targets.python import Implementation, answer_of
 from .._targets.truth import Truth
 from .examples import scope_behind
 from .messages import report_of
-from .places import Located, locate
+from .places import VAGUE_PLACES, Located, locate
 from .tracing import untraced
 
 _SHRINK_SECONDS, _TRIGGER_SECONDS = 30, 5
@@ -114,7 +114,7 @@ class Failure:
             return verdict if is_mismatch and self._place_of(trial, verdict).place == found.place else PASSED
 
         shrinker = self._shrunk(found.trial, found.verdict, self._test)
-        if self._place_of(shrinker.best, shrinker.verdict).place == found.place:
+        if found.place in VAGUE_PLACES or self._place_of(shrinker.best, shrinker.verdict).place == found.place:
             return shrinker
         return self._shrunk(found.trial, found.verdict, in_the_same_place)
 

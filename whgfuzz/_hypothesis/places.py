@@ -17,6 +17,7 @@ from whgfuzz_oracle.values import DEFAULT_LIMITS, OK, Case
 from whgfuzz_strategies.equivalences import IDENTITIES, identity
 from whgfuzz_strategies.families.parts import one_node, planes
 from whgfuzz_strategies.rewriting import Editor
+from whgfuzz_strategies.single.pins import block_names
 
 from .._core.differences import WRONG_PROFILE
 from .._core.outcomes import CRASH, Verdict
@@ -26,6 +27,10 @@ from .._shrink.engine import refusal_kind
 from .._shrink.subject import Candidate, Subject
 from .._targets.truth import Truth
 from .cuts import case_of, with_nodes
+
+_EARLIER, _WIRING, _CHECK = "earlier decodes", "the wiring", "a check"
+# These say only that one simpler case passed, and the shrinker may find another that fails.
+VAGUE_PLACES = _EARLIER, _WIRING, _CHECK
 
 
 class Located(NamedTuple):
@@ -65,7 +70,9 @@ class _Search:
         if not trial or trial.expected.load != OK or not self._scope.has_profile(trial.expected.profiles):
             return None
         verdict = self._test(trial)
-        return (trial, verdict) if verdict.failed and verdict.outcome not in (CRASH, WRONG_PROFILE) else None
+        # A wrong profile is seen first, and would hide whether the values are still wrong.
+        hides = verdict.outcome == WRONG_PROFILE and self.verdict.outcome != WRONG_PROFILE
+        return (trial, verdict) if verdict.failed and verdict.outcome != CRASH and not hides else None
 
     def _moves_to(self, candidate: Candidate | None) -> bool:
         if found := self._failure_of(candidate):
@@ -77,11 +84,20 @@ class _Search:
         editor.set_node(node.result, op, node.sources)
         return editor
 
-    def _each_node_alone(self) -> Iterator[Editor | None]:
+    def _each_node_alone(self) -> Iterator[Editor]:
         subject = self._subject()
         wrong, _ = subject.wrong_element() or (None, None)
         for node in sorted(subject.graph.nodes, key=lambda node: node.result != wrong):
-            yield with_nodes(subject, [node], with_idle_inputs=False)
+            if editor := with_nodes(subject, [node], with_idle_inputs=False):
+                editor.outputs = [node.result]
+                yield editor
+
+    def _moves_to_a_wrong_profile(self) -> bool:
+        """A misread field can spoil both, and the other nodes can keep the graph's profile right."""
+        before, self.verdict = self.verdict, Verdict(WRONG_PROFILE)
+        if not any(map(self._moves_to, self._each_node_alone())):
+            self.verdict = before
+        return self.verdict is not before
 
     def _identity_names(self) -> list[str]:
         scope = self._scope
@@ -125,22 +141,25 @@ class _Search:
 
     def place(self) -> str:
         trial, verdict = self.trial, self.verdict
-        if verdict.outcome == WRONG_PROFILE:
-            return "a graph left out of acc32" if "acc32" in (trial.expected.profiles or ()) else "acc32's limits"
         if (refused := _refused_for(trial, verdict)) and not refused.endswith("-require"):
             return refused
         at = verdict.difference.decode if verdict.difference else None
         if not self._moves_to(Case(trial.case.graph, () if at is None else trial.case.decodes[at : at + 1])):
-            return "earlier decodes"
-        if not any(map(self._moves_to, self._each_node_alone())):
-            return "the wiring"
+            return _EARLIER
+        if not any(map(self._moves_to, self._each_node_alone())) and not self._moves_to_a_wrong_profile():
+            return _WIRING
         (node,), unchecked = self._subject().graph.nodes, Editor(self._subject())
         unchecked.set_check(node.result, None)
         if not self._moves_to(unchecked) or _refused_for(self.trial, self.verdict):
-            return "a check"
+            return _CHECK
         return self._place_in(node)
 
 
 def locate(test: Callable[[Trial], Verdict], scope: Scope, trial: Trial, verdict: Verdict) -> Located:
     search = _Search(test, scope, trial, verdict)
-    return Located(search.place(), search.trial, search.verdict)
+    place = search.place()
+    kind = scope.spec.kinds.get(place)
+    # The limits of a block, an input or a check are the same for every operator.
+    if search.verdict.outcome == WRONG_PROFILE and (kind is None or block_names(kind)):
+        place = "a graph left out of acc32" if "acc32" in (search.trial.expected.profiles or ()) else "acc32's limits"
+    return Located(place, search.trial, search.verdict)
