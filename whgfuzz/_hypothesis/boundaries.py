@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate, chain, pairwise
+from math import isqrt
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.translation import from_built_in
 from whgfuzz_oracle.values import BOTH_PROFILES, OK, Case
-from whgfuzz_strategies.bundles import can_carry, can_ride, side_by_side
+from whgfuzz_strategies.bundles import can_carry, side_by_side
 from whgfuzz_strategies.choices import Choices, SeededChoices, shuffled
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES, Plan
 from whgfuzz_strategies.families.tour import DECKS
@@ -25,8 +26,20 @@ from .examples import MOST_ATTEMPTS, Source
 
 _STOPS = list(chain(*DECKS))
 DECK_CARDS = [range(*ends) for ends in pairwise(accumulate(map(len, DECKS), initial=0))]
-_PLANNED_RIDERS, _EXTREME_RIDERS = 4, 4
+_PLANNED_RIDERS, _EXTREME_RIDERS = 6, 4
 _MOST_RIDER_SIZE = 2000
+# These are about refusals, profiles and sequences, which a graph shows for its first part alone.
+_NEEDING_AN_EXAMPLE = (
+    "malformed",
+    "truncated",
+    "edge32",
+    "edge64",
+    "interval",
+    "geometry",
+    "declared",
+    "state",
+    "scalar",
+)
 
 
 def _builder_of(plan: Plan) -> object:
@@ -56,7 +69,14 @@ class BoundarySource(Source):
             kinds[family, _builder_of(plan), plan.operators.intersection(scope.spec.own_names)].append(plan)
         self._kinds = [(family, plans) for (family, _, _), plans in kinds.items()]
         own_kinds = [(family, plans) for (family, _, own), plans in kinds.items() if own]
-        self._own_kinds = shuffled(SeededChoices(0), own_kinds)
+        self._own_kinds = shuffled(SeededChoices(0), [kind for kind in own_kinds if kind[0] in _NEEDING_AN_EXAMPLE])
+        # A builder with many plans has many boundaries to show.
+        self._riding_kinds = [
+            (family, plans)
+            for family, plans in own_kinds or self._kinds
+            if family not in _NEEDING_AN_EXAMPLE or family.startswith("edge")
+            for _ in range(isqrt(len(plans)) if own_kinds else 1)
+        ]
         self._takes_riders = not (scope.families or scope.has_aim or "container" in scope.banned_rules)
 
     def _plans(self) -> Iterator[tuple[str, int, Plan]]:
@@ -82,11 +102,11 @@ class BoundarySource(Source):
         space = replace(self.scope.space(), acc32=is_narrow or self.scope.profile == "acc32")
         cases = [extreme_case(c, space, name) for name in shuffled(c, space.ops)[:_EXTREME_RIDERS]]
         trials = [self.admit(case, trial.family) for case in cases]
-        trials += [self._planned(c, *c.pick(self._kinds)) for _ in range(_PLANNED_RIDERS)]
+        trials += [self._planned(c, *c.pick(self._riding_kinds or self._kinds)) for _ in range(_PLANNED_RIDERS)]
         riders = [
             one.solution
             for one in trials
-            if one and can_ride(one.solution) and size_of(one.case) <= _MOST_RIDER_SIZE
+            if one and can_carry(one.solution) and size_of(one.case) <= _MOST_RIDER_SIZE
             if one.expected.profiles == BOTH_PROFILES or not is_narrow
         ]
         return self.admit(side_by_side(trial.solution, riders), trial.family) or trial
@@ -98,16 +118,20 @@ class BoundarySource(Source):
             if graph is not None and (trial := self.admit(Case(graph, case.decodes), family)):
                 yield trial
 
+    def _stop(self, c: Choices, card: int) -> Trial | None:
+        parts = list(self._parts(card))
+        if len(parts) < 2:
+            return next(iter(parts), None)
+        whole = side_by_side(parts[0].solution, [part.solution for part in parts[1:]])
+        return self.admit(whole, parts[0].family) or c.pick(parts)
+
     def on_tour(self, card: int) -> Trial:
-        """Where the filters or the spec leave a stop empty, a spec's own operators take their turn."""
-        c, parts = SeededChoices(card), list(self._parts(card))
-        if len(parts) > 1:
-            whole = side_by_side(parts[0].solution, [part.solution for part in parts[1:]])
-            return self.admit(whole, parts[0].family) or c.pick(parts)
-        if parts:
-            return parts[0]
-        own = self._planned(c, *self._own_kinds[card % len(self._own_kinds)]) if self._own_kinds else None
-        return self._with_riders(c, own) if own else self.fresh(c)
+        """A spec's own operators ride along, and take the last deck and whatever stops the spec leaves empty."""
+        c, own = SeededChoices(card), self._own_kinds
+        trial = None if own and card in DECK_CARDS[-1] else self._stop(c, card)
+        if own and (trial := trial or self._planned(c, *own[card % len(own)])):
+            return self._with_riders(c, trial)
+        return trial or self.fresh(c)
 
 
 class MalformedSource(BoundarySource):
