@@ -25,10 +25,24 @@ class Failure(Struct, kw_only=True):
     detail: str
     grade: str
     rules: tuple[str, ...]
+    # Those of its rules of which another reading could explain the reply.
+    other_readings: tuple[str, ...] = ()
     known: bool = False
     # The outcome that the list of known failures gives, if it is another.
     known_as: str | None = None
     exhibit: Exhibit | None = None
+
+
+class Coverage(Struct, kw_only=True):
+    """What the target's feedback showed in one run. `paths` counts the requests that took each."""
+
+    edges: int
+    # Pairs of seconds and edges.
+    edges_over_time: list[tuple[float, int]]
+    seconds_since_a_new_edge: float | None
+    constants: int
+    paths: dict[str, int]
+    kept: int
 
 
 class Report(Struct, kw_only=True):
@@ -58,6 +72,7 @@ class Report(Struct, kw_only=True):
     now_passing: dict[str, str] = {}
     stale: dict[str, str] = {}
     notes: list[str] = []
+    feedback: Coverage | None = None
 
     def take_counts(self, tally: Tally) -> None:
         self.asked, self.vectors, self.computed_passes = tally.asked, tally.judged, tally.computed

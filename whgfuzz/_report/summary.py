@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from whgfuzz_oracle.rules import ATTESTED, excusing
+from whgfuzz_oracle.rules import ATTESTED
 
 from .._core.outcomes import CRASH, HANG, PASS, SKIP
+from .._core.readings import other_readings
 from .._core.tally import omitted_in_words
 from .._core.text import plural, printable
 from .._files.findings import Finding, grade_note, log_lines
-from .._files.report import Failure, Report, failed_in
+from .._files.report import Coverage, Failure, Report, failed_in
+from .._targets.verdicts import answers_in
 from .terminal import say, table
 
 _MOST_LISTED = 200
@@ -22,6 +24,8 @@ def list_failures(failures: Sequence[Failure]) -> None:
     logs = 0
     for failure in failures[:_MOST_LISTED]:
         say(f"{failure.outcome} {printable(failure.id)} [{grade_note(failure.grade, failure.rules)}]: {failure.detail}")
+        if failure.exhibit and failure.exhibit.wrong_elements:
+            say(f"    wrong: {failure.exhibit.wrong_elements}")
         if failure.exhibit and failure.exhibit.stderr and failure.outcome in (CRASH, HANG) and logs < _MOST_LOGS:
             logs += 1
             say("\n".join(log_lines(failure.exhibit.stderr)))
@@ -37,12 +41,21 @@ def _failing_rows(heading: str, rows: dict[str, dict[str, int]]) -> None:
         table([heading, "passed", "failed", "skipped"], counts)
 
 
+def _other_readings(item: Failure | Finding) -> tuple[str, ...]:
+    if isinstance(item, Failure):
+        return item.other_readings
+    # A reading gives one answer, whatever came before and whichever tensors are outputs.
+    if item.reply_varies or item.earlier_requests or (item.wrong_node and item.wrong_node.vanishes):
+        return ()
+    return other_readings(item.rules, *answers_in(item.exhibit))
+
+
 def open_rules_note(report: Report, failing: Sequence[Failure | Finding]) -> str | None:
-    leaning = [item for item in failing if excusing(item.rules)]
+    leaning = list(filter(None, map(_other_readings, failing)))
     if not leaning:
         return None
     # The rules that fail most reliably come first.
-    rules = Counter(rule for item in leaning for rule in item.rules)
+    rules = Counter(rule for its_rules in leaning for rule in its_rules)
     rows = {rule: report.by_rule.get(rule, {}) for rule in rules}
     ranked = sorted(rules, key=lambda rule: -failed_in(rows[rule]) / max(sum(rows[rule].values()), 1))
     noun = "failure" if report.kind == "run" else "finding"
@@ -64,6 +77,8 @@ def summarise(report: Report, *, tables: bool = True) -> None:
         say(f"known failure now passes: {printable(name)} ({printable(digest)})")
     for digest, name in list(report.stale.items())[:_MOST_LISTED]:
         say(f"stale known failure, in none of the files: {printable(name)} ({printable(digest)})")
+    if report.feedback:
+        _say_coverage(report.feedback)
     for line in (*passes_in_words(report), *report.notes, *omissions(report)):
         say(line)
     counts = {PASS: 0, SKIP: 0} | report.outcomes
@@ -73,6 +88,29 @@ def summarise(report: Report, *, tables: bool = True) -> None:
         remarks.append(f"{known:,} known")
     failed = f"; {failed_in(counts):,} failed ({', '.join(remarks)})" if failed_in(counts) else ""
     say(f"{plural(report.vectors, 'vector')} in {report.seconds:.1f} s: {outcomes}{failed}")
+
+
+def coverage_in_words(coverage: Coverage) -> str:
+    parts = []
+    if (since := coverage.seconds_since_a_new_edge) is not None:
+        parts.append(f"{plural(coverage.edges, 'edge')}, the last new one {since:.0f} s ago")
+    counts = (coverage.constants, "constant"), (len(coverage.paths), "path"), (coverage.kept, "kept vector")
+    return ", ".join([*parts, *[plural(count, noun) for count, noun in counts if count]]) or "empty"
+
+
+def paths_in_words(coverage: Coverage, most: int) -> str:
+    """The rarest come first, since they are the least tested."""
+    rarest = [f"{name} {count:,}" for name, count in reversed(coverage.paths.items())]
+    return ", ".join([*rarest[:most], "..."] if len(rarest) > most else rarest)
+
+
+def _say_coverage(coverage: Coverage) -> None:
+    say(f"Feedback: {coverage_in_words(coverage)}")
+    if len(points := coverage.edges_over_time) > 1:
+        shown = dict(points[at * (len(points) - 1) // 4] for at in range(5))
+        say("Edges over time: " + ", ".join(f"{edges:,} at {seconds:.1f} s" for seconds, edges in shown.items()))
+    if coverage.paths:
+        say(f"Requests on each path: {paths_in_words(coverage, _MOST_LISTED)}")
 
 
 def passes_in_words(report: Report) -> list[str]:

@@ -11,13 +11,17 @@ from math import inf
 
 from whgfuzz_oracle.values import Case
 
+from .._core.inner import WrongNode
 from .._core.outcomes import HANG, Verdict
 from .._core.recurrence import Recurrence
+from .._core.regions import wrong_elements
 from .._core.trial import Trial
 from .._targets.bench import STEADY_TRIES, Bench
 from .diagnosis import Witnesses
 from .engine import Shrinker
 from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from
+from .pointing import point_at_the_node
+from .retrying import persistent_test
 
 # Tries that measure the rate of a failure that is not steady, and that look for one which has not recurred at all.
 _RATE_TRIES, _CHANCE_TRIES = 20, 200
@@ -43,6 +47,8 @@ class Reduction:
         # None until the repro has been tried in fresh processes.
         self.recurrence: Recurrence | None = None
         self.reply_varies = False
+        self.wrong_node: WrongNode | None = None
+        self.unshrunk_wrong_elements = wrong_elements(start.expected.results, verdict)
         self._reply_seconds = 0.0
 
     def on_progress(self) -> None:
@@ -71,6 +77,23 @@ class Reduction:
 
     def run(self) -> bool:
         """False if the failure never showed again."""
+        recurred = self._reduce()
+        if recurred and self.recurrence and not self.recurrence.is_steady and not (self.earlier or self._is_hang):
+            self._shrink_with_retries(self.recurrence)
+        return recurred
+
+    def _shrink_with_retries(self, rate: Recurrence) -> None:
+        """One try of each candidate misses most steps of a failure that comes and goes."""
+        before = self.best, self.verdict, self.shrinker, self.faults, rate, self.reply_varies
+        test = persistent_test(self.bench, self.best, self.verdict.outcome, rate, self.name, self._deadline)
+        if test is None or time.monotonic() > self._deadline:
+            return
+        self._shrink(self.best, self.verdict, test)
+        if self.best is not before[0] and not self._confirm(_CHANCE_TRIES):
+            self.best, self.verdict, self.shrinker, self.faults, self.recurrence, self.reply_varies = before
+            self.on_progress()
+
+    def _reduce(self) -> bool:
         if verdict := self._recurs_at_once():
             # One process for all the calls is fast, and suits every bug that does not depend on state.
             self._shrink(*self.starting_point(verdict), partial(self.bench.ask, name=self.name))
@@ -128,6 +151,7 @@ class Reduction:
         with self._impatient():
             shrinker.run()
             self.faults = witnesses.diagnose(self.best, self.verdict)
+            self.wrong_node = point_at_the_node(self.best, self.verdict, self.bench.expect, test)
             self.on_shrunk(shrinker)
 
     def _confirm(self, most_tries: int = STEADY_TRIES) -> bool:
@@ -150,7 +174,7 @@ class Reduction:
 
     def _go_back(self, earlier: Sequence[Trial] = ()) -> None:
         self.best, self.verdict, self.earlier = self.start, self._first_verdict, list(earlier)
-        self.shrinker, self.faults = None, {}
+        self.shrinker, self.faults, self.wrong_node = None, {}, None
         self.on_progress()
 
     def _confirm_or_go_back(self) -> None:
