@@ -229,8 +229,8 @@ WHG_APART int whg_replay_places(int count, char **places, const whg_runtime *run
     for (int i = 0; i < count; i++) {
         whg_tally tally = {0, 0, 0};
         if (!whg_replay_folder(places[i], runtime, &tally)) whg_replay_file(places[i], runtime, &tally);
-        printf("%s: %s%zu pass, %zu skip, %zu fail\n", places[i], tally.passed ? "" : "no vector passed: ", tally.passed,
-               tally.skipped, tally.failed);
+        printf("%s: %s%zu pass, %zu skip, %zu fail\n", places[i], tally.passed ? "" : "no vector passed: ",
+               tally.passed, tally.skipped, tally.failed);
         if (tally.failed > 0 || tally.passed == 0) status = 1;
     }
     return status;
