@@ -157,15 +157,15 @@ BROAD = (
     Fault(
         "third-tap-block-overwrites",
         "A flag that tells the first block of taps from the rest toggles, so the third block starts from zero.",
-        ("a matrix-product conv has more than 256 taps",),
+        ("a tile wider than bytes runs", "the conv has more than 256 taps"),
         (
             before(
                 "conv/gemm.rs",
                 "self.multiply(group, &taps, &block, &mut sums);",
-                when("first_tap / BLOCK_TAPS % 2 == 0", then="sums.fill(Sums::default());"),
+                when("T::BUNDLE < 4", "first_tap / BLOCK_TAPS % 2 == 0", then="sums.fill(Sums::default());"),
             ),
         ),
-        lambda: conv((30, 3, 3), 2, (3, 3)),
+        lambda: conv((30, 3, 3), 2, (3, 3), within=(-1000, 1000)),
     ),
     Fault(
         "later-chunks-take-first-scale",
