@@ -7,7 +7,9 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import product
 from math import inf
 from pathlib import Path
 from random import Random
@@ -16,6 +18,7 @@ from statistics import median
 import click
 
 from devkit.gated import command_for
+from devkit.rust_faults import FAULTS, build
 
 
 def seconds_to_find(target: Sequence[object], seed: int, seconds: float, *options: str, bugs: str = "") -> float:
@@ -81,6 +84,28 @@ def nested(seed: int, faults: int, seconds: float, constants: bool, blind: bool)
         times.append(seconds_to_find(target, number, seconds, *(["--blind"] if blind else [])))
         click.echo(f"{times[-1]:6.1f} s  {', '.join(f'{name} = {value}' for name, _, value in when)}")
     click.echo(f"found, and median time: {in_words(times)}")
+
+
+@main.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(FAULTS)), metavar="[FAULT]...")
+@click.option("--seeds", default=5, show_default=True)
+@click.option("--time", "seconds", default=15.0, show_default=True)
+@click.option("--build", "folder", type=click.Path(path_type=Path), default="build/rust-faults", show_default=True)
+def rust(names: tuple[str, ...], seeds: int, seconds: float, folder: Path) -> None:
+    """Each bug alone: blind search on the plain build, and guided search on the build with feedback."""
+    builds, faults = build(folder.resolve()), names or list(FAULTS)
+    searches = {"blind": (builds.plain, "--blind"), "guided": (builds.feedback,)}
+    times: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    for seed, name, (search, (program, *options)) in product(range(seeds), faults, searches.items()):
+        times[name, search].append(seconds_to_find([program], seed, seconds, *options, bugs=name))
+        click.echo(f"seed {seed}, {name}, {search}: {times[name, search][-1]} s", err=True)
+    rows = {name: [name] for name in faults} | {"all": faults}
+    for name in faults:
+        rows[f"all {FAULTS[name].difficulty}"] = [*rows.get(f"all {FAULTS[name].difficulty}", ()), name]
+    click.echo("| bugs | blind: runs that found it, median | guided |\n|---|---|---|")
+    for heading, some in rows.items():
+        cells = [in_words([time for name in some for time in times[name, search]]) for search in searches]
+        click.echo(f"| {heading} | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ from .quantity import NO, YES, Kind, Quantity, Turn, flag
 from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized
 from .view import View
 
-MOST_SIZE = 4096
+MOST_SIZE, MOST_WINDOW = 4096, 64
 _CHANNELS, _WINDOW = "the channels", {"kernel": "the kernel", "stride": "the stride", "pad": "the padding"}
 
 
@@ -253,7 +253,7 @@ def _extent(side: str, axis: int) -> Callable[[View], int | None]:
 
 
 def _of_the_window(name: str) -> Iterator[Quantity]:
-    theme, span = _WINDOW[name], (0 if name == "pad" else 1, 64)
+    theme, span = _WINDOW[name], (0 if name == "pad" else 1, MOST_WINDOW)
     for axis, field in enumerate(PAIRS[name]):
         yield _size(field, theme, _field(field), partial(_turn_axis, name, axis), span=span)
     turn = partial(_turn_largest, name)

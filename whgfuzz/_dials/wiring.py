@@ -63,6 +63,18 @@ def _turn_operator(spot: Spot, name: str) -> Iterator[Spot]:
         editor = spot.edit()
         editor.set_node(spot.node.result, op, list(islice(cycle(spot.node.sources), counts[0])))
         yield from spot.after(editor)
+    view = view_at(spot) if name in IDENTITIES and len(spot.program.decodes) == 1 else None
+    if (
+        view
+        and (sums := view.sums) is not None
+        and not view.feeder
+        and len(_readers(spot.graph, spot.node.source)) == 1
+    ):
+        # The block stays, and is fed with what it got before.
+        editor, (block,) = spot.edit(), spot.op.blocks().values()
+        editor.make_input(spot.node.source, TensorSpec(len(sums), Require(*view.stages["acc"])), [from_array(sums)])
+        editor.set_op(spot.node.result, identity(name, len(sums), block))
+        yield from spot.after(editor)
 
 
 def _readers(graph: Graph, tensor: int) -> list[Node]:

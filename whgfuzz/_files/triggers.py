@@ -22,8 +22,8 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     most: int | None = None
     one_of: tuple[int | str, ...] = ()
     modulus: Annotated[int, Meta(ge=0)] = 0
-    # It is about the size of some numbers, and not about a shape, a mode or the wiring.
-    of_magnitude: bool = False
+    # The nearest value past a bound that was seen to pass.
+    passes: int | None = None
 
     def holds(self, value: int | str | None) -> bool:
         if not isinstance(value, int):
@@ -54,15 +54,14 @@ class Trigger(Struct, kw_only=True):
     target_calls: int = 0
     # False if the time or the calls ran out first.
     complete: bool = True
+    # A later failure showed that some conditions were not needed, and they were dropped.
+    is_widened: bool = False
     # The repro's own quantities, as `name=value` with semicolons between, by which triggers are compared.
     measured_at: str = ""
 
-    @property
-    def is_exact(self) -> bool:
-        return self.failed == self.tried > 0
-
     def remarks(self) -> list[str]:
         rate = [f"only {self.failed} of {self.tried} such cases failed"] if self.failed < self.tried else []
+        rate += ["not every such case fails"] if self.is_widened else []
         return rate if self.complete else [*rate, "not all was tried"]
 
     def lines(self) -> Iterator[str]:

@@ -27,6 +27,7 @@ class Filing:
         """`on_news` gets each new finding just before it is stored."""
         self._store, self._on_news = store, on_news
         self._tries: defaultdict[tuple[str, bool], list[Kind]] = defaultdict(list)
+        self._widenings = 0
         self.found_now: set[str] = set()
         # How many of this run's failing vectors each finding stands for.
         self.counted: Counter[str] = Counter()
@@ -47,8 +48,8 @@ class Filing:
 
     @property
     def knowledge(self) -> int:
-        """It grows with each finding and each trigger."""
-        return sum(1 + len(finding.triggers) for finding in self.live())
+        """It grows whenever a failure may have come to be of a known bug."""
+        return self._widenings + sum(1 + len(finding.triggers) for finding in self.live())
 
     def ranks(self) -> dict[str, tuple[int, int]]:
         """Of the repros that may still give way to better ones. Those that an earlier run stored stay as they are."""
@@ -79,8 +80,12 @@ class Filing:
     def file(self, caught: Caught, result: Investigated, failures: int) -> bool:
         """True if that gave a new finding."""
         fresh, group = result.finding, self._store.findings.get(result.belongs_to or "")
+        if group and result.widened:
+            old, wider = result.widened
+            group.trigger, *group.other_triggers = [wider if one == old else one for one in group.triggers]
+            self._widenings += 1
         if fresh and not group:
-            group = group_for(fresh, self.groups(), result.slides_into)
+            group = group_for(fresh, self.groups())
         is_news = group is None or group.status == FIXED
         if fresh and (is_news or (group and self._improves(fresh, group))):
             group = self._store_as(fresh, group, result, is_news)

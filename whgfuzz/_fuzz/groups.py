@@ -23,11 +23,10 @@ def _operators(trigger: Trigger) -> set[Value]:
     return {name for one in trigger.conditions if one.quantity == OPERATOR for name in one.one_of}
 
 
-def _covers(trigger: Trigger, other: Trigger, *, magnitudes: bool = True) -> bool:
+def _covers(trigger: Trigger, other: Trigger) -> bool:
     """The other's repro meets its conditions."""
     values = other.repro_values()
-    conditions = [one for one in trigger.conditions if magnitudes or not one.of_magnitude]
-    return all(one.holds(values.get(one.quantity)) for one in conditions)
+    return all(one.holds(values.get(one.quantity)) for one in trigger.conditions)
 
 
 def _fail_alike(one: Trigger, other: Trigger) -> bool:
@@ -36,18 +35,8 @@ def _fail_alike(one: Trigger, other: Trigger) -> bool:
     return is_same_stage and not set(one.expects).isdisjoint(other.expects) and paths[0] <= paths[1]
 
 
-def _are_one(one: Trigger, other: Trigger, *, slides: bool) -> bool:
-    """Each repro meets the other's trigger.
-
-    A bug that depends on the values can strike in patches that no conditions hold together. So if shrinking `slides`
-    from one into the other, their magnitudes need not agree.
-    """
-    magnitudes = not (slides and not one.is_exact)
-    return (
-        _fail_alike(one, other)
-        and _covers(one, other, magnitudes=magnitudes)
-        and _covers(other, one, magnitudes=magnitudes)
-    )
+def _are_one(one: Trigger, other: Trigger) -> bool:
+    return _fail_alike(one, other) and _covers(one, other) and _covers(other, one)
 
 
 def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:
@@ -57,19 +46,19 @@ def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:
     )
 
 
-def same_bug(one: Finding, other: Finding, *, slides: bool = False) -> bool:
+def same_bug(one: Finding, other: Finding) -> bool:
     if one.crash_signature and other.crash_signature:
         if not same_crash(one.crash_signature, other.crash_signature):
             return False
         if names_a_place(one.crash_signature):
             return True
     if one.trigger and other.trigger:
-        return any(_are_one(mine, its, slides=slides) for mine in one.triggers for its in other.triggers)
+        return any(_are_one(mine, its) for mine in one.triggers for its in other.triggers)
     return one.outcome == other.outcome and (one.hash == other.hash or set(one.needs) == set(other.needs))
 
 
-def group_for(finding: Finding, others: Iterable[Finding], slides_into: str | None = None) -> Finding | None:
-    return next((other for other in others if same_bug(finding, other, slides=other.name == slides_into)), None)
+def group_for(finding: Finding, others: Iterable[Finding]) -> Finding | None:
+    return next((other for other in others if same_bug(finding, other)), None)
 
 
 def name_for(finding: Finding, operators: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from whgfuzz_oracle.rules import grade_of
 
 from .._core.differences import first_difference
-from .._core.outcomes import NO_REPLY, Verdict
+from .._core.outcomes import Verdict
 from .._core.recurrence import Recurrence
 from .._core.trial import Trial
 from .._core.vector import Vector, size_of, vector_line
@@ -24,6 +24,7 @@ from .._shrink.engine import Shrinker
 from .._shrink.triggers.measuring import Measured
 from .._shrink.triggers.meeting import Suspect, fails_alike
 from .._shrink.triggers.removal import Experiment
+from .._shrink.triggers.widening import widened
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
 from .features import features_of
@@ -35,12 +36,12 @@ from .replay import trial_of
 class Investigated(Struct, kw_only=True):
     """`finding` has no name yet. It is None for a failure that adds nothing to the finding that it `belongs_to`.
 
-    `slides_into` names a finding whose trigger the repro would come to meet, if shrinking did not keep clear of it.
+    `widened` gives one of that finding's triggers, and the wider one that is to take its place.
     """
 
     finding: Finding | None = None
     belongs_to: str | None = None
-    slides_into: str | None = None
+    widened: tuple[Trigger, Trigger] | None = None
     operators: tuple[str, ...] = ()
     vectors: list[Vector] = []
     unshrunk: list[Vector] = []
@@ -66,7 +67,7 @@ class _Investigation(Reduction):
         self._caught, self._known, self._ranks = caught, known, ranks
         self._experiment = Experiment(bench, partial(bench.ask, name=caught.id), known.triggers)
         self._belongs_to: str | None = None
-        self._slides_into: str | None = None
+        self._widened: tuple[Trigger, Trigger] | None = None
         self._aside: dict[str, Caught] = {}
 
     def starting_point(self, verdict: Verdict) -> tuple[Trial, Verdict]:
@@ -79,19 +80,17 @@ class _Investigation(Reduction):
         if verdict.outcome not in self._aside:
             self._aside[verdict.outcome] = caught_from(self.name, trial, verdict, aside=True)
 
-    def _finding_met_by(self, trial: Trial, verdict: Verdict) -> str | None:
-        trigger = Suspect(trial.solution).first_met(one for one in self._known.triggers if fails_alike(one, verdict))
-        return self._known.name_of(trigger) if trigger else None
-
     def on_shrunk(self, shrinker: Shrinker) -> None:
-        self._belongs_to = self._finding_met_by(self.best, self.verdict)
-        if any(fails_alike(one, self.verdict) for one in self.avoided) and self.verdict.outcome not in NO_REPLY:
-            free = shrinker.starting_from(self.best, self.verdict)
-            free.test = partial(self.bench.ask, name=self.name)
-            free.run()
-            self._slides_into = self._finding_met_by(free.best, free.verdict)
-        if not self._belongs_to:
-            self.avoided = self._known.triggers
+        best, verdict, known = self.best, self.verdict, self._known
+        if trigger := Suspect(best.solution).first_met(one for one in known.triggers if fails_alike(one, verdict)):
+            self._belongs_to = known.name_of(trigger)
+            return
+        self.avoided = known.triggers
+        for name, trigger in zip(known.names, known.triggers) if shrinker.finished else ():
+            # What the user has seen, and may have accepted, must not grow to cover another bug.
+            if wider := widened(trigger, best, verdict, only_softly=name not in self._ranks):
+                self._belongs_to, self._widened, self.avoided = name, (trigger, wider), ()
+                return
 
     def is_wanted(self) -> bool:
         if self._belongs_to is None:
@@ -119,7 +118,7 @@ class _Investigation(Reduction):
     def result(self, needs: Iterable[str], *, recurred: bool = True) -> Investigated:
         best, aside = self.best, list(self._aside.values())
         if self.recurrence is None:
-            return Investigated(belongs_to=self._belongs_to, aside=aside)
+            return Investigated(belongs_to=self._belongs_to, widened=self._widened, aside=aside)
         vectors = [trial.vector("finding") for trial in (*self.earlier, best)]
         is_steady = self.recurrence.is_steady
         finding = replace(
@@ -152,7 +151,7 @@ class _Investigation(Reduction):
         return Investigated(
             finding=finding,
             belongs_to=self._belongs_to if self.measured else None,
-            slides_into=self._slides_into,
+            widened=self._widened,
             operators=operators_in(best),
             vectors=vectors,
             unshrunk=[self._caught.vector],

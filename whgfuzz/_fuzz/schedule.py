@@ -44,7 +44,7 @@ _SHARES = {
     TANGLES.name: 0.25,
     CORPUS: 1.0,
     KEPT_FAMILY: 2.0,
-    _TRIMMING: 0.04,
+    _TRIMMING: 0.06,
 }
 # Until every boundary plan has been sent once.
 _FIRST_BOUNDARY_SHARE = 2.0

@@ -125,12 +125,9 @@ class Keep:
         promise = (kept.rarity * on_a_rare_path) ** 0.5 * 2 ** min(kept.steps, _MOST_STEPS)
         if kept.constants:
             promise *= _FOR_NEW_CONSTANTS
-        return float(promise / (_FIXED_WORK + kept.work) / (1 + kept.picks / 4) ** 2)
+        return float(promise / (_FIXED_WORK + kept.work) / (1 + kept.picks / 16) ** 2)
 
     def pick(self, random: Random, count: int) -> list[Kept]:
         """Light vectors on rare ground come first, and each gives way as it is used."""
         vectors, most_taken = list(self.vectors.values()), max(self.paths.values(), default=1)
-        picked = random.choices(vectors, [self._weight(one, most_taken) for one in vectors], k=count)
-        for one in picked:
-            one.picks += 1
-        return picked
+        return random.choices(vectors, [self._weight(one, most_taken) for one in vectors], k=count)

@@ -19,24 +19,28 @@ from whgfuzz_strategies.numbers import around, long_size
 from whgfuzz_strategies.space import Space
 
 from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.sizes import MOST_WINDOW
 from ..._dials.spot import Spot
 from ..._dials.table import own_quantities
 from ..._dials.values import redrawn
 from ..._dials.view import View, views_of
 from ..mutation import has_modest_pads, mutated
 
-MUTANTS_OF_A_PARENT = 16
+MUTANTS_OF_A_PARENT, _SWEPT_AT_ONCE = 32, 20
+_MOST_SWEPT, _MOST_SWEPT_IN_A_WINDOW = 64, 9
 _MOST_WITH_CONSTANTS = 160
 _MOST_OF_A_SIZE = 1100
 # Of those that follow from others, the ones that code is likely to test.
 _TESTED = "group_", "out_", "terms", "kernel", "stride", "pad", "source_bits", "weight_bits", "multiplier_bits"
+_LEFT_TO_OTHERS = "terms", "out_pixels", "source_bits", "weight_bits", "multiplier_bits"
 _SELDOM = "the wiring", "the operator", "the decodes", "the declared sizes", "the profile", "the storage"
 
 
 class Parent(Struct, frozen=True):
-    """`constants` are those that the target first compared with on this case."""
+    """`constants` are those that the target first compared with on this case. It has been picked `turn` times."""
 
     case: Case
+    turn: int = 0
     constants: Sequence[int] = ()
 
 
@@ -84,7 +88,10 @@ class Mutator:
         c = self._c
         if quantity.options:
             return c.pick([option for option in quantity.options if option != now] or quantity.options)
-        now, is_a_window = now if isinstance(now, int) else 1, quantity.kind is Kind.SIZE and quantity.span[1] <= 64
+        now, is_a_window = (
+            now if isinstance(now, int) else 1,
+            quantity.kind is Kind.SIZE and quantity.span[1] == MOST_WINDOW,
+        )
         if c.chance(0.2 if is_a_window else 0.5) and (constant := self._constant_for(quantity)) is not None:
             value = constant
         elif is_a_window or c.chance(0.25):
@@ -128,6 +135,28 @@ class Mutator:
                     yield turned
 
 
+def _sweep(views: Sequence[View]) -> Iterator[tuple[View, Quantity, Value]]:
+    """Every small value of every size and mode, the smallest first. Chance is slow to come by one exact value."""
+    places = [(view, one) for view in views for one in own_quantities(view) if one.theme not in _SELDOM]
+    for view, quantity in places:
+        yield from ((view, quantity, option) for option in quantity.options if not quantity.is_derived)
+    counted = [(view, one) for view, one in places if _weight(one) and (one.kind is Kind.SIZE or one.span[1] < 256)]
+    for value in range(_MOST_SWEPT + 1):
+        for view, quantity in counted:
+            if quantity.name not in _LEFT_TO_OTHERS and _can_hold(quantity, value) and not quantity.options:
+                yield from (
+                    [(view, quantity, value)]
+                    if value <= _MOST_SWEPT_IN_A_WINDOW or quantity.span[1] != MOST_WINDOW
+                    else []
+                )
+
+
+def _swept(views: Sequence[View], turn: int) -> Iterator[Spot]:
+    for view, quantity, value in islice(_sweep(views), turn * _SWEPT_AT_ONCE, (turn + 1) * _SWEPT_AT_ONCE):
+        # A window's second way keeps the result's extents, and the first the source's.
+        yield from islice(quantity.turn(view.spot(), value), 2 if quantity.span[1] == MOST_WINDOW else 1)
+
+
 def mutants_of(
     c: Choices, parents: Sequence[Parent], constants: Sequence[int], limits: Limits, space: Space
 ) -> Iterator[Case]:
@@ -138,7 +167,9 @@ def mutants_of(
         except LimitExceeded:
             continue
         spots = list(islice(mutator.with_constants(views, parent.constants), _MOST_WITH_CONSTANTS))
-        for _ in range(MUTANTS_OF_A_PARENT // 4):
+        swept = list(_swept(views, parent.turn))
+        spots += swept
+        for _ in range(3 if swept else MUTANTS_OF_A_PARENT // 4):
             if views:
                 spots += islice(mutator.varied(c.pick(views)), 3)
             case = mutated(c, parent.case, c.pick(parents).case, limits, space)

@@ -7,14 +7,11 @@ that it does not meet, and a trigger is a few of them that explain all that can 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Sequence
-from functools import partial
 
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._files.triggers import Condition
 from .variants import Variant
 
-# A number that stays below this counts nodes, readers or the like.
-_MOST_COUNTED = 8
 _MODULI = 2, 4, 8, 16, 32, 64, 3
 
 
@@ -33,8 +30,7 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
     if quantity.kind is Kind.CHOICE:
         return [Condition(name, one_of=tuple([option for option in quantity.options if option in values]))]
     numbers = [value for value in values if isinstance(value, int)]
-    bound = partial(Condition, name, of_magnitude=quantity.kind is Kind.NUMBER and quantity.span[1] > _MOST_COUNTED)
-    ends = [bound(least=min(numbers)), bound(most=max(numbers))]
+    ends = [Condition(name, least=min(numbers)), Condition(name, most=max(numbers))]
     return [*ends, *_residues(name, numbers)] if quantity.kind is Kind.SIZE else ends
 
 

@@ -24,13 +24,14 @@ from ..._dials.view import View, views_of
 from ..._targets.crashes import crash_signature, same_crash
 from ..engine import Shrinker
 from .envelope import Envelope
+from .likeness import are_alike, declared_numbers, values_at
 from .meeting import expectation_of, stage_of
 from .variants import Variant, Variants
 
-MOST_CALLS = 600
+MOST_CALLS = 800
 # A call that ends the process costs a new start, which is counted as this many calls.
 _PRICE_OF_A_START = 8
-_MOST_WAYS, _MOST_SHRINKS, _SHRINK_SECONDS = 4, 3, 1.0
+_MOST_WAYS, _MOST_SHRINKS, _SHRINK_SECONDS = 4, 5, 1.0
 # Values that overflow nothing, and so are unlikely to meet another bug.
 PLAIN_VALUES = 1, 60
 
@@ -63,6 +64,7 @@ class Lab:
         self.is_dense = False
         self.calls = self._spent = self._shrinks = 0
         self._same_bug_without: set[str] = set()
+        self._other_bug_without: list[set[str]] = []
         self._verdicts = {repro.trial.case: verdict}
 
     def _ask(self, trial: Trial) -> Verdict:
@@ -94,21 +96,30 @@ class Lab:
         return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None
 
     def _is_of_this_bug(self, variant: Variant) -> bool:
-        """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to their side."""
+        """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to the like."""
         if not self.envelope.left_unexplained_by(variant) & self.neighbours:
             return True
         conditions = list(self.envelope.fewest())
         unmet = {self.envelope.quantities[one.quantity].theme for one in conditions if not variant.meets([one])}
         if unmet <= self._same_bug_without:
             return True
-        if self._shrinks >= _MOST_SHRINKS or self._verdict.outcome in NO_REPLY:
+        if (
+            self._other_bug_without.count(unmet) > 1
+            or self._shrinks >= _MOST_SHRINKS
+            or self._verdict.outcome in NO_REPLY
+        ):
             return False
         self._shrinks += 1
         where = self.variants
         verdict = self._ask(variant.trial)
         shrinker = Shrinker(variant.trial, verdict, self._ask, where.truth, where.scope, where.limits, _SHRINK_SECONDS)
         shrinker.run()
-        if not any(Variant(shrinker.best, view).meets(conditions) for view in views_of(shrinker.best.solution)):
+        own, fields = values_at(self.repro.view), declared_numbers(self.repro.view)
+        if not any(
+            Variant(shrinker.best, view).meets(conditions) or are_alike(own, values_at(view), fields)
+            for view in views_of(shrinker.best.solution)
+        ):
+            self._other_bug_without.append(unmet)
             return False
         self._same_bug_without |= unmet
         return True

@@ -26,7 +26,7 @@ from .lab import Lab, OutOfBudget, Step
 from .meeting import expectation_of
 from .study import Study, edge_of, nearest_passing
 from .variants import Variant, Variants, values_outside
-from .wording import expectation_in_words, in_words, pattern_of
+from .wording import expectation_in_words, with_conditions
 
 _VALUES = "the input values", "the weights"
 
@@ -39,7 +39,7 @@ class Measured(NamedTuple):
     twin_differs: str = ""
 
 
-def _anchor(trial: Trial, verdict: Verdict) -> View | None:
+def anchor_of(trial: Trial, verdict: Verdict) -> View | None:
     """The node that gives the wrong output or the refusal, or else the last."""
     views, solution = views_of(trial.solution), trial.solution
     if not views or trial.is_foreign:
@@ -50,25 +50,26 @@ def _anchor(trial: Trial, verdict: Verdict) -> View | None:
     return next((view for view in views if view.node.result in tensors), views[-1])
 
 
-def _conditions(envelope: Envelope) -> dict[Condition, int | None]:
-    """Each with the nearest passing value. The operators come first, since only those that failed are known to."""
-    chosen = envelope.fewest()
+def _conditions(envelope: Envelope) -> list[Condition]:
+    """The operators come first, since only those that failed are known to."""
+    chosen, quantities = envelope.fewest(), envelope.quantities
     operators = [name for name in (OPERATOR, FEEDER + OPERATOR) if name in envelope.seen]
-    found: dict[Condition, int | None] = {
-        Condition(
-            name, one_of=tuple([one for one in envelope.quantities[name].options if one in envelope.seen[name]])
-        ): None
+    found = [
+        Condition(name, one_of=tuple([one for one in quantities[name].options if one in envelope.seen[name]]))
         for name in operators
-    }
+    ]
     for condition, numbers in chosen.items():
-        name, seen = condition.quantity, envelope.seen[condition.quantity]
-        lo, hi = envelope.quantities[name].span
-        both = [one for one in chosen if one.quantity == name and edge_of(one) is not None]
-        if edge_of(condition) is not None and len(seen) == 1 and (len(both) == 2 or not seen.isdisjoint((lo, hi))):
-            found[replace(condition, least=edge_of(condition), most=edge_of(condition))] = None
+        name, seen, edge = condition.quantity, envelope.seen[condition.quantity], edge_of(condition)
+        bounds = [one for one in chosen if one.quantity == name and edge_of(one) is not None]
+        if edge is not None and len(seen) == 1 and (len(bounds) == 2 or edge in quantities[name].span):
+            found.append(Condition(name, least=edge, most=edge))
+        elif edge is not None:
+            found.append(
+                replace(condition, passes=nearest_passing(condition, [envelope.passing[at] for at in numbers]))
+            )
         elif name not in operators:
-            found[condition] = nearest_passing(condition, [envelope.passing[at] for at in numbers])
-    return found
+            found.append(condition)
+    return list(dict.fromkeys(found))
 
 
 def _whatever(envelope: Envelope, conditions: Iterable[Condition], *, is_exact: bool) -> list[str]:
@@ -123,7 +124,7 @@ def find_trigger(
     """`test` puts a trial to the target. The twin has not been confirmed."""
     outcome, expects = verdict.outcome, [expectation_of(trial.solution, verdict.outcome)]
     bare = Trigger(outcome=outcome, crash_signature=crash_signature(verdict) if outcome == CRASH else "")
-    if (view := _anchor(trial, verdict)) is None:
+    if (view := anchor_of(trial, verdict)) is None:
         words = expectation_in_words(outcome, expects) or ["this graph"]
         return Measured(replace(bare, expects=tuple(expects), fails_when=tuple(words), paths=()))
     repro = Variant(trial, view)
@@ -134,19 +135,11 @@ def find_trigger(
     except OutOfBudget:
         complete = False
     conditions = _conditions(envelope)
-    twin, twin_differs = _twin(lab, list(conditions))
-    operators, *others = conditions
-    spec, words = trial.solution.spec, [in_words(one, conditions[one]) for one in others]
-    subject = (
-        "any operator" if len(operators.one_of) == len(spec.names) > 1 else " or ".join(map(str, operators.one_of))
-    )
+    twin, twin_differs = _twin(lab, conditions)
     trigger = replace(
         bare,
         expects=tuple(lab.expects),
-        fails_when=(subject, *expectation_in_words(outcome, list(lab.expects)), *words),
         whatever=tuple(_whatever(envelope, conditions, is_exact=study.failed == study.tried and lab.is_dense)),
-        pattern=pattern_of(list(conditions), envelope.quantities, spec),
-        conditions=tuple(conditions),
         paths=tuple(sorted(lab.paths)) if complete else (),
         failed=study.failed,
         tried=study.tried,
@@ -154,4 +147,4 @@ def find_trigger(
         complete=complete,
         measured_at="; ".join(f"{name}={repro[name]}" for name in envelope.quantities),
     )
-    return Measured(trigger, twin, twin_differs)
+    return Measured(with_conditions(trigger, conditions, view), twin, twin_differs)

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from whgfuzz_strategies.numbers import inside
 
 from ..._dials.quantity import Quantity
-
-_WINDOW = 64
+from ..._dials.sizes import MOST_WINDOW
 
 
 def _next_multiple(value: int, of: int) -> int:
@@ -21,7 +20,7 @@ def _inside(quantity: Quantity, values: Iterable[int]) -> list[int]:
 
 def first_sizes(quantity: Quantity, size: int) -> list[int]:
     """If all of these fail too, the size has no upper edge nearby, and no tile divides it."""
-    if quantity.span[1] <= _WINDOW:
+    if quantity.span[1] <= MOST_WINDOW:
         return _inside(quantity, (size + 1, size + 2, size + 4))
     whole = _next_multiple(size, 64)
     return _inside(quantity, (size + 1, whole, 2 * whole + 3))
@@ -29,7 +28,7 @@ def first_sizes(quantity: Quantity, size: int) -> list[int]:
 
 def further_sizes(quantity: Quantity, size: int) -> list[int]:
     """They tell a lone value from a remainder, and one tile from another."""
-    if quantity.span[1] <= _WINDOW:
+    if quantity.span[1] <= MOST_WINDOW:
         return _inside(quantity, (size + 3, 2 * size))
     steps = [size + step for step in (2, 3, 4, 8, 16, 32)]
     return _inside(

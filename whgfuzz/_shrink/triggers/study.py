@@ -3,24 +3,27 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain, islice
 
-from whgfuzz_oracle.integers import I32, signed
+from whgfuzz_oracle.integers import I32, hull, signed
 from whgfuzz_strategies.choices import shuffled
 from whgfuzz_strategies.numbers import I8, I16, inside
 
+from ..._dials.fields import NONE
 from ..._dials.quantity import Kind, Quantity, Value
-from ..._dials.table import quantity_named
+from ..._dials.table import FEEDER, quantity_named
 from ..._dials.values import redrawn
 from ..._files.triggers import Condition
 from .lab import PLAIN_VALUES, Lab, Step
 from .probes import between, far_numbers, first_sizes, further_sizes
-from .variants import Variant
+from .variants import Variant, values_outside
 
 _DENSE_TRIES = 6
 _WALKS, _STEPS_OF_A_WALK, _CHECKS = 3, 6, 12
-_BASES, _TRIES_TO_TELL_APART, _MOST_ROUNDS = 10, 4, 24
+_BASES, _TRIES_TO_TELL_APART, _MOST_ROUNDS = 10, 3, 40
+_GROWTH, _GROWN = {"out_height": (3, 4), "out_width": (4, 3), "channels": (1, 2)}, 4
+_CHALLENGES = 4
 _VALUE_SPANS = (-2, 2), (0, 15), I8, (0, 255), (-999, 999), I16, signed(24), I32
 
 
@@ -32,17 +35,20 @@ class Study:
         self._harmless: list[Step] = []
         self._told_apart: Counter[Step] = Counter()
         self._edges_tried: set[Step] = set()
+        self._challenged: Counter[str] = Counter()
+        self._upheld: set[Condition] = set()
         self.failed = self.tried = 0
 
     def run(self) -> None:
         """Raises OutOfBudget."""
         self._try_other_values()
+        self._grow()
         turned = [one for one in self._envelope.quantities.values() if not one.is_derived]
         # A shrunk case needs what it has, so these tell most. That counts when the budget is short.
         for quantity in turned:
             if (
                 quantity.kind is Kind.SIZE
-                and isinstance(size := self._base[quantity.name], int)
+                and isinstance(size := self._lab.repro[quantity.name], int)
                 and size > quantity.span[0]
             ):
                 self._turn(quantity, size - 1)
@@ -72,6 +78,22 @@ class Study:
                 self._base, lab.is_dense = failing[0], True
                 return
 
+    def _grow(self) -> None:
+        """In a case of one element, many a change hides the bug by chance."""
+        for name, steps in _GROWTH.items():
+            quantity, size = self._envelope.quantities.get(name), self._base[name]
+            for more in steps if quantity and isinstance(size, int) and size < _GROWN else ():
+                assert quantity and isinstance(size, int)
+                ways = islice(self._lab.ways(self._base, Step(quantity, size + more)), 3)
+                if grown := next(filter(self._lab.outcome, ways), None):
+                    self._lab.add_failing(grown)
+                    self._base = grown
+                    break
+        if self._lab.is_dense:
+            for variant in self._lab.variants.of(redrawn(self._base.view.spot(), self._c)):
+                if self._lab.outcome(variant) and self._lab.add_failing(variant):
+                    self._base = variant
+
     def _turn(self, quantity: Quantity, value: Value) -> bool | None:
         step = Step(quantity, value)
         if step in self._turned:
@@ -94,11 +116,19 @@ class Study:
             for option in [option for option in quantity.options if seen and option not in seen]:
                 self._turn(quantity, option)
         elif numbers:
-            self._sweep_one_way(quantity, min(numbers), -1)
+            least, most = hull(numbers)
+            if quantity.name.removeprefix(FEEDER).startswith("result_") and self._has_no_check(quantity):
+                return
+            # The ends of a list go outward, and inward only as far as 0. Beyond that lies the other end's matter.
+            if least > 1 or not quantity.name.endswith("_max"):
+                self._sweep_one_way(quantity, least, -1)
             if quantity.kind is Kind.SIZE:
-                self._sweep_sizes(quantity, max(numbers))
-            else:
-                self._sweep_one_way(quantity, max(numbers), 1)
+                self._sweep_sizes(quantity, most)
+            elif most < 0 or not quantity.name.endswith("_min"):
+                self._sweep_one_way(quantity, most, 1)
+
+    def _has_no_check(self, quantity: Quantity) -> bool:
+        return self._base[FEEDER + "check" if quantity.name.startswith(FEEDER) else "check"] == NONE
 
     def _sweep_one_way(self, quantity: Quantity, edge: int, direction: int) -> None:
         if not quantity.span[0] <= edge + direction <= quantity.span[1]:
@@ -113,7 +143,7 @@ class Study:
                 return
 
     def _sweep_sizes(self, quantity: Quantity, size: int) -> None:
-        base = self._base[quantity.name]
+        base = self._lab.repro[quantity.name]
         size = base if isinstance(base, int) else size
         results = {value: self._turn(quantity, value) for value in first_sizes(quantity, size)}
         if False not in results.values():
@@ -128,7 +158,7 @@ class Study:
     def _walk(self) -> None:
         """Steps that were harmless alone, one upon another. The cases on the way are the bases of later questions."""
         base, lab = self._base, self._lab
-        steps = [step for step in self._harmless if step.quantity.theme != "the operator"]
+        steps = [step for step in self._harmless if step.quantity.theme not in ("the operator", "the checks")]
         sizes = [step for step in steps if step.quantity.kind is Kind.SIZE and step.value in range(9)] or steps
         for number in range(_STEPS_OF_A_WALK if steps else 0):
             step = self._c.pick(steps if number % 2 else sizes)
@@ -152,7 +182,7 @@ class Study:
     def _settle(self) -> None:
         for _ in range(_MOST_ROUNDS):
             chosen = self._envelope.fewest()
-            if not (self._tell_explanations_apart(chosen) or self._find_an_edge(chosen)):
+            if not (self._tell_explanations_apart(chosen) or self._challenge(chosen) or self._find_an_edge(chosen)):
                 return
 
     def _bases(self, step: Step) -> list[Variant]:
@@ -197,6 +227,41 @@ class Study:
         ways = islice(self._lab.ways(best, step), 6) if best else ()
         return [variant for variant in ways if broken(variant) <= fewest]
 
+    def _challenge(self, chosen: Collection[Condition]) -> bool:
+        """A condition may only be what it takes for the bug to show. Then some larger case fails without it."""
+        lab = self._lab
+        for condition in [one for one in chosen if one not in self._upheld and self._challenged[one.quantity] < 4]:
+            quantity, others = (
+                self._envelope.quantities[condition.quantity],
+                [one for one in chosen if one != condition],
+            )
+            self._challenged[quantity.name] += 1
+            self._upheld.add(condition)
+            bases = [base for base in lab.failing if quantity_named(quantity.name, base.view) is quantity]
+            richest = sorted(bases, key=self._richness, reverse=True)[: 2 * _CHALLENGES]
+            tries = 0
+            for base in shuffled(self._c, richest):
+                for value in shuffled(self._c, values_outside(condition, quantity, base[quantity.name])[:2])[:1]:
+                    step = Step(quantity, value)
+                    ways = (
+                        way
+                        for way in islice(lab.ways(base, step), 4)
+                        if way.meets(others) and not way.meets([condition])
+                    )
+                    if (fails := lab.take(step, islice(ways, 2))) is True:
+                        return True
+                    tries += 0 if fails is None else 1
+                if tries == _CHALLENGES:
+                    break
+            if tries:
+                return True
+        return False
+
+    def _richness(self, variant: Variant) -> int:
+        """In how many sizes it differs from the repro."""
+        sizes = [name for name, one in self._envelope.quantities.items() if one.kind is Kind.SIZE]
+        return len([name for name in sizes if variant[name] != self._lab.repro[name]])
+
     def _find_an_edge(self, chosen: Mapping[Condition, set[int]]) -> bool:
         """Closes the gap between a bound and the nearest passing case, or tries the other side of any condition."""
         for condition, numbers in chosen.items():
@@ -223,7 +288,7 @@ class Study:
             step, base = self._c.pick(self._harmless), self._c.pick(lab.failing)
             if self.tried == _CHECKS:
                 return
-            if not self._applies(step, base) or step.quantity.theme == "the operator":
+            if not self._applies(step, base) or step.quantity.theme in ("the operator", "the checks"):
                 continue
             spots = (
                 one

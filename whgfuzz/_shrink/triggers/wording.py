@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import ROUNDING_NAMES
-from whgfuzz_oracle.spec import Spec
 from whgfuzz_strategies.quantities import fields_of
 
 from ..._core.differences import WRONG_PROFILE
-from ..._dials.quantity import YES, Quantity, Value
-from ..._dials.table import FEEDER
+from ..._dials.quantity import YES, Value
+from ..._dials.table import FEEDER, quantity_named
+from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
-from ..._files.triggers import Condition
+from ..._files.triggers import Condition, Trigger
 from .meeting import CUT_SHORT
 
 # What a flag says when it is yes, and when it is no.
@@ -68,8 +70,7 @@ def is_lone_value(condition: Condition) -> bool:
     return condition.least is not None and condition.least == condition.most
 
 
-def in_words(condition: Condition, passing: int | None) -> str:
-    """`passing` is the nearest value that was seen to pass."""
+def _in_words(condition: Condition) -> str:
     name = condition.quantity.removeprefix(FEEDER)
     owner = "the feeder's " if name != condition.quantity else ""
     if condition.modulus:
@@ -79,7 +80,7 @@ def in_words(condition: Condition, passing: int | None) -> str:
     if is_lone_value(condition):
         return f"{owner}{name} = {condition.least}"
     bound = f">= {condition.least}" if condition.most is None else f"<= {condition.most}"
-    return f"{owner}{name} {bound}" + ("" if passing is None else f" ({passing} passes)")
+    return f"{owner}{name} {bound}" + ("" if condition.passes is None else f" ({condition.passes} passes)")
 
 
 def _pattern_conditions(condition: Condition, field: str, options: Sequence[Value]) -> list[str]:
@@ -94,21 +95,23 @@ def _pattern_conditions(condition: Condition, field: str, options: Sequence[Valu
     return [f"{field}>={condition.least}" if condition.most is None else f"{field}<={condition.most}"]
 
 
-def _step(conditions: Sequence[Condition], prefix: str, quantities: Mapping[str, Quantity], spec: Spec) -> str:
+def _step(conditions: Sequence[Condition], prefix: str, view: View) -> str:
+    spec = view.run.solution.spec
     own = {one: one.quantity.removeprefix(prefix) for one in conditions if one.quantity.startswith(prefix)}
     names = next((list(map(str, one.one_of)) for one, name in own.items() if name == OPERATOR), list(spec.names))
     parts = []
     for condition, name in own.items():
         field = _FIELDS.get(name, name)
         if name not in _OTHERWISE_IN_PATTERNS and all(field in fields_of(spec.kinds[one]) for one in names):
-            parts += _pattern_conditions(condition, field, quantities[condition.quantity].options)
+            quantity = quantity_named(condition.quantity, view)
+            parts += _pattern_conditions(condition, field, quantity.options if quantity else ())
     return ("*" if len(names) == len(spec.names) > 1 else "|".join(names)) + (f"[{', '.join(parts)}]" if parts else "")
 
 
-def pattern_of(conditions: Sequence[Condition], quantities: Mapping[str, Quantity], spec: Spec) -> str:
+def _pattern_of(conditions: Sequence[Condition], view: View) -> str:
     """It leaves out what a pattern cannot say, such as a remainder or a tie."""
     is_fed = any(one.quantity.startswith(FEEDER) or one == Condition("has_feeder", one_of=(YES,)) for one in conditions)
-    return " -> ".join(_step(conditions, prefix, quantities, spec) for prefix in ([FEEDER, ""] if is_fed else [""]))
+    return " -> ".join(_step(conditions, prefix, view) for prefix in ([FEEDER, ""] if is_fed else [""]))
 
 
 def expectation_in_words(outcome: str, expects: Sequence[str]) -> list[str]:
@@ -117,3 +120,12 @@ def expectation_in_words(outcome: str, expects: Sequence[str]) -> list[str]:
     if not any(expects):
         return []
     return [" or ".join("a graph cut short" if one == CUT_SHORT else f"a refusal for {one}" for one in expects)]
+
+
+def with_conditions(trigger: Trigger, conditions: Sequence[Condition], view: View) -> Trigger:
+    """They start with the operator. `view` is of a node that meets them."""
+    operators, *others = conditions
+    is_any = len(operators.one_of) == len(view.run.solution.spec.names) > 1
+    subject = "any operator" if is_any else " or ".join(map(str, operators.one_of))
+    words = subject, *expectation_in_words(trigger.outcome, trigger.expects), *map(_in_words, others)
+    return replace(trigger, conditions=tuple(conditions), fails_when=words, pattern=_pattern_of(conditions, view))
