@@ -301,6 +301,21 @@ def _turn_leftover(spot: Spot, word: str) -> Iterator[Spot]:
         yield spot
 
 
+def _fits_exactly(view: View) -> bool | None:
+    """At the decode's extents, or with none at those that are declared."""
+    assert isinstance(view.op, Conv)
+    graph, shapes = view.graph, view.run.shapes
+    given = [shapes[one.tensor][1:] if shapes else (one.max_h, one.max_w) for one in graph.inputs]
+    extents = carry_extents(graph, given)[0][view.node.source]
+    return any(extent and view.op.slack(axis, extent)[0] == 0 for axis, extent in enumerate(extents))
+
+
+def _turn_exact_fit(spot: Spot, word: str) -> Iterator[Spot]:
+    assert isinstance(spot.op, Conv)
+    if word == NO:
+        yield from spot.with_fields(pad=(spot.op.pad[0] + 1, spot.op.pad[1] + 1))
+
+
 def _relations_in_a_conv() -> Iterator[Quantity]:
     def has_equal_channels(view: View) -> bool:
         return view.number("channels") == view.number("in_channels")
@@ -311,6 +326,7 @@ def _relations_in_a_conv() -> Iterator[Quantity]:
     yield flag("equal_channels", _CHANNELS, has_equal_channels, _turn_equal_channels, is_derived=True)
     yield flag("half_padding", _WINDOW["pad"], has_half_padding, _turn_half_padding, is_derived=True)
     yield flag("window_of_padding", _WINDOW["pad"], _has_a_window_of_padding, _turn_window_of_padding, is_derived=True)
+    yield flag("exact_fit", _WINDOW["kernel"], _fits_exactly, _turn_exact_fit, is_derived=True)
     yield flag("leftover", _WINDOW["stride"], _leftover, _turn_leftover, is_derived=True)
 
 

@@ -51,6 +51,8 @@ class Trigger(Struct, kw_only=True):
     # Of some further cases that met the conditions.
     failed: int = 0
     tried: int = 0
+    # The repro still failed with its inputs and weights drawn afresh.
+    on_any_values: bool = True
     target_calls: int = 0
     # False if the time or the calls ran out first.
     complete: bool = True
@@ -58,6 +60,16 @@ class Trigger(Struct, kw_only=True):
     is_widened: bool = False
     # The repro's own quantities, as `name=value` with semicolons between, by which triggers are compared.
     measured_at: str = ""
+
+    @property
+    def is_patchy(self) -> bool:
+        """Some cases that meet it pass."""
+        return self.is_widened or self.failed < self.tried or not self.on_any_values
+
+    @property
+    def is_bare(self) -> bool:
+        """It names only operators, so meeting it says little."""
+        return not any(self.expects) and all(one.quantity.endswith("operator") for one in self.conditions)
 
     def remarks(self) -> list[str]:
         rate = [f"only {self.failed} of {self.tried} such cases failed"] if self.failed < self.tried else []

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from whgfuzz_oracle.rules import grade_of
 
 from .._core.differences import first_difference
-from .._core.outcomes import Verdict
+from .._core.outcomes import NO_REPLY, Verdict
 from .._core.recurrence import Recurrence
 from .._core.trial import Trial
 from .._core.vector import Vector, size_of, vector_line
@@ -22,7 +22,7 @@ from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
 from .._shrink.triggers.measuring import Measured
-from .._shrink.triggers.meeting import Suspect, fails_alike
+from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
 from .._shrink.triggers.widening import widened
 from .._targets.bench import Bench, Setup
@@ -73,23 +73,31 @@ class _Investigation(Reduction):
     def starting_point(self, verdict: Verdict) -> tuple[Trial, Verdict]:
         """A failure that is of no known bug is shrunk away from them all."""
         tested = self._experiment.run(self.start, verdict)
-        self.avoided = () if tested.trigger else self._known.triggers
+        self.avoided = () if tested.trigger and not tested.trigger.is_bare else self._known.triggers
         return tested.trial, tested.verdict
 
     def on_other_failure(self, trial: Trial, verdict: Verdict) -> None:
         if verdict.outcome not in self._aside:
             self._aside[verdict.outcome] = caught_from(self.name, trial, verdict, aside=True)
 
+    def _slides_into(self, shrinker: Shrinker) -> Trigger | None:
+        if self.verdict.outcome in NO_REPLY or not any(fails_alike(one, self.verdict) for one in self.avoided):
+            return None
+        free = shrinker.starting_from(self.best, self.verdict)
+        free.test = partial(self.bench.ask, name=self.name)
+        free.run()
+        return trigger_met(free.best, free.verdict, self.avoided)
+
     def on_shrunk(self, shrinker: Shrinker) -> None:
         best, verdict, known = self.best, self.verdict, self._known
-        if trigger := Suspect(best.solution).first_met(one for one in known.triggers if fails_alike(one, verdict)):
+        if trigger := trigger_met(best, verdict, known.triggers):
             self._belongs_to = known.name_of(trigger)
             return
-        self.avoided = known.triggers
+        slid_into, self.avoided = self._slides_into(shrinker), known.triggers
         for name, trigger in zip(known.names, known.triggers) if shrinker.finished else ():
-            # What the user has seen, and may have accepted, must not grow to cover another bug.
-            if wider := widened(trigger, best, verdict, only_softly=name not in self._ranks):
-                self._belongs_to, self._widened, self.avoided = name, (trigger, wider), ()
+            if wider := widened(trigger, best, verdict, slides=trigger is slid_into, is_new=name in self._ranks):
+                self._belongs_to, self.avoided = name, ()
+                self._widened = None if Suspect(best.solution).meets(trigger) else (trigger, wider)
                 return
 
     def is_wanted(self) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
 from .variants import Variant
 
@@ -91,15 +92,18 @@ class Envelope:
         return bool(condition.modulus), self._ranks[condition.quantity], condition.modulus
 
     def fewest(self) -> dict[Condition, set[int]]:
-        """Conditions that explain all that can be, each with the passing cases that it alone explains."""
-        chosen, left = list[Condition](), self.explained()
+        """Conditions that explain all that the operator does not, each with the passing cases that it alone explains."""
+        by_operator = [explained for one, explained in self._explained.items() if one.quantity.endswith(OPERATOR)]
+        chosen, left = list[Condition](), self.explained().difference(*by_operator)
         while left:
             best = min(self._explained, key=lambda one: (-len(self._explained[one] & left), self._rank(one)))
             chosen.append(best)
             left -= self._explained[best]
 
         def alone(condition: Condition) -> set[int]:
-            return self._explained[condition].difference(*[self._explained[one] for one in chosen if one != condition])
+            return self._explained[condition].difference(
+                *[self._explained[one] for one in chosen if one != condition], *by_operator
+            )
 
         for condition in sorted(chosen, key=self._rank, reverse=True):
             if not alone(condition):

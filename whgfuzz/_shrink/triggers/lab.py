@@ -21,10 +21,12 @@ from ..._dials.spot import Spot
 from ..._dials.table import all_quantities
 from ..._dials.values import redrawn
 from ..._dials.view import View, views_of
+from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition
 from ..._targets.crashes import crash_signature, same_crash
 from ..engine import Shrinker
 from .envelope import Envelope
-from .likeness import are_alike, declared_numbers, values_at
+from .likeness import are_alike, values_at
 from .meeting import expectation_of, stage_of
 from .variants import Variant, Variants
 
@@ -99,7 +101,7 @@ class Lab:
         """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to the like."""
         if not self.envelope.left_unexplained_by(variant) & self.neighbours:
             return True
-        conditions = list(self.envelope.fewest())
+        conditions = [*self.envelope.fewest(), Condition(OPERATOR, one_of=tuple(self.envelope.seen[OPERATOR]))]
         unmet = {self.envelope.quantities[one.quantity].theme for one in conditions if not variant.meets([one])}
         if unmet <= self._same_bug_without:
             return True
@@ -114,9 +116,9 @@ class Lab:
         verdict = self._ask(variant.trial)
         shrinker = Shrinker(variant.trial, verdict, self._ask, where.truth, where.scope, where.limits, _SHRINK_SECONDS)
         shrinker.run()
-        own, fields = values_at(self.repro.view), declared_numbers(self.repro.view)
+        own = values_at(self.repro.view)
         if not any(
-            Variant(shrinker.best, view).meets(conditions) or are_alike(own, values_at(view), fields)
+            Variant(shrinker.best, view).meets(conditions) or are_alike(own, view)
             for view in views_of(shrinker.best.solution)
         ):
             self._other_bug_without.append(unmet)

@@ -11,18 +11,19 @@ from typing import TypeAlias
 
 from whgfuzz_oracle.field_types import Integer
 
-from ..._dials.quantity import Value
+from ..._dials.fields import NONE
+from ..._dials.quantity import NO, YES, Value
 from ..._dials.table import FEEDER, all_quantities
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 
 Values: TypeAlias = Mapping[str, Value | None]
-_MODES = (
-    OPERATOR, FEEDER + OPERATOR, "rounding", "check", "tie", "source_above_check", "source_below_check", "stored_wide",
-    "declared", "max_elements", "unread_result", "equal_nodes", "ids_in_order", "outputs_in_order", "nodes", "inputs",
-    "outputs", "decodes", "readers", "source_readers",
-)  # fmt: skip
-# With the value at which each is idle.
+# Each with the value at which it is idle.
+_MODES: dict[str, Value] = {
+    "rounding": 0, "check": NONE, "source_above_check": NO, "source_below_check": NO, "stored_wide": NO, "declared": NO,
+    "max_elements": NO, "unread_result": NO, "equal_nodes": NO, "ids_in_order": YES, "outputs_in_order": YES, "nodes": 1,
+    "inputs": 1, "outputs": 1, "decodes": 1,
+}  # fmt: skip
 _WINDOW = {"kernel": 1, "stride": 1, "pad": 0, "groups": 1}
 _SIZES = (
     ("in_channels", "terms"),
@@ -52,25 +53,32 @@ def _are_near(one: int, other: int, small: int) -> bool:
     return max(one, other) <= max(small, min(one, other) * 5 // 4 + 1)
 
 
-def are_alike(one: Values, other: Values, fields: Iterable[str]) -> bool:
-    """`fields` names the numbers that the operator declares. `other` may lack parts of a window that `one` has."""
-    if any(one.get(name) != other.get(name) for name in _MODES):
+def have_one_structure(one: Values, other: Values) -> bool:
+    """Whatever their operators and magnitudes. `other` may lack parts of a window that `one` has."""
+    if any(one.get(name, idle) != other.get(name, idle) for name, idle in _MODES.items()):
         return False
     sizes = [(_largest(one, names), _largest(other, names)) for names in _SIZES]
-    numbers = [(abs(_largest(one, [name])), abs(_largest(other, [name]))) for name in ("shift", *fields)]
-    widths = list(zip(_widths(one), _widths(other)))
-    if not all(_are_near(*pair, _SMALL_SIZE) for pair in (*sizes, *numbers)):
-        return False
-    if not all(max(pair) <= max(_SMALL_BITS, min(pair) + 2) for pair in widths):
+    if not all(_are_near(*pair, _SMALL_SIZE) for pair in sizes):
         return False
     # Where both need something large, that says more than a stride or a pad does.
     has_more = any(_largest(one, [name]) <= idle < _largest(other, [name]) for name, idle in _WINDOW.items())
-    is_marked = any(min(pair) > _SMALL_SIZE for pair in sizes) or min(widths[0]) > _SMALL_BITS
+    is_marked = any(min(pair) > _SMALL_SIZE for pair in sizes) or min(_widths(one)[0], _widths(other)[0]) > _SMALL_BITS
     return is_marked or not has_more
 
 
-def declared_numbers(view: View) -> list[str]:
-    return [name for name, type_ in view.op.fields() if name and isinstance(type_, Integer)]
+def have_like_magnitudes(one: Values, other: Values, view: View) -> bool:
+    declared = [name for name, type_ in view.op.fields() if name and isinstance(type_, Integer)]
+    numbers = [(abs(_largest(one, [name])), abs(_largest(other, [name]))) for name in ("shift", *declared)]
+    widths = zip(_widths(one), _widths(other))
+    return all(_are_near(*pair, _SMALL_SIZE) for pair in numbers) and all(
+        max(pair) <= max(_SMALL_BITS, min(pair) + 2) for pair in widths
+    )
+
+
+def are_alike(one: Values, view: View) -> bool:
+    other = values_at(view)
+    is_same = all(one.get(name) == other.get(name) for name in (OPERATOR, FEEDER + OPERATOR, "tie"))
+    return is_same and have_one_structure(one, other) and have_like_magnitudes(one, other, view)
 
 
 def values_at(view: View) -> dict[str, Value]:

@@ -143,6 +143,7 @@ def find_trigger(
         paths=tuple(sorted(lab.paths)) if complete else (),
         failed=study.failed,
         tried=study.tried,
+        on_any_values=lab.is_dense or not trial.case.decodes,
         target_calls=lab.calls,
         complete=complete,
         measured_at="; ".join(f"{name}={repro[name]}" for name in envelope.quantities),

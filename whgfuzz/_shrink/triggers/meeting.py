@@ -77,13 +77,16 @@ class Suspect:
         return next(filter(self.meets, triggers), None)
 
 
+def trigger_met(trial: Trial, verdict: Verdict, known: Iterable[Trigger]) -> Trigger | None:
+    """Of those that say more than an operator."""
+    return Suspect(trial.solution).first_met(one for one in known if not one.is_bare and fails_alike(one, verdict))
+
+
 def shielded(test: Callable[[Trial], Verdict], known: Sequence[Trigger]) -> Callable[[Trial], Verdict]:
     """The same test, but a failure that a known trigger accounts for is a skip. So nothing slides into a known bug."""
 
     def other_failures_only(trial: Trial) -> Verdict:
-        suspect = Suspect(trial.solution)
         verdict = test(trial)
-        is_known = verdict.failed and suspect.first_met(one for one in known if fails_alike(one, verdict))
-        return Verdict(SKIP, "a known bug") if is_known else verdict
+        return Verdict(SKIP, "a known bug") if verdict.failed and trigger_met(trial, verdict, known) else verdict
 
     return other_failures_only if known else test

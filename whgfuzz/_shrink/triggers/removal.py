@@ -21,15 +21,15 @@ from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.bench import Bench
-from .meeting import Suspect, fails_alike
+from .meeting import Suspect, fails_alike, trigger_met
 from .variants import Variant, Variants, values_outside
 
 _MOST_STEPS, _MOST_WAYS, _MOST_DECODES = 12, 6, 3
 
 
 def _removable(trigger: Trigger) -> list[Condition]:
-    """Another operator changes everything, so that is the last resort."""
-    return [one for one in trigger.conditions if not one.quantity.endswith(OPERATOR)] or list(trigger.conditions[:1])
+    """Another operator would change everything."""
+    return [one for one in trigger.conditions if not one.quantity.endswith(OPERATOR)]
 
 
 def _without(view: View, condition: Condition, variants: Variants) -> Variant | None:
@@ -42,6 +42,7 @@ def _without(view: View, condition: Condition, variants: Variants) -> Variant | 
 
 def dodged(trial: Trial, triggers: Sequence[Trigger], variants: Variants, first: int) -> Trial | None:
     """Meets none of the triggers. Of each it unmakes the condition at the place `first`, or else a later one."""
+    triggers = [one for one in triggers if not one.is_bare]
     for _ in range(_MOST_STEPS):
         suspect = Suspect(trial.solution)
         if (trigger := suspect.first_met(triggers)) is None:
@@ -112,7 +113,7 @@ class Experiment:
         """A failure is of a known bug if it meets the trigger, and passes with any one of its conditions unmade."""
         trial, verdict = self._plainest(trial, verdict)
         alike, suspect = [one for one in self._known if fails_alike(one, verdict)], Suspect(trial.solution)
-        met = list(filter(suspect.meets, alike))
+        met = sorted(filter(suspect.meets, alike), key=lambda one: (one.is_bare, one.is_widened))
         if not met:
             return Tested(trial, verdict)
         setup, tried = self._bench.setup, set()
@@ -122,11 +123,9 @@ class Experiment:
                 continue
             tried.add(other.case)
             found = self._test(other)
-            if found.failed and not Suspect(other.solution).first_met(
-                one for one in self._known if fails_alike(one, found)
-            ):
+            if found.failed and not trigger_met(other, found, self._known):
                 return Tested(other, found)
         # Without its refusal, or its way to miss acc32, such a case would have nothing left to fail on.
-        is_all_there_is = any(met[0].expects) or not met[0].conditions
+        is_all_there_is = any(met[0].expects)
         is_measured = met[0].complete or verdict.outcome in NO_REPLY
         return Tested(trial, verdict, met[0], is_measured and (bool(tried) or is_all_there_is))

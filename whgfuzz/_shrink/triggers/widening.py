@@ -4,19 +4,31 @@ from __future__ import annotations
 
 from msgspec.structs import replace
 
+from ..._core.differences import WRONG_PROFILE
 from ..._core.outcomes import Verdict
 from ..._core.trial import Trial
-from ..._dials.quantity import Kind, Value
+from ..._dials.quantity import Kind
 from ..._dials.table import FEEDER, quantity_named
 from ..._dials.view import View
 from ..._files.triggers import Condition, Trigger
-from .likeness import are_alike, declared_numbers, values_at
+from .likeness import are_alike, have_one_structure, values_at
 from .measuring import anchor_of
 from .meeting import expectation_of, fails_alike
 from .wording import with_conditions
 
+# A number that stays below this counts nodes, readers or the like.
+_MOST_COUNTED = 8
 _EXTENTS = "in_height", "in_width", "out_height", "out_width", "out_pixels", "in_channels", "channels", "terms"
-_OF_VISIBILITY = "_varies", "square_input", "leftover", "half_padding", "window_of_padding", "equal_channels"
+_OF_VISIBILITY = (
+    "_varies",
+    "square_input",
+    "leftover",
+    "half_padding",
+    "window_of_padding",
+    "equal_channels",
+    "past_half",
+    "shapes_change",
+)
 
 
 def _is_soft(condition: Condition, view: View) -> bool:
@@ -26,35 +38,40 @@ def _is_soft(condition: Condition, view: View) -> bool:
         return False
     if quantity.kind is Kind.SIZE:
         return condition.least is None or (name in _EXTENTS and condition.least <= 3)
-    return name.endswith(("_min", "_max", "_bits", *_OF_VISIBILITY))
+    is_a_magnitude = quantity.kind is Kind.NUMBER and quantity.span[1] > _MOST_COUNTED
+    return is_a_magnitude or name.endswith(_OF_VISIBILITY)
 
 
-def _loosened(condition: Condition, value: Value | None) -> Condition:
-    if condition.one_of or not isinstance(value, int):
-        return condition
-    least, most = condition.least, condition.most
-    return Condition(
-        condition.quantity, None if least is None else min(least, value), None if most is None else max(most, value)
-    )
+def _expects_alike(trigger: Trigger, trial: Trial) -> bool:
+    """One slip in the bounds shows at several of their limits."""
+    refusal = trial.solution.load_refusal
+    is_of_a_limit = trigger.outcome == WRONG_PROFILE or (refusal is not None and refusal.step == 8)
+    return is_of_a_limit and any(trigger.expects) and any("_bound_" in name for name in trigger.repro_values())
 
 
-def widened(trigger: Trigger, trial: Trial, verdict: Verdict, *, only_softly: bool) -> Trigger | None:
-    """None if the case is of another bug."""
-    view = anchor_of(trial, verdict)
+def widened(trigger: Trigger, trial: Trial, verdict: Verdict, *, slides: bool, is_new: bool) -> Trigger | None:
+    """None if the case is of another bug. With `slides`, shrinking takes it into the trigger, given the chance.
+
+    A trigger that `is_new` has not been shown to the user. One that has may be accepted, and gives way less easily.
+    """
+    view, expects = anchor_of(trial, verdict), expectation_of(trial.solution, trigger.outcome)
     if not (view and trigger.conditions and fails_alike(trigger, verdict)):
         return None
-    values = values_at(view)
-    if expectation_of(trial.solution, trigger.outcome) not in trigger.expects:
+    if expects not in trigger.expects and not (is_new and _expects_alike(trigger, trial)):
         return None
-    if not are_alike(trigger.repro_values(), values, declared_numbers(view)):
+    own, values, (operators, *others) = trigger.repro_values(), values_at(view), trigger.conditions
+    if not (operators.holds(view.op.name) or (is_new and len(operators.one_of) > 2)):
         return None
-    unmet = [one for one in trigger.conditions if not one.holds(values.get(one.quantity))]
-    if only_softly and not all(_is_soft(one, view) for one in unmet):
+    unmet = [one for one in others if not one.holds(values.get(one.quantity))]
+    is_soft = all(_is_soft(one, view) for one in unmet)
+    if is_new:
+        is_same = are_alike(own, view) or (is_soft and (slides or trigger.is_patchy or expects not in trigger.expects))
+    else:
+        is_same = is_soft and (are_alike(own, view) or (slides and trigger.is_patchy))
+    if not (is_same and have_one_structure(own, values)):
         return None
-    kept = [one for one in trigger.conditions if one not in unmet]
-    if len(kept) < 2:
-        # With nothing but its operator, it would cover every bug of that.
-        kept = [one if one in kept else _loosened(one, values.get(one.quantity)) for one in trigger.conditions]
-    if not all(one.holds(values.get(one.quantity)) for one in kept):
-        return None
-    return with_conditions(replace(trigger, failed=0, tried=0, is_widened=True), kept, view)
+    operators = replace(operators, one_of=tuple(dict.fromkeys((*operators.one_of, view.op.name))))
+    wider = replace(
+        trigger, expects=tuple(dict.fromkeys((*trigger.expects, expects))), failed=0, tried=0, is_widened=True
+    )
+    return with_conditions(wider, [operators, *[one for one in others if one not in unmet]], view)

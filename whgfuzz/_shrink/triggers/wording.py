@@ -33,6 +33,7 @@ _FLAGS = {
     "source_output": ("its source is an output", "its source is no output"),
     "has_feeder": ("its source is a node's result", "its source is an input"),
     "acc32": ("the graph fits acc32", "the graph does not fit acc32"),
+    "exact_fit": ("a kernel as large as the padded input", "a kernel smaller than the padded input"),
     "leftover": ("the stride leaves positions over", "the stride leaves nothing over"),
     "window_of_padding": ("a pad as large as the kernel", "pads smaller than the kernel"),
     "half_padding": ("a pad of half the kernel", "a pad other than half the kernel"),
