@@ -13,11 +13,10 @@ from itertools import cycle
 import click
 
 from devkit import dialect_faults, optimised_faults
-from devkit.in_process import Test, asking_dialect, asking_optimised, dialect_scope, shrunk, trial_of
+from devkit.in_process import Test, asking_dialect, asking_optimised, dialect_scope, nonzero_values, shrunk, trial_of
 from whgfuzz._core.scope import EVERYTHING, Scope
 from whgfuzz._core.trial import Trial
 from whgfuzz._core.vector import size_of
-from whgfuzz_oracle.ops import Conv
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.families import RANDOM, RANDOM_LAYERS, TANGLES
 from whgfuzz_strategies.space import Space
@@ -33,14 +32,6 @@ def failing_starts(
             if tests[name](trial).failed:
                 wanted[name] -= 1
                 yield name, trial
-
-
-def nonzero_values(trial: Trial) -> int:
-    """Among its inputs and its convs' weights."""
-    nodes = trial.solution.graph.nodes if trial.solution.graph else ()
-    lists = [node.op.weights for node in nodes if isinstance(node.op, Conv)]
-    lists += [tensor.data for decode in trial.case.decodes for tensor in decode.inputs]
-    return sum(len(values) - values.count(0) for values in lists)
 
 
 @click.command(help=__doc__)

@@ -16,6 +16,7 @@ from whgfuzz._shrink.engine import Shrinker
 from whgfuzz._targets.specs import load_spec
 from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
+from whgfuzz_oracle.ops import Conv
 from whgfuzz_oracle.values import Case, Limits
 
 Test = Callable[[Trial], Verdict]
@@ -29,6 +30,14 @@ def shrunk(start: Trial, test: Test, scope: Scope = EVERYTHING) -> Shrinker:
     shrinker = Shrinker(start, test(start), test, Truth(), scope, Limits(), 600)
     shrinker.run()
     return shrinker
+
+
+def nonzero_values(trial: Trial) -> int:
+    """Among its inputs and its convs' weights."""
+    nodes = trial.solution.graph.nodes if trial.solution.graph else ()
+    lists = [node.op.weights for node in nodes if isinstance(node.op, Conv)]
+    lists += [tensor.data for decode in trial.case.decodes for tensor in decode.inputs]
+    return sum(len(values) - values.count(0) for values in lists)
 
 
 def asking_catalogue(*faults: str) -> Test:

@@ -3,6 +3,8 @@
 import json
 import sys
 
+import pytest
+
 import whgfuzz
 from tests.support import ROOT, findings_in, planted, scripted
 from whgfuzz_strategies.families.parts import one_node
@@ -26,6 +28,7 @@ def chain(*ops):
     return builder.finish()
 
 
+@pytest.mark.slow
 def test_a_fusion_bug_is_pointed_at_in_every_report_and_show_starts_there(cli, tmp_path):
     halve, double = whgfuzz.Rq(whgfuzz.Requant(shift=1)), whgfuzz.Rq(whgfuzz.Requant(multiplier=2))
     write(tmp_path / "v.jsonl", chain(halve, double), [[[2, 4, 7]]])
@@ -53,7 +56,7 @@ def test_show_starts_at_the_wrong_element_and_lists_the_terms_that_count(cli, tm
     conv = whgfuzz.Conv(weights=tuple(weights), requant=whgfuzz.Requant(shift=1, rounding=1))
     (tmp_path / "f/findings").mkdir(parents=True)
     write(tmp_path / "f/findings/mine.jsonl", one_node(conv, 40, (-9, 9)), data)
-    cli("fuzz", "-o", "f", "--count", 1, "--shrink-time", 0.001, *planted("ties-away-from-zero"), code=1)
+    cli("fuzz", "-o", "f", "--count", 0, *planted("ties-away-from-zero"), code=1)
     shown = cli("show", "f/findings/mine.jsonl").stdout
     for part in "element [0, 0, 1]:\n", "= 3 * -1 = -3", "read x at [33, 0, 1]", "zero but for 3 at 33":
         assert part in shown
@@ -87,6 +90,7 @@ def test_a_failure_that_needs_a_dirty_heap_is_retried_after_other_inputs(cli, tm
     assert earlier.decodes[0].inputs[0].data[0] >= 50 and len(last.decodes[0].inputs[0].data) == 1
 
 
+@pytest.mark.slow
 def test_a_failure_that_comes_by_chance_is_retried_and_shrunk(cli, tmp_path):
     _, (*_, last) = shrunk_against(cli, tmp_path, "chance")
     assert len(last.decodes[0].inputs[0].data) == 1

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
 
 import numpy as np
 from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import Array, array_of, cropped, from_array, values_of
-from whgfuzz_oracle.graph import Input, Node, TensorSpec
+from whgfuzz_oracle.graph import Graph, Input, Node, TensorSpec
 from whgfuzz_oracle.integers import Span
 from whgfuzz_oracle.ops import Conv
 from whgfuzz_oracle.values import Tensor
@@ -92,26 +92,28 @@ def _keeping_channels(subject: Subject, chosen: Mapping[int, Sequence[int]]) -> 
     yield editor
 
 
+def _fewer_channels(graph: Graph, tensors: Collection[int]) -> Iterator[Sequence[int]]:
+    """For tensors of one channel count. Where a conv groups them, whole groups go, or the same places in each."""
+    channels = graph.tensors[next(iter(tensors))].channels
+    convs = [node.op for node in graph.nodes if node.source in tensors or node.result in tensors]
+    groupings = {conv.groups for conv in convs if isinstance(conv, Conv)} - {1}
+    for groups in sorted(groupings):
+        size = channels // groups
+        yield from (range(run.start * size, run.stop * size) for run in subranges(groups))
+        yield from ([group * size + at for group in range(groups) for at in run] for run in subranges(size))
+    if not groupings:
+        yield from subranges(channels)
+        for dropped in range(1, channels - 1) if channels <= _MOST_DROPPED_ALONE else ():
+            yield [at for at in range(channels) if at != dropped]
+
+
 def crop_channels(subject: Subject) -> Iterator[Editor]:
     graph = subject.graph
-    convs = [(node, node.op) for node in graph.nodes if isinstance(node.op, Conv)]
+    convs = [node.result for node in reversed(graph.nodes) if isinstance(node.op, Conv)]
     # Every other tensor has its source's channels.
-    for tensor in [*[node.result for node, _ in reversed(convs)], *[entry.tensor for entry in graph.inputs]]:
-        channels = graph.tensors[tensor].channels
-        groupings = {conv.groups for node, conv in convs if tensor in (node.source, node.result)} - {1}
-        for groups in sorted(groupings):
-            size = channels // groups
-            for run in subranges(groups):
-                yield from select_channels(subject, tensor, range(run.start * size, run.stop * size))
-            for run in subranges(size):
-                yield from select_channels(
-                    subject, tensor, [group * size + at for group in range(groups) for at in run]
-                )
-        if not groupings:
-            for run in subranges(channels):
-                yield from select_channels(subject, tensor, run)
-            for dropped in range(1, channels - 1) if channels <= _MOST_DROPPED_ALONE else ():
-                yield from select_channels(subject, tensor, [at for at in range(channels) if at != dropped])
+    for tensor in [*convs, *[entry.tensor for entry in graph.inputs]]:
+        for keep in _fewer_channels(graph, [tensor]):
+            yield from select_channels(subject, tensor, keep)
 
 
 def crop_equal_tensors(subject: Subject) -> Iterator[Editor]:
@@ -121,8 +123,9 @@ def crop_equal_tensors(subject: Subject) -> Iterator[Editor]:
         return
     yield from _keeping_channels(subject, {tensor: [0] for tensor in range(len(counts))})
     for count in sorted({count for count in counts if counts.count(count) > 1}, reverse=True):
-        for run in subranges(count):
-            yield from _keeping_channels(subject, {tensor: run for tensor, its in enumerate(counts) if its == count})
+        tensors = [tensor for tensor, its in enumerate(counts) if its == count]
+        for keep in _fewer_channels(subject.graph, tensors):
+            yield from _keeping_channels(subject, dict.fromkeys(tensors, keep))
 
 
 def _without_some(idle: Sequence[int], count: int) -> Iterator[list[int]]:
@@ -224,7 +227,8 @@ def crop_the_kernel(subject: Subject, node: Node) -> Iterator[Editor]:
                 if not with_input or _shorten_input(editor, node.source, axis, run.start, length - run.stop):
                     yield editor
             # A window that reaches into the padding keeps its place only if the padding goes with it.
-            for pad in {0, max(conv.pad[axis] - max(run.start, length - run.stop), 0)} - {conv.pad[axis]}:
+            cuts = conv.pad[axis], max(run.start, length - run.stop), (length - len(run)) // 2
+            for pad in sorted({max(conv.pad[axis] - cut, 0) for cut in cuts} - {conv.pad[axis]}):
                 editor = Editor(subject)
                 editor.set_op(node.result, replace(smaller, pad=_with(conv.pad, axis, pad)))
                 yield editor
@@ -249,8 +253,9 @@ def pad_in_place_of_the_input(subject: Subject, node: Node) -> Iterator[Editor]:
     """Where the kernel must stay large, most of the values under it may not matter."""
     conv, values = node.op, subject.computed()
     assert isinstance(conv, Conv)
-    for axis in (0, 1) if values else ():
-        assert values
+    if not values:
+        return
+    for axis in 0, 1:
         for cut in descent(min(values[0][node.source].shape[1 + axis] - 1, conv.kernel[axis] - 1)):
             editor = Editor(subject)
             editor.set_op(node.result, replace(conv, pad=_with(conv.pad, axis, conv.pad[axis] + cut)))

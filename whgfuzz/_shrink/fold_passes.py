@@ -155,6 +155,10 @@ def _simpler_blocks(requant: Requant) -> Iterator[Requant]:
     for name in "multiplier", "shift":
         if isinstance(values := getattr(requant, name), tuple):
             yield from (replace(requant, **{name: value}) for value in list(dict.fromkeys(values))[:3])
+    # Where channels need only differ, a shift says so in one byte each.
+    for values in requant.multipliers, requant.biases:
+        if len(set(values)) > 1:
+            yield Requant(shift=tuple([1 if value == values[0] else 0 for value in values]))
     yield replace(requant, shift=0, rounding=0)
     yield from (replace(requant, rounding=mode) for mode in range(requant.rounding))
 

@@ -53,9 +53,9 @@ def drop_unneeded(subject: Subject) -> Iterator[Editor]:
         editor.spare.remove(tensor)
         yield editor
         # The nodes before it may still have to run.
-        if tensor in editor.nodes:
+        if tensor in editor.nodes and (before := editor.nodes.keys() & editor.nodes[tensor].sources):
             editor = Editor(subject)
-            editor.spare = editor.spare - {tensor} | set(editor.nodes[tensor].sources)
+            editor.spare = editor.spare - {tensor} | before
             yield editor
 
 
@@ -106,6 +106,9 @@ def splice_out_a_node(subject: Subject, node: Node) -> Iterator[Editor]:
             editor.redirect(node.result, source)
             editor.spare.discard(node.result)
             yield editor
+            if tensors[node.result].check and not tensors[source].check:
+                editor.set_check(source, tensors[node.result].check)
+                yield editor
 
 
 @rewrite("* -> *")

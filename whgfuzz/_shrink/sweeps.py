@@ -18,6 +18,8 @@ Sweep: TypeAlias = Callable[[Sequence[int], Accepts], None]
 
 # Past these, a long dot product that needs all its terms would take thousands of calls.
 _MOST_ONE_BY_ONE, _MOST_FRUITLESS_PIECES, _MOST_DISTINCT = 8, 16, 4
+# A wider value is left round, which reads better than the exact edge of a product and saves hundreds of calls.
+_MOST_BISECTED = 1 << 16
 
 
 def _with(values: Sequence[int], places: Sequence[int], new: int) -> list[int]:
@@ -48,7 +50,7 @@ def _lowest(value: int, accepts: Callable[[int], bool]) -> int:
         value = lower
     # Those options are round numbers, and a threshold may lie between two.
     sign, passing, failing = (-1 if value < 0 else 1), abs(value) // 2, abs(value) - 1
-    if failing <= passing or not accepts(sign * failing):
+    if not passing < failing < _MOST_BISECTED or not accepts(sign * failing):
         return value
     while failing - passing > 1:
         middle = (passing + failing) // 2
@@ -56,8 +58,12 @@ def _lowest(value: int, accepts: Callable[[int], bool]) -> int:
     return sign * failing
 
 
+def _lowered_at(values: Sequence[int], places: Sequence[int], accepts: Accepts) -> list[int]:
+    return _with(values, places, _lowest(values[places[0]], lambda new: accepts(_with(values, places, new))))
+
+
 def _groups(values: Sequence[int]) -> Iterator[list[int]]:
-    """Equal values move together, and then a few move alone."""
+    """A few values move alone. Many move together with their equals."""
     live = [at for at, value in enumerate(values) if value]
     distinct = list(dict.fromkeys(values[at] for at in live))
     if len(distinct) <= _MOST_DISTINCT and len(live) > _MOST_ONE_BY_ONE:
@@ -74,5 +80,4 @@ def lower_values(values: Sequence[int], accepts: Accepts) -> None:
             break
         values = smaller
     for places in list(_groups(values)):
-        lowest = _lowest(values[places[0]], lambda new: accepts(_with(values, places, new)))  # noqa: B023 - called at once
-        values = _with(values, places, lowest)
+        values = _lowered_at(values, places, accepts)

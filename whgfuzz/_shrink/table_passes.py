@@ -21,6 +21,10 @@ def _one_segment(op: Lut16, index: int) -> tuple[Lut16, Callable[[int], int]]:
     return table, lambda x: clip((x - start << 16 - op.step) - 32768, domain)
 
 
+def _coarser(op: Lut16, bits: int) -> Lut16:
+    return replace(op, step=op.step + bits, table=op.table[:: 1 << bits])
+
+
 @rewrite("lut16")
 def coarsen_the_table(subject: Subject, node: Node) -> Iterator[Editor]:
     op, values = node.op, subject.computed()
@@ -33,4 +37,10 @@ def coarsen_the_table(subject: Subject, node: Node) -> Iterator[Editor]:
         for table in (lo, hi), (hi, lo), op.table[-2:], op.table[:2], (lo, hi, lo), (hi, lo, hi):
             yield with_op(subject, node, replace(op, step=18 - len(table), table=table))
         for bits in 16 - op.step, *descent(16 - op.step):
-            yield with_op(subject, node, replace(op, step=op.step + bits, table=op.table[:: 1 << bits]))
+            yield with_op(subject, node, _coarser(op, bits))
+            # A failure may need two tables to stay of one size.
+            editor = Editor(subject)
+            for other in subject.graph.nodes:
+                if isinstance(other.op, Lut16) and other.op.step == op.step:
+                    editor.set_op(other.result, _coarser(other.op, bits))
+            yield editor
