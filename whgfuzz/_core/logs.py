@@ -56,7 +56,7 @@ _LIBRARY_FUNCTION = re.compile(
 _TELLING = re.compile(
     r"error|panic|assert|exception|fault|abort|fatal|signal|overflow|corrupt|free\(\)|smashing", re.IGNORECASE
 )
-_PLACE = re.compile(r"(?P<file>[\w./-]+\.[A-Za-z]{1,4}):(?P<line>\d+)")
+_PLACE = re.compile(r"(?<![\w./-])(?P<file>[\w./-]+\.[A-Za-z]{1,4}):(?P<line>\d+)")
 
 
 class Frame(NamedTuple):
@@ -165,10 +165,11 @@ def excerpt(lines: Sequence[str], most: int) -> list[str]:
         has_two_lines = bool(frame.file) and frame.file.rpartition("/")[2] not in lines[frame.at]
         if len(needed) + 2 < most:
             needed.update(range(frame.at, min(frame.at + (2 if has_two_lines else 1), len(lines))))
-    # A short excerpt has no room for a library's frames. A long one goes on from the report's start.
-    spare = [at for at in range(words.at, len(lines)) if at not in needed][: max(most - 3 * len(needed), 0)]
+    # A short excerpt has no room for a library's frames. A long one has more of the report, and the log's end.
+    room = max(most - 3 * len(needed), 0)
+    spare = [*range(words.at, words.at + room - room // 4), *range(len(lines) - room // 4, len(lines))]
     shown, following = [], words.at
-    for at in sorted([*needed, *spare]):
+    for at in sorted({*needed, *spare}):
         if at > following:
             shown.append("  ...")
         shown.append(lines[at])
