@@ -199,5 +199,5 @@ def test_nodes_that_must_stay_equal_shrink_together(cli, tmp_path):
     target = "--", sys.executable, "-m", "devkit.optimised_faults", "in_place_after_merge"
     cli("shrink", "v.jsonl", "-o", "small.jsonl", *target, env=os.environ | {"PYTHONPATH": str(ROOT)})
     (small,) = whgfuzz.read_vectors(tmp_path / "small.jsonl")
-    blocks = [node.op.requant for node in whgfuzz.parse(small.graph).nodes if node.op.name == "rq"]
-    assert [(block.multiplier, block.post) for block in blocks] == [(None, None)] * 2
+    first, second, *readers = whgfuzz.parse(small.graph).nodes
+    assert first.op == second.op and len(first.op.encode()) <= len(whgfuzz.Rq().encode()) and len(readers) == 2
