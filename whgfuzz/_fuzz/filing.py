@@ -12,7 +12,7 @@ from .._files.campaign import Store
 from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._targets.crashes import crash_signature, names_a_place, same_crash
 from .caught import Caught
-from .groups import group_for, is_covered, name_for, repro_rank
+from .groups import group_for, is_covered, may_be_one, name_for, repro_rank
 from .investigate import Investigated
 from .known import KnownBugs, known_bugs
 from .queue import Kind, kind_of
@@ -85,12 +85,15 @@ class Filing:
             group.trigger, *group.other_triggers = [wider if one == old else one for one in group.triggers]
             self._widenings += 1
         if fresh and not group:
-            group = group_for(fresh, self.groups())
+            of_this_run = (one for one in self.live() if one.name in self.found_now and may_be_one(fresh, one))
+            group = group_for(fresh, self.groups()) or next(of_this_run, None)
         is_news = group is None or group.status == FIXED
         if fresh and (is_news or (group and self._improves(fresh, group))):
             group = self._store_as(fresh, group, result, is_news)
         elif fresh and fresh.trigger and group and group.trigger and len(group.triggers) < _MOST_TRIGGERS:
-            group.other_triggers += [] if is_covered(fresh.trigger, group.triggers) else [fresh.trigger]
+            if not is_covered(fresh.trigger, group.triggers):
+                group.other_triggers.append(fresh.trigger)
+                self._store.keep_other_repro(group.name, result.vectors)
         assert group is not None
         self.count(group, failures)
         return is_news
@@ -106,10 +109,9 @@ class Filing:
         if group is None:
             fresh.name, fresh.failures = self._store.unused_name(name_for(fresh, result.operators)), 0
         else:
-            if is_news:
+            fresh.other_triggers = [one for one in group.triggers if not (is_news or is_covered(one, fresh.triggers))]
+            if is_news or fresh.other_triggers:
                 self._store.keep_other_repro(group.name, self._store.repro(group.name))
-            else:
-                fresh.other_triggers = [one for one in group.triggers if not is_covered(one, fresh.triggers)]
             fresh.name, fresh.failures = group.name, group.failures
             fresh.found_after_seconds, fresh.found_after_vectors = group.found_after_seconds, group.found_after_vectors
         self.found_now.add(fresh.name)

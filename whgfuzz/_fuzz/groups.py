@@ -9,10 +9,12 @@ import msgspec
 
 from whgfuzz_oracle.rules import RANKED_GRADES
 
+from .._core.outcomes import NO_REPLY
 from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
 from .._files.triggers import Trigger
+from .._shrink.triggers.likeness import have_one_structure, is_a_need
 from .._shrink.triggers.meeting import stage_of
 from .._targets.crashes import names_a_place, same_crash
 
@@ -29,14 +31,34 @@ def _covers(trigger: Trigger, other: Trigger) -> bool:
     return all(one.holds(values.get(one.quantity)) for one in trigger.conditions)
 
 
+def _have_like_paths(one: Trigger, other: Trigger) -> bool:
+    return set(one.paths) <= set(other.paths) or set(other.paths) <= set(one.paths)
+
+
 def _fail_alike(one: Trigger, other: Trigger) -> bool:
-    paths = sorted((set(one.paths), set(other.paths)), key=len)
     is_same_stage = stage_of(one.outcome) == stage_of(other.outcome)
-    return is_same_stage and not set(one.expects).isdisjoint(other.expects) and paths[0] <= paths[1]
+    return is_same_stage and not set(one.expects).isdisjoint(other.expects) and _have_like_paths(one, other)
 
 
 def _are_one(one: Trigger, other: Trigger) -> bool:
     return _fail_alike(one, other) and _covers(one, other) and _covers(other, one)
+
+
+def _shares_the_needs_of(one: Trigger, other: Trigger) -> bool:
+    """A misread field shows in a value here, and in a load or a profile there. Each repro then has that field."""
+    values = other.repro_values()
+    needs = [need for need in one.conditions if is_a_need(need) and need.quantity in values]
+    if not (needs and all(need.holds(values[need.quantity]) for need in needs) and _operators(one) & _operators(other)):
+        return False
+    return not _fail_alike(one, other) or have_one_structure(one.repro_values(), values)
+
+
+def may_be_one(one: Finding, other: Finding) -> bool:
+    """A looser test than `same_bug`, for two findings of one run. The report shows the triggers of both."""
+    if one.outcome in NO_REPLY or other.outcome in NO_REPLY:
+        return False
+    pairs = [(mine, its) for mine in one.triggers for its in other.triggers if _have_like_paths(mine, its)]
+    return any(_shares_the_needs_of(mine, its) or _shares_the_needs_of(its, mine) for mine, its in pairs)
 
 
 def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:

@@ -92,7 +92,7 @@ class Envelope:
         return bool(condition.modulus), self._ranks[condition.quantity], condition.modulus
 
     def fewest(self) -> dict[Condition, set[int]]:
-        """Conditions that explain all that the operator does not, each with the passing cases that it alone explains."""
+        """Conditions that explain what the operator does not, each with the passing cases that it alone explains."""
         by_operator = [explained for one, explained in self._explained.items() if one.quantity.endswith(OPERATOR)]
         chosen, left = list[Condition](), self.explained().difference(*by_operator)
         while left:

@@ -16,14 +16,16 @@ from ..._dials.quantity import NO, YES, Value
 from ..._dials.table import FEEDER, all_quantities
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition
 
 Values: TypeAlias = Mapping[str, Value | None]
 # Each with the value at which it is idle.
 _MODES: dict[str, Value] = {
-    "rounding": 0, "check": NONE, "source_above_check": NO, "source_below_check": NO, "stored_wide": NO, "declared": NO,
-    "max_elements": NO, "unread_result": NO, "equal_nodes": NO, "ids_in_order": YES, "outputs_in_order": YES, "nodes": 1,
-    "inputs": 1, "outputs": 1, "decodes": 1,
+    "rounding": 0, "check": NONE, "source_above_check": NO, "source_below_check": NO, "stored_wide": NO,
+    "declared": NO, "max_elements": NO, "unread_result": NO, "equal_nodes": NO, "ids_in_order": YES,
+    "outputs_in_order": YES, "nodes": 1, "inputs": 1, "outputs": 1, "decodes": 1,
 }  # fmt: skip
+_USUAL = "input_check", "output", "acc32", "multipliers", "shifts", "bias"
 _WINDOW = {"kernel": 1, "stride": 1, "pad": 0, "groups": 1}
 _SIZES = (
     ("in_channels", "terms"),
@@ -83,3 +85,13 @@ def are_alike(one: Values, view: View) -> bool:
 
 def values_at(view: View) -> dict[str, Value]:
     return {one.name: value for one in all_quantities(view) if (value := one.measure(view)) is not None}
+
+
+def is_a_need(condition: Condition) -> bool:
+    """The plainest of cases would not meet it."""
+    if condition.modulus or condition.quantity.endswith(OPERATOR):
+        return False
+    if condition.one_of:
+        return _MODES.get(condition.quantity, NO) not in condition.one_of and condition.quantity not in _USUAL
+    idle = 0 if condition.quantity.startswith(("pad", "shift")) else 1
+    return (condition.least or 0) > idle or (condition.most or 0) < 0

@@ -60,12 +60,15 @@ def widened(trigger: Trigger, trial: Trial, verdict: Verdict, *, slides: bool, i
     if expects not in trigger.expects and not (is_new and _expects_alike(trigger, trial)):
         return None
     own, values, (operators, *others) = trigger.repro_values(), values_at(view), trigger.conditions
-    if not (operators.holds(view.op.name) or (is_new and len(operators.one_of) > 2)):
+    is_of_a_block = "multipliers" in own and "multipliers" in values and own.get("terms", 1) == values.get("terms", 1)
+    if not (operators.holds(view.op.name) or (is_new and (len(operators.one_of) > 2 or is_of_a_block))):
         return None
     unmet = [one for one in others if not one.holds(values.get(one.quantity))]
     is_soft = all(_is_soft(one, view) for one in unmet)
     if is_new:
-        is_same = are_alike(own, view) or (is_soft and (slides or trigger.is_patchy or expects not in trigger.expects))
+        is_same = are_alike(own, view) or (
+            is_soft and (slides or trigger.is_patchy or not unmet or expects not in trigger.expects)
+        )
     else:
         is_same = is_soft and (are_alike(own, view) or (slides and trigger.is_patchy))
     if not (is_same and have_one_structure(own, values)):
