@@ -80,13 +80,14 @@ def _turn_range_bits(spot: Spot, bits: int) -> Iterator[Spot]:
 
 
 def _turn_check(side: str, spot: Spot, word: str) -> Iterator[Spot]:
-    """A new check holds the whole interval, so that no value changes."""
+    """A new check changes no value. The widest comes first, since a tight clamp would hide a wrong one."""
     tensor = getattr(spot.node, side)
     old = _check_of(spot.graph, tensor)
     if word == NONE:
         yield from spot.with_check(tensor, None)
     elif span := (old.span if old else _interval(spot, tensor)):
-        yield from spot.with_check(tensor, _CHECKS[word](*span))
+        for ends in [span] if old else [I64, span]:
+            yield from spot.with_check(tensor, _CHECKS[word](*ends))
 
 
 def _root(spot: Spot) -> int:

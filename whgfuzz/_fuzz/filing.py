@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from .._core.outcomes import CRASH
+from .._core.vector import Vector
 from .._files.campaign import Store
 from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
+from .._files.triggers import Trigger
 from .._targets.crashes import crash_signature, names_a_place, same_crash
 from .caught import Caught
 from .groups import group_for, is_covered, may_be_one, name_for, repro_rank
@@ -90,13 +92,16 @@ class Filing:
         is_news = group is None or group.status == FIXED
         if fresh and (is_news or (group and self._improves(fresh, group))):
             group = self._store_as(fresh, group, result, is_news)
-        elif fresh and fresh.trigger and group and group.trigger and len(group.triggers) < _MOST_TRIGGERS:
-            if not is_covered(fresh.trigger, group.triggers):
-                group.other_triggers.append(fresh.trigger)
-                self._store.keep_other_repro(group.name, result.vectors)
+        elif fresh and fresh.trigger and group and group.trigger:
+            self._add_trigger(group, fresh.trigger, result.vectors)
         assert group is not None
         self.count(group, failures)
         return is_news
+
+    def _add_trigger(self, group: Finding, trigger: Trigger, repro: Sequence[Vector]) -> None:
+        if len(group.triggers) < _MOST_TRIGGERS and not is_covered(trigger, group.triggers):
+            group.other_triggers.append(trigger)
+            self._store.keep_other_repro(group.name, repro)
 
     def _improves(self, fresh: Finding, group: Finding) -> bool:
         if group.name not in self.found_now or fresh.status != FAILING or fresh.outcome != group.outcome:

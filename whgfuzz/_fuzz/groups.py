@@ -21,6 +21,10 @@ from .._targets.crashes import names_a_place, same_crash
 EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any request"
 
 
+# Two bugs seldom begin at the same size, if it is larger than this.
+_LARGE = 16
+
+
 def _operators(trigger: Trigger) -> set[Value]:
     return {name for one in trigger.conditions if one.quantity == OPERATOR for name in one.one_of}
 
@@ -50,7 +54,8 @@ def _shares_the_needs_of(one: Trigger, other: Trigger) -> bool:
     needs = [need for need in one.conditions if is_a_need(need) and need.quantity in values]
     if not (needs and all(need.holds(values[need.quantity]) for need in needs) and _operators(one) & _operators(other)):
         return False
-    return not _fail_alike(one, other) or have_one_structure(one.repro_values(), values)
+    shares_an_edge = any((need.least or 0) > _LARGE and need.least == values[need.quantity] for need in needs)
+    return shares_an_edge or not _fail_alike(one, other) or have_one_structure(one.repro_values(), values)
 
 
 def may_be_one(one: Finding, other: Finding) -> bool:

@@ -67,6 +67,7 @@ class _Investigation(Reduction):
         self._caught, self._known, self._ranks = caught, known, ranks
         self._experiment = Experiment(bench, partial(bench.ask, name=caught.id), known.triggers)
         self._belongs_to: str | None = None
+        self._needs_a_trigger = False
         self._widened: tuple[Trigger, Trigger] | None = None
         self._aside: dict[str, Caught] = {}
 
@@ -96,12 +97,14 @@ class _Investigation(Reduction):
         slid_into, self.avoided = self._slides_into(shrinker), known.triggers
         for name, trigger in zip(known.names, known.triggers) if shrinker.finished else ():
             if wider := widened(trigger, best, verdict, slides=trigger is slid_into, is_new=name in self._ranks):
-                self._belongs_to, self.avoided = name, ()
-                self._widened = None if Suspect(best.solution).meets(trigger) else (trigger, wider)
+                self._belongs_to, self._needs_a_trigger = name, wider.trigger is None
+                if wider.trigger:
+                    self._widened = None if Suspect(best.solution).meets(trigger) else (trigger, wider.trigger)
+                    self.avoided = ()
                 return
 
     def is_wanted(self) -> bool:
-        if self._belongs_to is None:
+        if self._belongs_to is None or self._needs_a_trigger:
             return True
         return repro_rank(grade_of(self.best.rules), size_of(self.best.case)) < self._ranks.get(
             self._belongs_to, (0, 0)

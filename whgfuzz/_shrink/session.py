@@ -19,7 +19,7 @@ from .._core.text import plural, printable
 from .._core.trial import Trial
 from .._core.vector import Vector, answer_in, case_in, family_in, size_of
 from .._files.atomic import is_stream
-from .._files.vectors import write_vectors
+from .._files.vectors import read_vectors, write_vectors
 from .._targets.bench import Bench
 from .driver import Reduction
 from .predicate import PredicateBench
@@ -27,6 +27,7 @@ from .retrying import MOST_RETRIED, retry_until_one_fails
 
 # The checker confirms each case before it is saved, which takes seconds for a model-sized one.
 _CHEAP_MULTIPLY_ADDS, _SECONDS_BETWEEN_COSTLY_SAVES = 2_000_000, 10
+_TWIN = "shrunk/twin/0"
 
 
 def trial_for(bench: Bench, path: Path, vector: Vector) -> Trial:
@@ -95,6 +96,13 @@ def _why_none_fails(bench: Bench, tried: int) -> str:
     return cause
 
 
+def _is_a_twin(path: Path) -> bool:
+    try:
+        return [vector.id for vector in read_vectors(path)] == [_TWIN]
+    except InputError:
+        return False
+
+
 class SavedReduction(Reduction):
     """Keeps the best case so far in a file, under the vector's id."""
 
@@ -114,14 +122,13 @@ class SavedReduction(Reduction):
         self._saved_at = time.monotonic()
 
     def save_twin(self) -> Path | None:
-        """Beside the output, under a name that no file has."""
-        path = self._output.with_name(f"{self._output.name.partition('.')[0]}.twin.ndjson")
+        """Beside the output. It replaces an earlier twin, and no other file."""
         if not (self.measured and self.measured.twin) or is_stream(self._output):
             return None
-        path = next(
-            one for one in chain([path], (path.with_suffix(f".{at}.ndjson") for at in count(2))) if not one.exists()
-        )
-        write_vectors(path, [self.measured.twin.vector(f"{self.name}-twin")])
+        names = (f"{self._output.name.partition('.')[0]}.twin{at}.ndjson" for at in chain([""], count(2)))
+        paths = map(self._output.with_name, names)
+        path = next(one for one in paths if not one.exists() or (one.is_file() and _is_a_twin(one)))
+        write_vectors(path, [self.measured.twin.vector(_TWIN)])
         return path
 
     def on_progress(self) -> None:

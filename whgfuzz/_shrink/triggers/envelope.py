@@ -41,6 +41,8 @@ class Envelope:
         ranked = sorted(self.quantities.values(), key=lambda one: one.is_derived)
         self._ranks = {one.name: rank for rank, one in enumerate(ranked)}
         self.seen: dict[str, set[Value]] = {name: set() for name in self.quantities}
+        # Those that have had several values in failing cases.
+        self.varied: set[str] = set()
         self._conditions: dict[str, list[Condition]] = {}
         self.passing: list[Variant] = []
         self._explained: dict[Condition, set[int]] = {}
@@ -60,6 +62,7 @@ class Envelope:
             if (value := failing[name]) is None:
                 del self.seen[name]
             else:
+                self.varied.update([name] if self.seen[name] else [])
                 self.seen[name].add(value)
         self._explained = {one: self._explained_by(one) for some in self._conditions.values() for one in some}
 
@@ -106,7 +109,9 @@ class Envelope:
             )
 
         for condition in sorted(chosen, key=self._rank, reverse=True):
-            if not alone(condition):
-                chosen.remove(condition)
+            own = alone(condition)
+            chosen.remove(condition)
+            # The plainest that will do, now that the others are there.
+            chosen += [min(self.explanations(own), key=self._rank)] if own else []
         order = list(self.quantities)
         return {one: alone(one) for one in sorted(chosen, key=lambda one: order.index(one.quantity))}

@@ -16,7 +16,8 @@ from whgfuzz_strategies.choices import SeededChoices
 from ..._core.differences import WRONG_VALUE
 from ..._core.outcomes import CRASH, NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
-from ..._dials.quantity import Quantity, Value
+from ..._dials.fields import NONE
+from ..._dials.quantity import YES, Quantity, Value
 from ..._dials.spot import Spot
 from ..._dials.table import all_quantities
 from ..._dials.values import redrawn
@@ -84,9 +85,11 @@ class Lab:
         return stage_of(verdict.outcome) == stage_of(self._verdict.outcome)
 
     def _could_show(self, variant: Variant) -> bool:
-        """Zeros, or values that are all clamped, hide a wrong value whatever the trigger."""
+        """Zeros and clamps hide a wrong value whatever the trigger."""
         if self._verdict.outcome != WRONG_VALUE:
             return True
+        if self.repro["check"] == NONE and YES in (variant["result_above_check"], variant["result_below_check"]):
+            return False
         return not _is_blank(variant.view) or _is_blank(self.repro.view)
 
     def outcome(self, variant: Variant) -> bool | None:

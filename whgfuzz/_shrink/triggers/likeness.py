@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 from whgfuzz_oracle.field_types import Integer
 
-from ..._dials.fields import NONE
+from ..._dials.fields import BY_CHANNEL, NONE
 from ..._dials.quantity import NO, YES, Value
 from ..._dials.table import FEEDER, all_quantities
 from ..._dials.view import View
@@ -58,6 +58,8 @@ def _are_near(one: int, other: int, small: int) -> bool:
 def have_one_structure(one: Values, other: Values) -> bool:
     """Whatever their operators and magnitudes. `other` may lack parts of a window that `one` has."""
     if any(one.get(name, idle) != other.get(name, idle) for name, idle in _MODES.items()):
+        return False
+    if (BY_CHANNEL in one.values()) != (BY_CHANNEL in other.values()):
         return False
     sizes = [(_largest(one, names), _largest(other, names)) for names in _SIZES]
     if not all(_are_near(*pair, _SMALL_SIZE) for pair in sizes):

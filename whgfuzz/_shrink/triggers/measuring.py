@@ -79,7 +79,7 @@ def _whatever(envelope: Envelope, conditions: Iterable[Condition], *, is_exact: 
     of_derived = {envelope.quantities[name].theme for name in names if envelope.quantities[name].is_derived}
     found = []
     for name, quantity in envelope.quantities.items():
-        if len(envelope.seen.get(name, ())) < 2 or quantity.is_derived or name in names or name.startswith(FEEDER):
+        if name not in envelope.varied or quantity.is_derived or name in names or name.startswith(FEEDER):
             continue
         if quantity.theme not in named:
             found.append(quantity.theme)

@@ -23,7 +23,7 @@ def first_sizes(quantity: Quantity, size: int) -> list[int]:
     if quantity.span[1] <= MOST_WINDOW:
         return _inside(quantity, (size + 1, size + 2, size + 4))
     whole = _next_multiple(size, 64)
-    return _inside(quantity, (size + 1, whole, 2 * whole + 3))
+    return _inside(quantity, (size + 1, whole, 2 * whole + 3, max(whole, 1024) + 5))
 
 
 def further_sizes(quantity: Quantity, size: int) -> list[int]:

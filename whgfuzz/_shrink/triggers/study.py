@@ -33,6 +33,7 @@ class Study:
         self._base = lab.repro
         self._turned: dict[Step, bool | None] = {}
         self._harmless: list[Step] = []
+        self._one_size_apart: dict[str, Variant] = {}
         self._told_apart: Counter[Step] = Counter()
         self._edges_tried: set[Step] = set()
         self._challenged: Counter[str] = Counter()
@@ -98,9 +99,15 @@ class Study:
         step = Step(quantity, value)
         if step in self._turned:
             return self._turned[step]
-        fails = self._turned[step] = self._lab.take(step, self._lab.ways(self._base, step), is_near=True)
+        fails = self._lab.take(step, self._lab.ways(self._base, step), is_near=True)
+        if fails is None and quantity.kind is Kind.SIZE:
+            # The grown case may be too costly at this size.
+            fails = self._lab.take(step, self._lab.ways(self._lab.repro, step))
+        self._turned[step] = fails
         if fails:
             self._harmless.append(step)
+            if quantity.kind is Kind.SIZE:
+                self._one_size_apart.setdefault(quantity.name, self._lab.failing[-1])
         return fails
 
     def _bisect(self, quantity: Quantity, failing: int, passing: int) -> None:
@@ -186,16 +193,22 @@ class Study:
                 return
 
     def _bases(self, step: Step) -> list[Variant]:
-        """The latest differ most from the repro."""
+        """The latest differ most from the repro. Those with one other size part a source's extent from its result's."""
         failing = [base for base in self._lab.failing if self._applies(step, base)]
-        return [*failing[-_BASES:], *shuffled(self._c, failing[:-_BASES])[: 2 * _BASES]]
+        one_size_apart = [base for base in self._one_size_apart.values() if self._applies(step, base)]
+        return [*failing[-_BASES:], *one_size_apart, *shuffled(self._c, failing[:-_BASES])[:_BASES]]
+
+    def _distance(self, step: Step) -> int:
+        """From the nearest value that has failed."""
+        seen = [value for value in self._envelope.seen.get(step.quantity.name, ()) if isinstance(value, int)]
+        return min([abs(value - step.value) for value in seen], default=0) if isinstance(step.value, int) else 0
 
     def _tell_explanations_apart(self, chosen: Mapping[Condition, set[int]]) -> bool:
         """Repeats a step that passed, on bases where it breaks only some of the conditions that could explain it."""
         lab, asked = self._lab, False
-        # Of the steps of one quantity that one condition explains, the first lies nearest to the repro.
+        # Of the steps of one quantity that one condition explains, the one nearest to the repro.
         steps: dict[tuple[Condition, str], Step] = {}
-        for step, numbers in lab.passing_after.items():
+        for step, numbers in sorted(lab.passing_after.items(), key=lambda item: self._distance(item[0])):
             for condition in self._envelope.explanations(numbers) if numbers else ():
                 if condition in chosen:
                     steps.setdefault((condition, step.quantity.name), step)
@@ -273,7 +286,9 @@ class Study:
             if step in self._edges_tried:
                 continue
             self._edges_tried.add(step)
-            for base in [self._base, *self._bases(step)[:_BASES]] if self._applies(step, self._base) else ():
+            for base in (
+                [self._base, self._lab.repro, *self._bases(step)[:_BASES]] if self._applies(step, self._base) else ()
+            ):
                 ways = [way for way in islice(self._lab.ways(base, step), 4) if way[quantity.name] == step.value]
                 if ways := [way for way in ways if way.meets(others)]:
                     self._lab.take(step, ways)

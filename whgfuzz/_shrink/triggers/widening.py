@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
 from ..._core.differences import WRONG_PROFILE
@@ -11,7 +13,7 @@ from ..._dials.quantity import Kind
 from ..._dials.table import FEEDER, quantity_named
 from ..._dials.view import View
 from ..._files.triggers import Condition, Trigger
-from .likeness import are_alike, have_one_structure, values_at
+from .likeness import are_alike, have_one_structure, is_a_need, values_at
 from .measuring import anchor_of
 from .meeting import expectation_of, fails_alike
 from .wording import with_conditions
@@ -29,6 +31,12 @@ _OF_VISIBILITY = (
     "past_half",
     "shapes_change",
 )
+
+
+class Widened(NamedTuple):
+    """The case is of the trigger's bug. `trigger` covers both, if one can."""
+
+    trigger: Trigger | None
 
 
 def _is_soft(condition: Condition, view: View) -> bool:
@@ -49,7 +57,7 @@ def _expects_alike(trigger: Trigger, trial: Trial) -> bool:
     return is_of_a_limit and any(trigger.expects) and any("_bound_" in name for name in trigger.repro_values())
 
 
-def widened(trigger: Trigger, trial: Trial, verdict: Verdict, *, slides: bool, is_new: bool) -> Trigger | None:
+def widened(trigger: Trigger, trial: Trial, verdict: Verdict, *, slides: bool, is_new: bool) -> Widened | None:
     """None if the case is of another bug. With `slides`, shrinking takes it into the trigger, given the chance.
 
     A trigger that `is_new` has not been shown to the user. One that has may be accepted, and gives way less easily.
@@ -73,8 +81,11 @@ def widened(trigger: Trigger, trial: Trial, verdict: Verdict, *, slides: bool, i
         is_same = is_soft and (are_alike(own, view) or (slides and trigger.is_patchy))
     if not (is_same and have_one_structure(own, values)):
         return None
+    if any(one.one_of and not one.modulus and is_a_need(one) for one in unmet):
+        # Without it the trigger would cover other bugs, so the case gets a trigger of its own.
+        return Widened(None)
     operators = replace(operators, one_of=tuple(dict.fromkeys((*operators.one_of, view.op.name))))
     wider = replace(
         trigger, expects=tuple(dict.fromkeys((*trigger.expects, expects))), failed=0, tried=0, is_widened=True
     )
-    return with_conditions(wider, [operators, *[one for one in others if one not in unmet]], view)
+    return Widened(with_conditions(wider, [operators, *[one for one in others if one not in unmet]], view))

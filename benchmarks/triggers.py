@@ -1,0 +1,221 @@
+"""Measures triggers and grouping by experiment."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from math import prod
+from pathlib import Path
+from random import Random
+from statistics import mean, median
+from typing import Any
+
+import click
+
+from devkit.gated import Gate, Gated, fields_at, holds
+from devkit.rust_faults import FAULTS, build
+from whgfuzz._core.outcomes import Verdict
+from whgfuzz._core.scope import EVERYTHING
+from whgfuzz._core.trial import Trial
+from whgfuzz._faults.registry import CATALOGUE
+from whgfuzz._files.entries import entry_to_try
+from whgfuzz._files.triggers import Trigger
+from whgfuzz._shrink.engine import Shrinker
+from whgfuzz._shrink.triggers.measuring import find_trigger
+from whgfuzz._shrink.triggers.meeting import Suspect
+from whgfuzz._targets.truth import Truth
+from whgfuzz._targets.verdicts import Judge
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import GraphBuilder, Require
+from whgfuzz_oracle.model import load
+from whgfuzz_oracle.ops.conv import Conv
+from whgfuzz_oracle.requant import Requant
+from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, one_input
+
+_NEAR = {
+    "in_channels": range(1, 70), "channels": range(1, 70), "height": range(1, 40), "width": range(1, 40),
+    "kernel_h": range(1, 6), "kernel_w": range(1, 6), "stride_h": range(1, 4), "stride_w": range(1, 4),
+    "pad_h": range(3), "pad_w": range(3), "shift": range(12), "rounding": range(3),
+}  # fmt: skip
+# One of each, since a threshold on one can make a threshold on the other idle.
+_SIZES = ("in_channels", "terms"), ("channels",), ("in_height", "out_height"), ("in_width", "out_width")
+_EXACT = "kernel_h", "kernel_w", "stride_h", "stride_w", "pad_h", "pad_w", "rounding"
+WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
+
+
+def fuzz(folder: Path, target: Sequence[object], *options: object, bugs: Sequence[str] = ()) -> dict[str, Any]:
+    command = [*WHGFUZZ, "fuzz", "-o", folder, "--json", folder / "report.json", *options, "--", *target]
+    environment = os.environ | {"WHG_BUGS": ",".join(bugs)}
+    run = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=environment)
+    if run.returncode > 1:
+        raise click.ClickException(f"fuzz exited with {run.returncode}:\n{run.stdout}{run.stderr}")
+    return json.loads((folder / "report.json").read_text())
+
+
+def conv_case(random: Random, sizes: Mapping[str, int]) -> Case:
+    kernel, pad = (sizes["kernel_h"], sizes["kernel_w"]), (sizes["pad_h"], sizes["pad_w"])
+    shape = (
+        sizes["in_channels"],
+        max(sizes["height"], kernel[0] - 2 * pad[0]),
+        max(sizes["width"], kernel[1] - 2 * pad[1]),
+    )
+    conv = Conv(
+        weights=tuple(random.choices(range(-127, 128), k=sizes["channels"] * shape[0] * prod(kernel))),
+        out_channels=sizes["channels"],
+        kernel=kernel,
+        stride=(sizes["stride_h"], sizes["stride_w"]),
+        pad=pad,
+        requant=Requant(shift=sizes["shift"], rounding=sizes["rounding"]),
+    )
+    builder = GraphBuilder()
+    builder.node(conv, builder.input(shape[0], check=Require(-128, 127)))
+    return Case(encode(builder.finish()), (one_input(shape, random.choices(range(-128, 128), k=prod(shape))),))
+
+
+def fields_in(case: Case) -> dict[str, int]:
+    model = load(case.graph)
+    return fields_at(model.graph.nodes[0], model.bounds.intervals, model.shapes(case.decodes[0]))
+
+
+def conditions_on(random: Random, fields: Mapping[str, int]) -> list[Gate]:
+    """Two to four, on different fields, that all hold for one conv."""
+    gates: list[Gate] = []
+    for name in random.sample([*map(random.choice, _SIZES), *_EXACT], random.randint(2, 4)):
+        value, style = fields[name], random.random()
+        if name in _EXACT or value < 3:
+            gates.append((name, "=", value))
+        elif style < 0.7:
+            gates.append((name, ">=", random.randint(2, value)))
+        elif style < 0.8:
+            gates.append((name, "<=", value + random.randint(0, 8)))
+        else:
+            modulus = random.choice((2, 2, 4, 8))
+            gates.append((name, "%", [modulus, value % modulus]))
+    return gates
+
+
+def sizes_near(random: Random, repro: Mapping[str, int]) -> dict[str, int]:
+    """One to three of them change, by a little or to any usual value."""
+    sizes = {name: repro[{"height": "in_height", "width": "in_width"}.get(name, name)] for name in _NEAR}
+    for name in random.sample(list(_NEAR), random.randint(1, 3)):
+        near = max(sizes[name] + random.choice((-2, -1, 1, 2, 3)), _NEAR[name][0])
+        sizes[name] = near if random.random() < 0.5 and name != "rounding" else random.choice(_NEAR[name])
+    return sizes
+
+
+def is_named(gate: Gate, trigger: Trigger) -> bool:
+    name, sign, value = gate
+    return any(
+        one.quantity == name and value == (one.least if sign == ">=" else one.most) for one in trigger.conditions
+    )
+
+
+@click.group(help=__doc__)
+def main() -> None:
+    pass
+
+
+@main.command()
+@click.option("--seed", default=0, show_default=True)
+@click.option("--faults", default=40, show_default=True)
+def accuracy(seed: int, faults: int) -> None:
+    """Shrinks a failure of each of some faults behind random conditions, and holds its trigger against new cases."""
+    random, right, named, calls = Random(seed), [], [], []
+    for _ in range(faults):
+        start = conv_case(random, {name: random.choice(values) for name, values in _NEAR.items()})
+        gates = conditions_on(random, fields_in(start))
+        target = Gated([{"op": "conv", "when": gates}])
+
+        def test(trial: Trial, target: Gated = target) -> Verdict:
+            return Judge().compare(entry_to_try(trial, ""), target.answer(trial.case))
+
+        where = Truth(), EVERYTHING, DEFAULT_LIMITS
+        trial = Truth().expect(start, *where[1:])
+        shrinker = Shrinker(trial, test(trial), test, *where, 60)
+        shrinker.run()
+        trigger = find_trigger(shrinker.best, shrinker.verdict, test, *where, 60).trigger
+        cases = [conv_case(random, sizes_near(random, fields_in(shrinker.best.case))) for _ in range(100)]
+        right.append(
+            mean(
+                Suspect(solve(case)).meets(trigger) == all(holds(gate, fields_in(case)) for gate in gates)
+                for case in cases
+            )
+        )
+        thresholds = [is_named(gate, trigger) for gate in gates if gate[1] in ("<=", ">=")]
+        named += [all(thresholds)] if thresholds else []
+        calls.append(trigger.target_calls)
+        click.echo(
+            f"{right[-1]:4.0%} {'' if all(thresholds) else 'not named '}{gates}: {', '.join(trigger.fails_when)}"
+        )
+    click.echo(
+        f"predicted {mean(right):.1%}; thresholds named in {sum(named)} of {len(named)}; "
+        f"median calls {median(calls):.0f}"
+    )
+
+
+@main.command()
+@click.option("--seed", default=0, show_default=True)
+@click.option("--rounds", default=20, show_default=True)
+@click.option("--time", "seconds", default=45.0, show_default=True)
+@click.option("--build", "folder", type=click.Path(path_type=Path), default="build/rust-faults", show_default=True)
+def five(seed: int, rounds: int, seconds: float, folder: Path) -> None:
+    """Five of the broad and medium bugs of the Rust example at once, none of which the catalogue knows."""
+    random, program, good = Random(seed), build(folder.resolve()).plain, 0
+    names = [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
+    for number in range(rounds):
+        bugs = random.sample(names, 5)
+        with tempfile.TemporaryDirectory() as temporary:
+            findings = fuzz(Path(temporary), [program], "--seed", number, "--time", seconds, bugs=bugs)["findings"]
+            replay = [*WHGFUZZ, "run", f"{temporary}/findings", "--", program]
+            runs = {
+                bug: subprocess.run(replay, capture_output=True, env=os.environ | {"WHG_BUGS": bug}) for bug in bugs
+            }
+        missed = [bug for bug, run in runs.items() if run.returncode != 1]
+        good += 1 if len(findings) <= 6 and not missed else 0
+        click.echo(f"{len(findings)} findings for {', '.join(bugs)}; missed: {', '.join(missed) or 'none'}")
+    click.echo(f"five or six findings that cover all five: {good} of {rounds}")
+
+
+@main.command()
+@click.option("--seed", default=0, show_default=True)
+@click.option("--accepted", default=10, show_default=True, help="How many faults to accept, one at a time.")
+@click.option("--others", default=3, show_default=True, help="How many to add to each, all of its own kind.")
+@click.option("--count", default=2500, show_default=True, help="Vectors in each run.")
+def pairs(seed: int, accepted: int, others: int, count: int) -> None:
+    """Accepts one catalogued fault as known, and fuzzes it again alone and with another."""
+    random, tally = Random(seed), Counter[str]()
+    usable = [fault for fault in CATALOGUE.values() if not fault.needs_history]
+    for known in random.sample(usable, accepted):
+        with tempfile.TemporaryDirectory() as temporary:
+            work, numbers = Path(temporary), itertools.count()
+
+            def report(
+                *faults: str, options: Sequence[object] = (), work: Path = work, numbers: Iterator[int] = numbers
+            ) -> dict[str, Any]:
+                target, number = [*WHGFUZZ, "serve", "--fault", ",".join(faults)], next(numbers)
+                return fuzz(work / str(number), target, "--seed", number, "--count", count, *options)
+
+            listed = "--known-failures", work / "known.json"
+            if not report(known.name, options=(*listed, "--update-known-failures"))["findings"]:
+                continue
+            results = {"alone": "exit 0" if report(known.name, options=listed)["ok"] else "exit 1"}
+            alike = [fault.name for fault in usable if fault.kind == known.kind and fault is not known]
+            for other in random.sample(alike, min(others, len(alike))):
+                results[other] = "exit 1"
+                if report(known.name, other, options=(*listed, "--max-findings", 1))["ok"]:
+                    is_met = report(other, options=("--max-findings", 1, "--shrink-time", 0.01))["findings"]
+                    results[other] = "hidden" if is_met else "not met"
+        tally.update(f"{'alone' if name == 'alone' else 'with another'}: {result}" for name, result in results.items())
+        click.echo(f"{known.name}: {results}")
+    click.echo("\n".join(f"{count} {name}" for name, count in sorted(tally.items())))
+
+
+if __name__ == "__main__":
+    main()
