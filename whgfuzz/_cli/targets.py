@@ -22,16 +22,30 @@ from . import options
 class TargetCommand(options.GuardedCommand):
     """Everything after `--` is the target's command, which arrives as the parameter `target`."""
 
+    needs_a_target = True
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         own, target = (args[: args.index("--")], args[args.index("--") + 1 :]) if "--" in args else (args, [])
-        if not target and not {"-h", "--help"} & set(own):
+        if not target and self.needs_a_target and not {"-h", "--help"} & set(own):
             raise click.UsageError("name the target's command after --, as in: -- ./my-runtime --flag", ctx)
         rest = super().parse_args(ctx, own)
         ctx.params["target"] = tuple(target)
         return rest
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:
-        return [*super().collect_usage_pieces(ctx), "-- COMMAND..."]
+        return [*super().collect_usage_pieces(ctx), "-- COMMAND..." if self.needs_a_target else "[-- COMMAND...]"]
+
+
+class OptionalTargetCommand(TargetCommand):
+    needs_a_target = False
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, list(args))
+        except click.MissingParameter:
+            # With no path before it, `--` only ends the options, as it did before there was a target to name.
+            ctx.params["target"] = ()
+            return options.GuardedCommand.parse_args(self, ctx, args)
 
 
 class Running(Struct, frozen=True):

@@ -30,14 +30,17 @@ from .._files.manifest import Manifest
 from .._files.score_report import ScoreReport
 from .._files.spec_record import record_of
 from .._generate.generate import row_in_family, sentences_for
+from .._targets.target import Launch
 from .cover import cover
 from .exposure import exposures_in_sequence, split_by_history, try_faults
 from .history import arrange
 from .meeting import try_obligations
+from .reach import Reach, reach_beyond
 from .score import Status, quiet, score
 from .search import search
 from .spool import HEAVY, Spool, open_spool
 from .survey import SurveyCounts, survey
+from .variety import Variety, varied
 from .work import Allowance, budget_for, part_for_history, part_for_obligations
 
 # Each vector costs 1. These add to that, so that fewer vectors come first and then smaller and stronger ones.
@@ -63,6 +66,8 @@ class Distilled(Struct):
     subset: Subset | None
     untried_obligations: list[str]
     untried_faults: list[str]
+    variety: Variety | None = None
+    reach: Reach | None = None
 
 
 def _row_of(vector: Vector, limits: Limits, spec: Spec) -> Row:
@@ -96,8 +101,7 @@ def _choose(
     needed_anyway = [place for place in cover(masks, costs) if spool.work(place) < HEAVY]
     try_on(needed_anyway, lacking(), _WITNESSES, Counter())
     by_cost = sorted(masks, key=costs.__getitem__)
-    try_on((place for place in by_cost if spool.work(place) < HEAVY), lacking(), _WITNESSES, untried)
-    # Among the heavy vectors, a choice is not worth its price.
+    try_on((place for place in by_cost if spool.work(place) < HEAVY), lacking(), 1, untried)
     try_on(spool.heavy_last([]), lacking(), 1, untried)
     return cover(masks, costs), exposed
 
@@ -116,8 +120,13 @@ def distill(
     tally: SurveyCounts,
     status: Status = quiet,
     effort: float = 1,
+    most: int = 0,
+    target: Launch | None = None,
 ) -> Distilled:
-    """Writes few vectors that have as many of these obligations and faults as `paths` have."""
+    """Writes few vectors that have as many of these obligations and faults as `paths` have.
+
+    It adds those that the target's feedback needs, and then varied ones for as long as there are fewer than `most`.
+    """
     spec = scope.spec
     alone, with_history = split_by_history(faults)
     bits = {name: 1 << index for index, name in enumerate((*obligations, *alone))}
@@ -154,7 +163,20 @@ def distill(
         untried_obligations = [name for name in obligations if untried[name] and name not in met]
         untried_faults = [name for name in faults if untried[name] and name not in exposed]
         stem_of = cache(lambda place: _row_of(spool.vector(place), limits, spec).stem)
-        slots = arrange(spool, list(masks), chosen, exposed_at, stem_of, part_for_history(budget))
+
+        def arranged(places: Iterable[int]) -> list[tuple[str, int]]:
+            return arrange(spool, list(masks), sorted(places), exposed_at, stem_of, part_for_history(budget))
+
+        reach = variety = None
+        if target and masks:
+            status("Running the target")
+            chosen += (reach := reach_beyond(spool, chosen, target, scope)).needed
+        slots = arranged(chosen)
+        if most and slots:
+            status("Choosing varied vectors")
+            # A subset that is most of its input would be of no use.
+            variety = varied(spool, chosen, min(most, len(masks) // 2) - len(slots), limits, executor)
+            slots = arranged([*chosen, *variety.added]) if variety.added else slots
         if not slots:
             return Distilled(None, untried_obligations, untried_faults)
 
@@ -173,4 +195,4 @@ def distill(
     lost += [each.name for each in report.unexposed if each.name in exposed and not each.untried_on]
     if lost:
         raise InputError(f"{folder}: as written it lacks {', '.join(lost)}, which is a bug in whgfuzz")
-    return Distilled(subset, untried_obligations, untried_faults)
+    return Distilled(subset, untried_obligations, untried_faults, variety, reach)

@@ -13,6 +13,8 @@ from whgfuzz_oracle.integers import U64_MAX
 
 from .._core.text import printable
 
+# What one command remembers. More is ignored, so that a flood costs bounded memory.
+MOST_EDGES, MOST_CONSTANTS, MOST_PATHS, MOST_COMBINATIONS = 1 << 18, 1 << 12, 1 << 10, 1 << 12
 # Past these, one reply's feedback is ignored. A first reply may hold every edge of a large program's start.
 _MOST_BYTES, _MOST_PATHS, _MOST_CHARACTERS = 2 << 20, 256, 80
 _MEMBER = rb'"feedback"\s*:.*?'

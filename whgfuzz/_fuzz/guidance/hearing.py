@@ -13,10 +13,8 @@ from whgfuzz_oracle.integers import I64, U64_MAX
 from whgfuzz_oracle.values import Case
 from whgfuzz_strategies.numbers import inside
 
-from ..._targets.feedback import feedback_in
+from ..._targets.feedback import MOST_COMBINATIONS, MOST_CONSTANTS, MOST_EDGES, MOST_PATHS, feedback_in
 
-# What one campaign remembers. More is ignored, so that a flood costs bounded memory.
-MOST_EDGES, MOST_CONSTANTS, MOST_PATHS, MOST_COMBINATIONS = 1 << 18, 1 << 12, 1 << 10, 1 << 12
 # A target whose every reply is new says nothing by it, so one task reports no more than this.
 _MOST_IN_A_TASK, _MOST_EDGES_IN_A_TASK = 256, 1 << 16
 # A vector takes over what another reached if its work is this many times less.

@@ -13,7 +13,8 @@ from msgspec import Struct
 from whgfuzz_oracle.values import Case
 
 from ..._files.kept import MOST_BYTES, MOST_VECTORS, KeptRequest, request_text
-from .hearing import LIGHTER_BY, MOST_COMBINATIONS, MOST_CONSTANTS, MOST_EDGES, MOST_PATHS, Novelty
+from ..._targets.feedback import MOST_COMBINATIONS, MOST_CONSTANTS, MOST_EDGES, MOST_PATHS
+from .hearing import LIGHTER_BY, Novelty
 
 Feature: TypeAlias = int | tuple[str, ...]
 # What any vector costs, as work.
