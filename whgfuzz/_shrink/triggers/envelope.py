@@ -6,7 +6,7 @@ that it does not meet, and a trigger is a few of them that explain all that can 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.wiring import OPERATOR
@@ -115,3 +115,14 @@ class Envelope:
             chosen += [min(self.explanations(own), key=self._rank)] if own else []
         order = list(self.quantities)
         return {one: alone(one) for one in sorted(chosen, key=lambda one: order.index(one.quantity))}
+
+
+def edge_of(condition: Condition) -> int | None:
+    return condition.most if condition.least is None else condition.least
+
+
+def nearest_passing(condition: Condition, passing: Iterable[Variant]) -> int | None:
+    values = [
+        value for one in passing if isinstance(value := one[condition.quantity], int) and not condition.holds(value)
+    ]
+    return (min if condition.least is None else max)(values, default=None)

@@ -19,7 +19,7 @@ from ..._core.trial import Trial
 from ..._dials.fields import NONE
 from ..._dials.quantity import YES, Quantity, Value
 from ..._dials.spot import Spot
-from ..._dials.table import all_quantities
+from ..._dials.table import all_quantities, quantity_named
 from ..._dials.values import redrawn
 from ..._dials.view import View, views_of
 from ..._dials.wiring import OPERATOR
@@ -46,6 +46,9 @@ class OutOfBudget(Exception):
 class Step(NamedTuple):
     quantity: Quantity
     value: Value
+
+    def applies_to(self, base: Variant) -> bool:
+        return quantity_named(self.quantity.name, base.view) is self.quantity
 
 
 class Lab:

@@ -21,10 +21,10 @@ from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.crashes import crash_signature
 from ..._targets.truth import Truth
-from .envelope import Envelope
+from .envelope import Envelope, edge_of, nearest_passing
 from .lab import Lab, OutOfBudget, Step
 from .meeting import expectation_of
-from .study import Study, edge_of, nearest_passing
+from .study import Study
 from .variants import Variant, Variants, values_outside
 from .wording import expectation_in_words, with_conditions
 

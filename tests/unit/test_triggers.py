@@ -1,0 +1,144 @@
+"""Triggers, twins and grouping by experiment, on targets whose conditions are known."""
+
+from random import Random
+
+import pytest
+from msgspec.structs import replace
+
+from benchmarks.triggers import conv_case
+from devkit.fault_witnesses import WITNESSES
+from devkit.gated import Gated
+from tests.support import DIALECT
+from whgfuzz._core.scope import EVERYTHING, Scope
+from whgfuzz._dials.quantity import Kind
+from whgfuzz._dials.table import all_quantities, measure
+from whgfuzz._dials.view import view_at, views_of
+from whgfuzz._faults import plant
+from whgfuzz._files.entries import entry_to_try
+from whgfuzz._shrink.engine import Shrinker
+from whgfuzz._shrink.triggers.measuring import find_trigger
+from whgfuzz._shrink.triggers.meeting import Suspect
+from whgfuzz._shrink.triggers.removal import Experiment
+from whgfuzz._targets.bench import Bench, Setup
+from whgfuzz._targets.specs import load_spec
+from whgfuzz._targets.target import Launch
+from whgfuzz._targets.truth import Truth
+from whgfuzz._targets.verdicts import Judge
+from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.values import DEFAULT_LIMITS
+from whgfuzz_strategies.choices import SeededChoices
+from whgfuzz_strategies.random_graphs import random_case
+
+LAYER = {
+    "in_channels": 60, "channels": 5, "height": 6, "width": 21, "kernel_h": 3, "kernel_w": 3, "stride_h": 1,
+    "stride_w": 2, "pad_h": 1, "pad_w": 1, "shift": 4, "rounding": 1,
+}  # fmt: skip
+PACKING = [("in_channels", ">=", 48), ("kernel_w", "=", 3), ("stride_w", "=", 2), ("in_width", "%", [2, 1])]
+
+
+def trial_of(case, scope=EVERYTHING):
+    return Truth().expect(case, scope, DEFAULT_LIMITS)
+
+
+def layer(**sizes):
+    return trial_of(conv_case(Random(0), LAYER | sizes))
+
+
+def asking(answer):
+    return lambda trial: Judge().compare(entry_to_try(trial, ""), answer(trial.case))
+
+
+def gated(*bugs):
+    return asking(Gated([{"op": "conv", "when": when} for when in bugs]).answer)
+
+
+def measured(start, test, scope=EVERYTHING):
+    shrinker = Shrinker(start, test(start), test, Truth(), scope, DEFAULT_LIMITS, 600)
+    shrinker.run()
+    return find_trigger(shrinker.best, shrinker.verdict, test, Truth(), scope, DEFAULT_LIMITS, 600)
+
+
+def experiment(trial, test, trigger):
+    with Bench(Setup(launch=Launch(("unused",)), judge=Judge(), limits=DEFAULT_LIMITS)) as bench:
+        return Experiment(bench, test, [trigger]).run(trial, test(trial))
+
+
+@pytest.fixture(scope="module")
+def packing():
+    return measured(layer(), gated(PACKING))
+
+
+def test_a_trigger_names_each_condition_and_no_other(packing):
+    trigger = packing.trigger
+    assert trigger.fails_when == (
+        "conv",
+        "in_channels >= 48 (47 passes)",
+        "kernel_w = 3",
+        "stride_w = 2",
+        "in_width odd",
+    )
+    assert {"the height", "the padding", "the weights", "the requantisation"} <= set(trigger.whatever)
+    assert trigger.pattern == "conv[in_channels>=48, kernel_w=3, stride_w=2]"
+    assert trigger.complete and trigger.failed == trigger.tried > 0 and trigger.target_calls <= 400
+    assert gated(PACKING)(packing.twin).outcome == "pass" and not Suspect(packing.twin.solution).meets(trigger)
+
+
+@pytest.mark.parametrize(
+    ("gate", "words"),
+    [
+        (("terms", ">=", 100), "terms >= 100 (99 passes)"),
+        (("group_in_channels", ">=", 24), "group_in_channels >= 24 (23 passes)"),
+        (("out_width", ">=", 9), "out_width >= 9 (8 passes)"),
+        (("in_channels", "%", [4, 0]), "in_channels a multiple of 4"),
+        (("source_max", "<=", 127), "source_max <= 127 (128 passes)"),
+    ],
+)
+def test_a_quantity_is_told_from_those_that_move_with_it(gate, words):
+    assert measured(layer(), gated([gate])).trigger.fails_when == ("conv", words)
+
+
+def test_a_tie_is_named_for_each_operator_that_rounds_it():
+    start = trial_of(WITNESSES["ties-away-from-zero"][-1])
+    trigger = measured(start, asking(plant(["ties-away-from-zero"]).answer)).trigger
+    assert trigger.fails_when == ("conv or rq", "rounding = ties up", "a negative value on a tie")
+
+
+def test_another_bug_nearby_does_not_blur_a_trigger():
+    trigger = measured(layer(), gated([("in_channels", ">=", 48)], [("kernel_h", ">=", 5)])).trigger
+    assert trigger.fails_when == ("conv", "in_channels >= 48 (47 passes)")
+
+
+def test_a_trigger_works_from_the_fields_of_a_spec():
+    spec = load_spec(DIALECT)
+    scope, target = Scope(spec=spec, ops=("sigmoid",)), Gated([{"op": "sigmoid", "when": [("in_frac", ">=", 5)]}])
+    test = asking(lambda case: target.answer(case, spec))
+    trials = (trial_of(random_case(SeededChoices(seed), scope.space()), scope) for seed in range(99))
+    start = next(trial for trial in trials if test(trial).outcome == "wrong-value")
+    assert measured(start, test, scope).trigger.fails_when == ("sigmoid", "in_frac >= 5 (4 passes)")
+
+
+def test_a_failure_is_of_a_bug_only_if_it_passes_without_the_trigger(packing):
+    other = [("in_channels", ">=", 50), ("kernel_w", "=", 3), ("channels", ">=", 4)]
+    assert experiment(layer(in_channels=70), gated(PACKING), packing.trigger).is_proven
+    tested = experiment(layer(in_channels=70), gated(PACKING, other), packing.trigger)
+    assert tested.trigger is None and tested.verdict.failed
+    assert gated(PACKING)(tested.trial).outcome == "pass"
+
+
+def test_a_failure_on_other_paths_is_of_another_bug(packing):
+    def on(*paths):
+        return lambda trial: replace(gated(PACKING)(trial), paths=paths)
+
+    trigger = replace(packing.trigger, paths=("gemm",))
+    assert experiment(layer(), on("avx2", "gemm"), trigger).is_proven
+    assert experiment(layer(), on("avx2", "direct"), trigger).trigger is None
+
+
+def test_each_size_can_be_set_on_its_own():
+    (view,) = views_of(solve(layer().case))
+    sizes = [one for one in all_quantities(view) if one.kind is Kind.SIZE]
+    assert len(sizes) == 20
+    for quantity in sizes:
+        wanted = quantity.measure(view) + 2
+        turned = filter(None, map(view_at, quantity.turn(view.spot(), wanted)))
+        assert any(measure(quantity.name, one) == wanted and one.run.values for one in turned), quantity.name

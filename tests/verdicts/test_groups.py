@@ -1,0 +1,61 @@
+"""One finding for each bug, and a known failure that covers its own bug alone."""
+
+import json
+
+import pytest
+
+from devkit.gated import command_for
+from tests.support import findings_in, planted
+
+WIDE = {"op": "conv", "when": [["in_channels", ">=", 3]]}
+STRIDED = {"op": "conv", "when": [["stride_w", ">=", 2], ["kernel_w", ">=", 2]]}
+SMALL = "--ops", "conv", "--family", "random", "--count", 250
+
+
+def test_an_accepted_bug_covers_itself_and_no_other(cli, tmp_path):
+    known = "--known-failures", "known.json"
+    done = cli(
+        "fuzz",
+        "-o",
+        "a",
+        "--seed",
+        1,
+        *SMALL,
+        *known,
+        "--update-known-failures",
+        "--html",
+        "r.html",
+        "--",
+        *command_for(WIDE),
+    )
+    (finding,) = findings_in(tmp_path / "a")
+    assert finding["trigger"]["fails_when"] == ["conv", "in_channels >= 3 (2 passes)"] and finding["failures"] > 20
+    assert (
+        "in_channels &gt;= 3 (2 passes)" in (page := (tmp_path / "r.html").read_text())
+        and "in_channels is 2, not 3" in page
+    )
+    cli("run", tmp_path / "a/findings" / finding["name"] / "twin.ndjson", "--", *command_for(WIDE))
+    assert "no experiment" not in done.stdout
+
+    cli("fuzz", "-o", "b", "--seed", 2, *SMALL, *known, "--", *command_for(WIDE))
+    done = cli("fuzz", "-o", "c", "--seed", 2, *SMALL, *known, "--", *command_for(WIDE, STRIDED), code=1)
+    assert "fails when: conv, kernel_w >= 2 (1 passes), stride_w >= 2 (1 passes)\n" in done.stdout
+    assert "1 finding in c/findings, 1 known" in done.stdout
+
+
+@pytest.mark.slow
+def test_a_shallow_known_bug_does_not_hide_one_that_needs_all_that_it_does(cli):
+    known = "--known-failures", "known.json", "--ops", "conv"
+    cli("fuzz", "-o", "a", "--seed", 1, "--count", 300, *known, "--update-known-failures", *planted("kernel-flipped"))
+    options = "--seed", 2, "--count", 4000, "--max-findings", 1
+    done = cli("fuzz", "-o", "b", *options, *known, *planted("kernel-flipped", "tile-lacks-halo"), code=1)
+    assert "in_width >= 65 (64 passes)" in done.stdout
+
+
+def test_shrink_reports_the_trigger_and_spares_a_file_of_the_twins_name(cli, tmp_path):
+    cli("generate", "-o", "c", "--family", "random", "--ops", "conv", "--count", 20)
+    (tmp_path / "small.twin.ndjson").write_text("mine")
+    done = cli("shrink", "c/graphs/conv.jsonl", "-o", "small.jsonl", "--", *command_for(WIDE))
+    assert "fails when: conv, in_channels >= 3 (2 passes)" in done.stdout
+    assert (tmp_path / "small.twin.ndjson").read_text() == "mine"
+    assert json.loads((tmp_path / "small.twin2.ndjson").read_text())["decodes"][0]["inputs"][0]["shape"][0] == "2"

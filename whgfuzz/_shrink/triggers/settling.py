@@ -1,0 +1,148 @@
+"""The experiments that choose between explanations, and that try to refute the chosen ones."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
+
+from whgfuzz_strategies.choices import shuffled
+
+from ..._dials.quantity import Kind
+from ..._dials.table import quantity_named
+from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition
+from .envelope import edge_of, nearest_passing
+from .lab import Lab, Step
+from .probes import between
+from .variants import Variant, values_outside
+
+_BASES, _TRIES_TO_TELL_APART, _CHALLENGES, _MOST_ROUNDS = 10, 3, 4, 40
+
+
+class Settling:
+    def __init__(self, lab: Lab, base: Variant, one_size_apart: Mapping[str, Variant]) -> None:
+        self._lab, self._envelope, self._c = lab, lab.envelope, lab.c
+        self._base, self._one_size_apart = base, one_size_apart
+        self._told_apart: Counter[Step] = Counter()
+        self._edges_tried: set[Step] = set()
+        self._challenged: Counter[str] = Counter()
+        self._upheld: set[Condition] = set()
+
+    def run(self) -> None:
+        for _ in range(_MOST_ROUNDS):
+            chosen = self._envelope.fewest()
+            if not (self._tell_explanations_apart(chosen) or self._challenge(chosen) or self._find_an_edge(chosen)):
+                return
+
+    def _bases(self, step: Step) -> list[Variant]:
+        """The latest differ most from the repro. Those with one other size part a source's extent from its result's."""
+        failing = [base for base in self._lab.failing if step.applies_to(base)]
+        one_size_apart = [base for base in self._one_size_apart.values() if step.applies_to(base)]
+        return [*failing[-_BASES:], *one_size_apart, *shuffled(self._c, failing[:-_BASES])[:_BASES]]
+
+    def _distance(self, step: Step) -> int:
+        """From the nearest value that has failed."""
+        seen = [value for value in self._envelope.seen.get(step.quantity.name, ()) if isinstance(value, int)]
+        return min([abs(value - step.value) for value in seen], default=0) if isinstance(step.value, int) else 0
+
+    def _tell_explanations_apart(self, chosen: Mapping[Condition, set[int]]) -> bool:
+        """Repeats a step that passed, on bases where it breaks only some of the conditions that could explain it."""
+        lab, asked = self._lab, False
+        # Of the steps of one quantity that one condition explains, the one nearest to the repro.
+        steps: dict[tuple[Condition, str], Step] = {}
+        for step, numbers in sorted(lab.passing_after.items(), key=lambda item: self._distance(item[0])):
+            for condition in self._envelope.explanations(numbers) if numbers and step.quantity.name != OPERATOR else ():
+                if condition in chosen:
+                    steps.setdefault((condition, step.quantity.name), step)
+        for step in dict.fromkeys(steps.values()):
+            while self._told_apart[step] < _TRIES_TO_TELL_APART:
+                self._told_apart[step] += 1
+                rivals = self._envelope.explanations(lab.passing_after[step])
+                splits = (self._ways_that_split(one, rivals, chosen) for one in (step, *self._own_steps(step, rivals)))
+                if len(rivals) < 2 or not (ways := next(filter(None, splits), None)):
+                    self._told_apart[step] = _TRIES_TO_TELL_APART
+                    break
+                lab.take(step, ways)
+                asked = True
+        return asked
+
+    def _own_steps(self, step: Step, rivals: Iterable[Condition]) -> list[Step]:
+        """Just past the bounds on other sizes, which the step itself may be unable to part from its own."""
+        quantities = {one: self._envelope.quantities[one.quantity] for one in rivals if edge_of(one) is not None}
+        sizes = {one: it for one, it in quantities.items() if it.kind is Kind.SIZE and it is not step.quantity}
+        return [Step(it, value) for one, it in sizes.items() for value in values_outside(one, it, None)][:2]
+
+    def _ways_that_split(self, step: Step, rivals: Sequence[Condition], chosen: Iterable[Condition]) -> list[Variant]:
+        others = [one for one in chosen if one not in rivals]
+
+        def broken(variant: Variant) -> int:
+            count = len([one for one in rivals if not variant.meets([one])])
+            return count if count and variant.meets(others) else len(rivals)
+
+        best, fewest = None, len(rivals)
+        for base in self._bases(step):
+            for variant in islice(self._lab.ways(base, step), 2):
+                if (count := broken(variant)) < fewest:
+                    best, fewest = base, count
+            if fewest == 1:
+                break
+        ways = islice(self._lab.ways(best, step), 6) if best else ()
+        return [variant for variant in ways if broken(variant) <= fewest]
+
+    def _challenge(self, chosen: Collection[Condition]) -> bool:
+        """A condition may only be what it takes for the bug to show. Then some larger case fails without it."""
+        lab = self._lab
+        for condition in [
+            one for one in chosen if one not in self._upheld and self._challenged[one.quantity] < _CHALLENGES
+        ]:
+            quantity, others = (
+                self._envelope.quantities[condition.quantity],
+                [one for one in chosen if one != condition],
+            )
+            self._challenged[quantity.name] += 1
+            self._upheld.add(condition)
+            bases = [base for base in lab.failing if quantity_named(quantity.name, base.view) is quantity]
+            richest = sorted(bases, key=self._richness, reverse=True)[: 2 * _CHALLENGES]
+            tries = 0
+            for base in shuffled(self._c, richest):
+                for value in shuffled(self._c, values_outside(condition, quantity, base[quantity.name])[:2])[:1]:
+                    step = Step(quantity, value)
+                    ways = (
+                        way
+                        for way in islice(lab.ways(base, step), 4)
+                        if way.meets(others) and not way.meets([condition])
+                    )
+                    if (fails := lab.take(step, islice(ways, 2))) is True:
+                        return True
+                    tries += 0 if fails is None else 1
+                if tries == _CHALLENGES:
+                    break
+            if tries:
+                return True
+        return False
+
+    def _richness(self, variant: Variant) -> int:
+        """In how many sizes it differs from the repro."""
+        sizes = [name for name, one in self._envelope.quantities.items() if one.kind is Kind.SIZE]
+        return len([name for name in sizes if variant[name] != self._lab.repro[name]])
+
+    def _find_an_edge(self, chosen: Mapping[Condition, set[int]]) -> bool:
+        """Closes the gap between a bound and the nearest passing case, or tries the other side of any condition."""
+        for condition, numbers in chosen.items():
+            quantity, bound = self._envelope.quantities[condition.quantity], edge_of(condition)
+            nearest = nearest_passing(condition, [self._envelope.passing[at] for at in numbers])
+            if bound is None or nearest is None or abs(bound - nearest) < 2 or quantity.span[1] > 1 << 128:
+                continue
+            step, others = Step(quantity, between(bound, nearest)), [one for one in chosen if one != condition]
+            if step in self._edges_tried:
+                continue
+            self._edges_tried.add(step)
+            for base in (
+                [self._base, self._lab.repro, *self._bases(step)[:_BASES]] if step.applies_to(self._base) else ()
+            ):
+                ways = [way for way in islice(self._lab.ways(base, step), 4) if way[quantity.name] == step.value]
+                if ways := [way for way in ways if way.meets(others)]:
+                    self._lab.take(step, ways)
+                    return True
+        return False
