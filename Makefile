@@ -12,15 +12,19 @@ PYTHON := python3
 VENV := .venv/pyvenv.cfg
 endif
 
-.PHONY: corpus test test-slow lint generated
+.PHONY: corpus bytecode test test-slow lint generated
 
 corpus: .venv/installed
 	$(BIN)/whgfuzz generate -o corpus
 
-test: .venv/installed-dev
+# Tests start thousands of processes. Under PYTHONDONTWRITEBYTECODE, each would compile the source again.
+bytecode: .venv/installed-dev
+	$(BIN)/python -m compileall -q -x _kits whgfuzz oracle strategies devkit
+
+test: bytecode
 	$(PYTEST) -m "not slow"
 
-test-slow: .venv/installed-dev
+test-slow: bytecode
 	$(PYTEST) -m slow
 
 lint: .venv/installed-dev
