@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from .._core.outcomes import CRASH
+from .._core.vector import Vector
 from .._files.campaign import Store
 from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
+from .._files.triggers import Trigger
 from .._targets.crashes import crash_signature, names_a_place, same_crash
 from .caught import Caught
-from .groups import group_for, is_covered, name_for, repro_rank
+from .groups import group_for, is_covered, may_be_one, name_for, repro_rank
 from .investigate import Investigated
 from .known import KnownBugs, known_bugs
 from .queue import Kind, kind_of
@@ -27,6 +29,7 @@ class Filing:
         """`on_news` gets each new finding just before it is stored."""
         self._store, self._on_news = store, on_news
         self._tries: defaultdict[tuple[str, bool], list[Kind]] = defaultdict(list)
+        self._widenings = 0
         self.found_now: set[str] = set()
         # How many of this run's failing vectors each finding stands for.
         self.counted: Counter[str] = Counter()
@@ -47,8 +50,8 @@ class Filing:
 
     @property
     def knowledge(self) -> int:
-        """It grows with each finding and each trigger."""
-        return sum(1 + len(finding.triggers) for finding in self.live())
+        """It grows whenever a failure may have come to be of a known bug."""
+        return self._widenings + sum(1 + len(finding.triggers) for finding in self.live())
 
     def ranks(self) -> dict[str, tuple[int, int]]:
         """Of the repros that may still give way to better ones. Those that an earlier run stored stay as they are."""
@@ -79,16 +82,26 @@ class Filing:
     def file(self, caught: Caught, result: Investigated, failures: int) -> bool:
         """True if that gave a new finding."""
         fresh, group = result.finding, self._store.findings.get(result.belongs_to or "")
+        if group and result.widened:
+            old, wider = result.widened
+            group.trigger, *group.other_triggers = [wider if one == old else one for one in group.triggers]
+            self._widenings += 1
         if fresh and not group:
-            group = group_for(fresh, self.groups(), result.slides_into)
+            of_this_run = (one for one in self.live() if one.name in self.found_now and may_be_one(fresh, one))
+            group = group_for(fresh, self.groups()) or next(of_this_run, None)
         is_news = group is None or group.status == FIXED
         if fresh and (is_news or (group and self._improves(fresh, group))):
             group = self._store_as(fresh, group, result, is_news)
-        elif fresh and fresh.trigger and group and group.trigger and len(group.triggers) < _MOST_TRIGGERS:
-            group.other_triggers += [] if is_covered(fresh.trigger, group.triggers) else [fresh.trigger]
+        elif fresh and fresh.trigger and group and group.trigger:
+            self._add_trigger(group, fresh.trigger, result.vectors)
         assert group is not None
         self.count(group, failures)
         return is_news
+
+    def _add_trigger(self, group: Finding, trigger: Trigger, repro: Sequence[Vector]) -> None:
+        if len(group.triggers) < _MOST_TRIGGERS and not is_covered(trigger, group.triggers):
+            group.other_triggers.append(trigger)
+            self._store.keep_other_repro(group.name, repro)
 
     def _improves(self, fresh: Finding, group: Finding) -> bool:
         if group.name not in self.found_now or fresh.status != FAILING or fresh.outcome != group.outcome:
@@ -101,10 +114,9 @@ class Filing:
         if group is None:
             fresh.name, fresh.failures = self._store.unused_name(name_for(fresh, result.operators)), 0
         else:
-            if is_news:
+            fresh.other_triggers = [one for one in group.triggers if not (is_news or is_covered(one, fresh.triggers))]
+            if is_news or fresh.other_triggers:
                 self._store.keep_other_repro(group.name, self._store.repro(group.name))
-            else:
-                fresh.other_triggers = [one for one in group.triggers if not is_covered(one, fresh.triggers)]
             fresh.name, fresh.failures = group.name, group.failures
             fresh.found_after_seconds, fresh.found_after_vectors = group.found_after_seconds, group.found_after_vectors
         self.found_now.add(fresh.name)

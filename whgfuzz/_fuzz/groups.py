@@ -9,45 +9,61 @@ import msgspec
 
 from whgfuzz_oracle.rules import RANKED_GRADES
 
+from .._core.outcomes import NO_REPLY
 from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
 from .._files.triggers import Trigger
+from .._shrink.triggers.likeness import have_one_structure, is_a_need
 from .._shrink.triggers.meeting import stage_of
 from .._targets.crashes import names_a_place, same_crash
 
 EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any request"
 
 
+# Two bugs seldom begin at the same size, if it is larger than this.
+_LARGE = 16
+
+
 def _operators(trigger: Trigger) -> set[Value]:
     return {name for one in trigger.conditions if one.quantity == OPERATOR for name in one.one_of}
 
 
-def _covers(trigger: Trigger, other: Trigger, *, magnitudes: bool = True) -> bool:
+def _covers(trigger: Trigger, other: Trigger) -> bool:
     """The other's repro meets its conditions."""
     values = other.repro_values()
-    conditions = [one for one in trigger.conditions if magnitudes or not one.of_magnitude]
-    return all(one.holds(values.get(one.quantity)) for one in conditions)
+    return all(one.holds(values.get(one.quantity)) for one in trigger.conditions)
+
+
+def _have_like_paths(one: Trigger, other: Trigger) -> bool:
+    return set(one.paths) <= set(other.paths) or set(other.paths) <= set(one.paths)
 
 
 def _fail_alike(one: Trigger, other: Trigger) -> bool:
-    paths = sorted((set(one.paths), set(other.paths)), key=len)
     is_same_stage = stage_of(one.outcome) == stage_of(other.outcome)
-    return is_same_stage and not set(one.expects).isdisjoint(other.expects) and paths[0] <= paths[1]
+    return is_same_stage and not set(one.expects).isdisjoint(other.expects) and _have_like_paths(one, other)
 
 
-def _are_one(one: Trigger, other: Trigger, *, slides: bool) -> bool:
-    """Each repro meets the other's trigger.
+def _are_one(one: Trigger, other: Trigger) -> bool:
+    return _fail_alike(one, other) and _covers(one, other) and _covers(other, one)
 
-    A bug that depends on the values can strike in patches that no conditions hold together. So if shrinking `slides`
-    from one into the other, their magnitudes need not agree.
-    """
-    magnitudes = not (slides and not one.is_exact)
-    return (
-        _fail_alike(one, other)
-        and _covers(one, other, magnitudes=magnitudes)
-        and _covers(other, one, magnitudes=magnitudes)
-    )
+
+def _shares_the_needs_of(one: Trigger, other: Trigger) -> bool:
+    """A misread field shows in a value here, and in a load or a profile there. Each repro then has that field."""
+    values = other.repro_values()
+    needs = [need for need in one.conditions if is_a_need(need) and need.quantity in values]
+    if not (needs and all(need.holds(values[need.quantity]) for need in needs) and _operators(one) & _operators(other)):
+        return False
+    shares_an_edge = any((need.least or 0) > _LARGE and need.least == values[need.quantity] for need in needs)
+    return shares_an_edge or not _fail_alike(one, other) or have_one_structure(one.repro_values(), values)
+
+
+def may_be_one(one: Finding, other: Finding) -> bool:
+    """A looser test than `same_bug`, for two findings of one run. The report shows the triggers of both."""
+    if one.outcome in NO_REPLY or other.outcome in NO_REPLY:
+        return False
+    pairs = [(mine, its) for mine in one.triggers for its in other.triggers if _have_like_paths(mine, its)]
+    return any(_shares_the_needs_of(mine, its) or _shares_the_needs_of(its, mine) for mine, its in pairs)
 
 
 def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:
@@ -57,19 +73,19 @@ def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:
     )
 
 
-def same_bug(one: Finding, other: Finding, *, slides: bool = False) -> bool:
+def same_bug(one: Finding, other: Finding) -> bool:
     if one.crash_signature and other.crash_signature:
         if not same_crash(one.crash_signature, other.crash_signature):
             return False
         if names_a_place(one.crash_signature):
             return True
     if one.trigger and other.trigger:
-        return any(_are_one(mine, its, slides=slides) for mine in one.triggers for its in other.triggers)
+        return any(_are_one(mine, its) for mine in one.triggers for its in other.triggers)
     return one.outcome == other.outcome and (one.hash == other.hash or set(one.needs) == set(other.needs))
 
 
-def group_for(finding: Finding, others: Iterable[Finding], slides_into: str | None = None) -> Finding | None:
-    return next((other for other in others if same_bug(finding, other, slides=other.name == slides_into)), None)
+def group_for(finding: Finding, others: Iterable[Finding]) -> Finding | None:
+    return next((other for other in others if same_bug(finding, other)), None)
 
 
 def name_for(finding: Finding, operators: Sequence[str]) -> str:

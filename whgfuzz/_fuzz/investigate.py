@@ -22,8 +22,9 @@ from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
 from .._shrink.triggers.measuring import Measured
-from .._shrink.triggers.meeting import Suspect, fails_alike
+from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
+from .._shrink.triggers.widening import widened
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
 from .features import features_of
@@ -35,12 +36,12 @@ from .replay import trial_of
 class Investigated(Struct, kw_only=True):
     """`finding` has no name yet. It is None for a failure that adds nothing to the finding that it `belongs_to`.
 
-    `slides_into` names a finding whose trigger the repro would come to meet, if shrinking did not keep clear of it.
+    `widened` gives one of that finding's triggers, and the wider one that is to take its place.
     """
 
     finding: Finding | None = None
     belongs_to: str | None = None
-    slides_into: str | None = None
+    widened: tuple[Trigger, Trigger] | None = None
     operators: tuple[str, ...] = ()
     vectors: list[Vector] = []
     unshrunk: list[Vector] = []
@@ -66,35 +67,44 @@ class _Investigation(Reduction):
         self._caught, self._known, self._ranks = caught, known, ranks
         self._experiment = Experiment(bench, partial(bench.ask, name=caught.id), known.triggers)
         self._belongs_to: str | None = None
-        self._slides_into: str | None = None
+        self._needs_a_trigger = False
+        self._widened: tuple[Trigger, Trigger] | None = None
         self._aside: dict[str, Caught] = {}
 
     def starting_point(self, verdict: Verdict) -> tuple[Trial, Verdict]:
         """A failure that is of no known bug is shrunk away from them all."""
         tested = self._experiment.run(self.start, verdict)
-        self.avoided = () if tested.trigger else self._known.triggers
+        self.avoided = () if tested.trigger and not tested.trigger.is_bare else self._known.triggers
         return tested.trial, tested.verdict
 
     def on_other_failure(self, trial: Trial, verdict: Verdict) -> None:
         if verdict.outcome not in self._aside:
             self._aside[verdict.outcome] = caught_from(self.name, trial, verdict, aside=True)
 
-    def _finding_met_by(self, trial: Trial, verdict: Verdict) -> str | None:
-        trigger = Suspect(trial.solution).first_met(one for one in self._known.triggers if fails_alike(one, verdict))
-        return self._known.name_of(trigger) if trigger else None
+    def _slides_into(self, shrinker: Shrinker) -> Trigger | None:
+        if self.verdict.outcome in NO_REPLY or not any(fails_alike(one, self.verdict) for one in self.avoided):
+            return None
+        free = shrinker.starting_from(self.best, self.verdict)
+        free.test = partial(self.bench.ask, name=self.name)
+        free.run()
+        return trigger_met(free.best, free.verdict, self.avoided)
 
     def on_shrunk(self, shrinker: Shrinker) -> None:
-        self._belongs_to = self._finding_met_by(self.best, self.verdict)
-        if any(fails_alike(one, self.verdict) for one in self.avoided) and self.verdict.outcome not in NO_REPLY:
-            free = shrinker.starting_from(self.best, self.verdict)
-            free.test = partial(self.bench.ask, name=self.name)
-            free.run()
-            self._slides_into = self._finding_met_by(free.best, free.verdict)
-        if not self._belongs_to:
-            self.avoided = self._known.triggers
+        best, verdict, known = self.best, self.verdict, self._known
+        if trigger := trigger_met(best, verdict, known.triggers):
+            self._belongs_to = known.name_of(trigger)
+            return
+        slid_into, self.avoided = self._slides_into(shrinker), known.triggers
+        for name, trigger in zip(known.names, known.triggers) if shrinker.finished else ():
+            if wider := widened(trigger, best, verdict, slides=trigger is slid_into, is_new=name in self._ranks):
+                self._belongs_to, self._needs_a_trigger = name, wider.trigger is None
+                if wider.trigger:
+                    self._widened = None if Suspect(best.solution).meets(trigger) else (trigger, wider.trigger)
+                    self.avoided = ()
+                return
 
     def is_wanted(self) -> bool:
-        if self._belongs_to is None:
+        if self._belongs_to is None or self._needs_a_trigger:
             return True
         return repro_rank(grade_of(self.best.rules), size_of(self.best.case)) < self._ranks.get(
             self._belongs_to, (0, 0)
@@ -119,7 +129,7 @@ class _Investigation(Reduction):
     def result(self, needs: Iterable[str], *, recurred: bool = True) -> Investigated:
         best, aside = self.best, list(self._aside.values())
         if self.recurrence is None:
-            return Investigated(belongs_to=self._belongs_to, aside=aside)
+            return Investigated(belongs_to=self._belongs_to, widened=self._widened, aside=aside)
         vectors = [trial.vector("finding") for trial in (*self.earlier, best)]
         is_steady = self.recurrence.is_steady
         finding = replace(
@@ -152,7 +162,7 @@ class _Investigation(Reduction):
         return Investigated(
             finding=finding,
             belongs_to=self._belongs_to if self.measured else None,
-            slides_into=self._slides_into,
+            widened=self._widened,
             operators=operators_in(best),
             vectors=vectors,
             unshrunk=[self._caught.vector],

@@ -6,15 +6,13 @@ that it does not meet, and a trigger is a few of them that explain all that can 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
 from .variants import Variant
 
-# A number that stays below this counts nodes, readers or the like.
-_MOST_COUNTED = 8
 _MODULI = 2, 4, 8, 16, 32, 64, 3
 
 
@@ -33,8 +31,7 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
     if quantity.kind is Kind.CHOICE:
         return [Condition(name, one_of=tuple([option for option in quantity.options if option in values]))]
     numbers = [value for value in values if isinstance(value, int)]
-    bound = partial(Condition, name, of_magnitude=quantity.kind is Kind.NUMBER and quantity.span[1] > _MOST_COUNTED)
-    ends = [bound(least=min(numbers)), bound(most=max(numbers))]
+    ends = [Condition(name, least=min(numbers)), Condition(name, most=max(numbers))]
     return [*ends, *_residues(name, numbers)] if quantity.kind is Kind.SIZE else ends
 
 
@@ -44,6 +41,8 @@ class Envelope:
         ranked = sorted(self.quantities.values(), key=lambda one: one.is_derived)
         self._ranks = {one.name: rank for rank, one in enumerate(ranked)}
         self.seen: dict[str, set[Value]] = {name: set() for name in self.quantities}
+        # Those that have had several values in failing cases.
+        self.varied: set[str] = set()
         self._conditions: dict[str, list[Condition]] = {}
         self.passing: list[Variant] = []
         self._explained: dict[Condition, set[int]] = {}
@@ -63,6 +62,7 @@ class Envelope:
             if (value := failing[name]) is None:
                 del self.seen[name]
             else:
+                self.varied.update([name] if self.seen[name] else [])
                 self.seen[name].add(value)
         self._explained = {one: self._explained_by(one) for some in self._conditions.values() for one in some}
 
@@ -95,18 +95,34 @@ class Envelope:
         return bool(condition.modulus), self._ranks[condition.quantity], condition.modulus
 
     def fewest(self) -> dict[Condition, set[int]]:
-        """Conditions that explain all that can be, each with the passing cases that it alone explains."""
-        chosen, left = list[Condition](), self.explained()
+        """Conditions that explain what the operator does not, each with the passing cases that it alone explains."""
+        by_operator = [explained for one, explained in self._explained.items() if one.quantity.endswith(OPERATOR)]
+        chosen, left = list[Condition](), self.explained().difference(*by_operator)
         while left:
             best = min(self._explained, key=lambda one: (-len(self._explained[one] & left), self._rank(one)))
             chosen.append(best)
             left -= self._explained[best]
 
         def alone(condition: Condition) -> set[int]:
-            return self._explained[condition].difference(*[self._explained[one] for one in chosen if one != condition])
+            return self._explained[condition].difference(
+                *[self._explained[one] for one in chosen if one != condition], *by_operator
+            )
 
         for condition in sorted(chosen, key=self._rank, reverse=True):
-            if not alone(condition):
-                chosen.remove(condition)
+            own = alone(condition)
+            chosen.remove(condition)
+            # The plainest that will do, now that the others are there.
+            chosen += [min(self.explanations(own), key=self._rank)] if own else []
         order = list(self.quantities)
         return {one: alone(one) for one in sorted(chosen, key=lambda one: order.index(one.quantity))}
+
+
+def edge_of(condition: Condition) -> int | None:
+    return condition.most if condition.least is None else condition.least
+
+
+def nearest_passing(condition: Condition, passing: Iterable[Variant]) -> int | None:
+    values = [
+        value for one in passing if isinstance(value := one[condition.quantity], int) and not condition.holds(value)
+    ]
+    return (min if condition.least is None else max)(values, default=None)

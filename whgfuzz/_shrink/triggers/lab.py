@@ -16,21 +16,25 @@ from whgfuzz_strategies.choices import SeededChoices
 from ..._core.differences import WRONG_VALUE
 from ..._core.outcomes import CRASH, NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
-from ..._dials.quantity import Quantity, Value
+from ..._dials.fields import NONE
+from ..._dials.quantity import YES, Quantity, Value
 from ..._dials.spot import Spot
-from ..._dials.table import all_quantities
+from ..._dials.table import all_quantities, quantity_named
 from ..._dials.values import redrawn
 from ..._dials.view import View, views_of
+from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition
 from ..._targets.crashes import crash_signature, same_crash
 from ..engine import Shrinker
 from .envelope import Envelope
+from .likeness import are_alike, values_at
 from .meeting import expectation_of, stage_of
 from .variants import Variant, Variants
 
-MOST_CALLS = 600
+MOST_CALLS = 800
 # A call that ends the process costs a new start, which is counted as this many calls.
 _PRICE_OF_A_START = 8
-_MOST_WAYS, _MOST_SHRINKS, _SHRINK_SECONDS = 4, 3, 1.0
+_MOST_WAYS, _MOST_SHRINKS, _SHRINK_SECONDS = 4, 5, 1.0
 # Values that overflow nothing, and so are unlikely to meet another bug.
 PLAIN_VALUES = 1, 60
 
@@ -42,6 +46,9 @@ class OutOfBudget(Exception):
 class Step(NamedTuple):
     quantity: Quantity
     value: Value
+
+    def applies_to(self, base: Variant) -> bool:
+        return quantity_named(self.quantity.name, base.view) is self.quantity
 
 
 class Lab:
@@ -63,6 +70,7 @@ class Lab:
         self.is_dense = False
         self.calls = self._spent = self._shrinks = 0
         self._same_bug_without: set[str] = set()
+        self._other_bug_without: list[set[str]] = []
         self._verdicts = {repro.trial.case: verdict}
 
     def _ask(self, trial: Trial) -> Verdict:
@@ -80,9 +88,11 @@ class Lab:
         return stage_of(verdict.outcome) == stage_of(self._verdict.outcome)
 
     def _could_show(self, variant: Variant) -> bool:
-        """Zeros, or values that are all clamped, hide a wrong value whatever the trigger."""
+        """Zeros and clamps hide a wrong value whatever the trigger."""
         if self._verdict.outcome != WRONG_VALUE:
             return True
+        if self.repro["check"] == NONE and YES in (variant["result_above_check"], variant["result_below_check"]):
+            return False
         return not _is_blank(variant.view) or _is_blank(self.repro.view)
 
     def outcome(self, variant: Variant) -> bool | None:
@@ -94,21 +104,30 @@ class Lab:
         return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None
 
     def _is_of_this_bug(self, variant: Variant) -> bool:
-        """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to their side."""
+        """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to the like."""
         if not self.envelope.left_unexplained_by(variant) & self.neighbours:
             return True
-        conditions = list(self.envelope.fewest())
+        conditions = [*self.envelope.fewest(), Condition(OPERATOR, one_of=tuple(self.envelope.seen[OPERATOR]))]
         unmet = {self.envelope.quantities[one.quantity].theme for one in conditions if not variant.meets([one])}
         if unmet <= self._same_bug_without:
             return True
-        if self._shrinks >= _MOST_SHRINKS or self._verdict.outcome in NO_REPLY:
+        if (
+            self._other_bug_without.count(unmet) > 1
+            or self._shrinks >= _MOST_SHRINKS
+            or self._verdict.outcome in NO_REPLY
+        ):
             return False
         self._shrinks += 1
         where = self.variants
         verdict = self._ask(variant.trial)
         shrinker = Shrinker(variant.trial, verdict, self._ask, where.truth, where.scope, where.limits, _SHRINK_SECONDS)
         shrinker.run()
-        if not any(Variant(shrinker.best, view).meets(conditions) for view in views_of(shrinker.best.solution)):
+        own = values_at(self.repro.view)
+        if not any(
+            Variant(shrinker.best, view).meets(conditions) or are_alike(own, view)
+            for view in views_of(shrinker.best.solution)
+        ):
+            self._other_bug_without.append(unmet)
             return False
         self._same_bug_without |= unmet
         return True

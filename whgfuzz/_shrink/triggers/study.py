@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, islice
 
-from whgfuzz_oracle.integers import I32, signed
-from whgfuzz_strategies.choices import shuffled
+from whgfuzz_oracle.integers import I32, hull, signed
 from whgfuzz_strategies.numbers import I8, I16, inside
 
+from ..._dials.fields import NONE
 from ..._dials.quantity import Kind, Quantity, Value
-from ..._dials.table import quantity_named
+from ..._dials.table import FEEDER
 from ..._dials.values import redrawn
-from ..._files.triggers import Condition
 from .lab import PLAIN_VALUES, Lab, Step
 from .probes import between, far_numbers, first_sizes, further_sizes
+from .settling import Settling
 from .variants import Variant
 
 _DENSE_TRIES = 6
 _WALKS, _STEPS_OF_A_WALK, _CHECKS = 3, 6, 12
-_BASES, _TRIES_TO_TELL_APART, _MOST_ROUNDS = 10, 4, 24
+_GROWTH, _GROWN = {"out_height": (3, 4), "out_width": (4, 3), "channels": (1, 2)}, 4
 _VALUE_SPANS = (-2, 2), (0, 15), I8, (0, 255), (-999, 999), I16, signed(24), I32
 
 
@@ -30,19 +28,19 @@ class Study:
         self._base = lab.repro
         self._turned: dict[Step, bool | None] = {}
         self._harmless: list[Step] = []
-        self._told_apart: Counter[Step] = Counter()
-        self._edges_tried: set[Step] = set()
+        self._one_size_apart: dict[str, Variant] = {}
         self.failed = self.tried = 0
 
     def run(self) -> None:
         """Raises OutOfBudget."""
         self._try_other_values()
+        self._grow()
         turned = [one for one in self._envelope.quantities.values() if not one.is_derived]
         # A shrunk case needs what it has, so these tell most. That counts when the budget is short.
         for quantity in turned:
             if (
                 quantity.kind is Kind.SIZE
-                and isinstance(size := self._base[quantity.name], int)
+                and isinstance(size := self._lab.repro[quantity.name], int)
                 and size > quantity.span[0]
             ):
                 self._turn(quantity, size - 1)
@@ -53,10 +51,11 @@ class Study:
             self._walk()
         if not self._lab.is_dense:
             self._scatter_values()
-        self._settle()
+        settling = Settling(self._lab, self._base, self._one_size_apart)
+        settling.run()
         self._check()
         if self.failed < self.tried:
-            self._settle()
+            settling.run()
             self._check()
 
     def _try_other_values(self) -> None:
@@ -72,13 +71,35 @@ class Study:
                 self._base, lab.is_dense = failing[0], True
                 return
 
+    def _grow(self) -> None:
+        """In a case of one element, many a change hides the bug by chance."""
+        for name, steps in _GROWTH.items():
+            quantity, size = self._envelope.quantities.get(name), self._base[name]
+            for more in steps if quantity and isinstance(size, int) and size < _GROWN else ():
+                assert quantity and isinstance(size, int)
+                ways = islice(self._lab.ways(self._base, Step(quantity, size + more)), 3)
+                if grown := next(filter(self._lab.outcome, ways), None):
+                    self._lab.add_failing(grown)
+                    self._base = grown
+                    break
+        if self._lab.is_dense:
+            for variant in self._lab.variants.of(redrawn(self._base.view.spot(), self._c)):
+                if self._lab.outcome(variant) and self._lab.add_failing(variant):
+                    self._base = variant
+
     def _turn(self, quantity: Quantity, value: Value) -> bool | None:
         step = Step(quantity, value)
         if step in self._turned:
             return self._turned[step]
-        fails = self._turned[step] = self._lab.take(step, self._lab.ways(self._base, step), is_near=True)
+        fails = self._lab.take(step, self._lab.ways(self._base, step), is_near=True)
+        if fails is None and quantity.kind is Kind.SIZE:
+            # The grown case may be too costly at this size.
+            fails = self._lab.take(step, self._lab.ways(self._lab.repro, step))
+        self._turned[step] = fails
         if fails:
             self._harmless.append(step)
+            if quantity.kind is Kind.SIZE:
+                self._one_size_apart.setdefault(quantity.name, self._lab.failing[-1])
         return fails
 
     def _bisect(self, quantity: Quantity, failing: int, passing: int) -> None:
@@ -94,11 +115,19 @@ class Study:
             for option in [option for option in quantity.options if seen and option not in seen]:
                 self._turn(quantity, option)
         elif numbers:
-            self._sweep_one_way(quantity, min(numbers), -1)
+            least, most = hull(numbers)
+            if quantity.name.removeprefix(FEEDER).startswith("result_") and self._has_no_check(quantity):
+                return
+            # The ends of a list go outward, and inward only as far as 0. Beyond that lies the other end's matter.
+            if least > 1 or not quantity.name.endswith("_max"):
+                self._sweep_one_way(quantity, least, -1)
             if quantity.kind is Kind.SIZE:
-                self._sweep_sizes(quantity, max(numbers))
-            else:
-                self._sweep_one_way(quantity, max(numbers), 1)
+                self._sweep_sizes(quantity, most)
+            elif most < 0 or not quantity.name.endswith("_min"):
+                self._sweep_one_way(quantity, most, 1)
+
+    def _has_no_check(self, quantity: Quantity) -> bool:
+        return self._base[FEEDER + "check" if quantity.name.startswith(FEEDER) else "check"] == NONE
 
     def _sweep_one_way(self, quantity: Quantity, edge: int, direction: int) -> None:
         if not quantity.span[0] <= edge + direction <= quantity.span[1]:
@@ -113,7 +142,7 @@ class Study:
                 return
 
     def _sweep_sizes(self, quantity: Quantity, size: int) -> None:
-        base = self._base[quantity.name]
+        base = self._lab.repro[quantity.name]
         size = base if isinstance(base, int) else size
         results = {value: self._turn(quantity, value) for value in first_sizes(quantity, size)}
         if False not in results.values():
@@ -128,15 +157,12 @@ class Study:
     def _walk(self) -> None:
         """Steps that were harmless alone, one upon another. The cases on the way are the bases of later questions."""
         base, lab = self._base, self._lab
-        steps = [step for step in self._harmless if step.quantity.theme != "the operator"]
+        steps = [step for step in self._harmless if step.quantity.theme not in ("the operator", "the checks")]
         sizes = [step for step in steps if step.quantity.kind is Kind.SIZE and step.value in range(9)] or steps
         for number in range(_STEPS_OF_A_WALK if steps else 0):
             step = self._c.pick(steps if number % 2 else sizes)
-            if self._applies(step, base) and lab.take(step, lab.ways(base, step)):
+            if step.applies_to(base) and lab.take(step, lab.ways(base, step)):
                 base = lab.failing[-1]
-
-    def _applies(self, step: Step, base: Variant) -> bool:
-        return quantity_named(step.quantity.name, base.view) is step.quantity
 
     def _scatter_values(self) -> None:
         """Many values at once, of each size, to find failures far from the repro's own."""
@@ -149,72 +175,6 @@ class Study:
                 if lab.outcome(variant):
                     lab.add_failing(variant)
 
-    def _settle(self) -> None:
-        for _ in range(_MOST_ROUNDS):
-            chosen = self._envelope.fewest()
-            if not (self._tell_explanations_apart(chosen) or self._find_an_edge(chosen)):
-                return
-
-    def _bases(self, step: Step) -> list[Variant]:
-        """The latest differ most from the repro."""
-        failing = [base for base in self._lab.failing if self._applies(step, base)]
-        return [*failing[-_BASES:], *shuffled(self._c, failing[:-_BASES])[: 2 * _BASES]]
-
-    def _tell_explanations_apart(self, chosen: Mapping[Condition, set[int]]) -> bool:
-        """Repeats a step that passed, on bases where it breaks only some of the conditions that could explain it."""
-        lab, asked = self._lab, False
-        # Of the steps of one quantity that one condition explains, the first lies nearest to the repro.
-        steps: dict[tuple[Condition, str], Step] = {}
-        for step, numbers in lab.passing_after.items():
-            for condition in self._envelope.explanations(numbers) if numbers else ():
-                if condition in chosen:
-                    steps.setdefault((condition, step.quantity.name), step)
-        for step in dict.fromkeys(steps.values()):
-            while self._told_apart[step] < _TRIES_TO_TELL_APART:
-                self._told_apart[step] += 1
-                rivals = self._envelope.explanations(lab.passing_after[step])
-                if len(rivals) < 2 or not (ways := self._ways_that_split(step, rivals, chosen)):
-                    self._told_apart[step] = _TRIES_TO_TELL_APART
-                    break
-                lab.take(step, ways)
-                asked = True
-        return asked
-
-    def _ways_that_split(self, step: Step, rivals: Sequence[Condition], chosen: Iterable[Condition]) -> list[Variant]:
-        others = [one for one in chosen if one not in rivals]
-
-        def broken(variant: Variant) -> int:
-            count = len([one for one in rivals if not variant.meets([one])])
-            return count if count and variant.meets(others) else len(rivals)
-
-        best, fewest = None, len(rivals)
-        for base in self._bases(step):
-            for variant in islice(self._lab.ways(base, step), 2):
-                if (count := broken(variant)) < fewest:
-                    best, fewest = base, count
-            if fewest == 1:
-                break
-        ways = islice(self._lab.ways(best, step), 6) if best else ()
-        return [variant for variant in ways if broken(variant) <= fewest]
-
-    def _find_an_edge(self, chosen: Mapping[Condition, set[int]]) -> bool:
-        """Closes the gap between a bound and the nearest passing case, or tries the other side of any condition."""
-        for condition, numbers in chosen.items():
-            quantity, bound = self._envelope.quantities[condition.quantity], edge_of(condition)
-            nearest = nearest_passing(condition, [self._envelope.passing[at] for at in numbers])
-            if bound is None or nearest is None or abs(bound - nearest) < 2 or quantity.span[1] > 1 << 128:
-                continue
-            step, others = Step(quantity, between(bound, nearest)), [one for one in chosen if one != condition]
-            if step in self._edges_tried:
-                continue
-            self._edges_tried.add(step)
-            for base in [self._base, *self._bases(step)[:_BASES]] if self._applies(step, self._base) else ():
-                ways = [way for way in islice(self._lab.ways(base, step), 4) if way[quantity.name] == step.value]
-                if ways := [way for way in ways if way.meets(others)]:
-                    self._lab.take(step, ways)
-                    return True
-        return False
-
     def _check(self) -> None:
         """Counts how many new cases within the conditions fail, each with one try."""
         lab, conditions = self._lab, list(self._envelope.fewest())
@@ -223,7 +183,7 @@ class Study:
             step, base = self._c.pick(self._harmless), self._c.pick(lab.failing)
             if self.tried == _CHECKS:
                 return
-            if not self._applies(step, base) or step.quantity.theme == "the operator":
+            if not step.applies_to(base) or step.quantity.theme in ("the operator", "the checks"):
                 continue
             spots = (
                 one
@@ -235,14 +195,3 @@ class Study:
                     self.tried += 1
                     self.failed += 1 if fails else 0
                     lab.take(step, chain([variant], lab.ways(base, step)))
-
-
-def edge_of(condition: Condition) -> int | None:
-    return condition.most if condition.least is None else condition.least
-
-
-def nearest_passing(condition: Condition, passing: Iterable[Variant]) -> int | None:
-    values = [
-        value for one in passing if isinstance(value := one[condition.quantity], int) and not condition.holds(value)
-    ]
-    return (min if condition.least is None else max)(values, default=None)
