@@ -112,7 +112,7 @@ class BoundarySource(Source):
         return self.admit(side_by_side(trial.solution, riders), trial.family) or trial
 
     def _parts(self, card: int) -> Iterator[Trial]:
-        for family, index, position in _STOPS[card] if card < len(_STOPS) and not self.scope.families else ():
+        for family, index, position in _STOPS[card] if not self.scope.families else ():
             case = BOUNDARY_FAMILIES[family].plans[index].build(SeededChoices(0, family, index))[position]
             graph = from_built_in(case.graph, self.scope.spec)
             if graph is not None and (trial := self.admit(Case(graph, case.decodes), family)):

@@ -98,8 +98,9 @@ def with_nodes(subject: Subject, kept: Sequence[Node], *, with_idle_inputs: bool
 
 def _nodes(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
     nodes, (idle, *single) = subject.graph.nodes, knobs[2:]
-    kept = [nodes[at] for at in _window(len(nodes), knobs[:2]) if single[at % _NODE_KNOBS] is None]
-    if kept and (editor := with_nodes(subject, kept, with_idle_inputs=idle is None)):
+    window = _window(len(nodes), knobs[:2])
+    kept = [at for at in window if single[at % _NODE_KNOBS] is None] or window[:1]
+    if editor := with_nodes(subject, [nodes[at] for at in kept], with_idle_inputs=idle is None):
         yield editor
 
 

@@ -23,6 +23,7 @@ from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Case
 from whgfuzz_strategies.choices import Choices, SeededChoices
+from whgfuzz_strategies.families.tour import DECKS
 from whgfuzz_strategies.rewriting import Program
 
 from .._core.agreement import warn_if_computed_once
@@ -37,7 +38,7 @@ from .tracing import untraced
 
 T = TypeVar("T")
 
-_TOP_CARD, _TOP_MODE = 1023, 31
+_TOP_CARD, _TOP_MODE = sum(map(len, DECKS)) - 1, 31
 # Builders mostly pass the filters, so this many misses in a row means that none can.
 MOST_ATTEMPTS = 400
 # The shrinker draws all that follows a small number afresh, a few times for each lower one. So a key of digits
