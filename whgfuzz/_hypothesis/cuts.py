@@ -7,7 +7,7 @@ keeps its meaning whatever the others do.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from itertools import islice, starmap
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ from whgfuzz_oracle.integers import clip, hull, magnitude
 from whgfuzz_oracle.ops import Conv
 from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Case, Tensor
+from whgfuzz_strategies.extents import smallest_shapes
 from whgfuzz_strategies.rewriting import Editor, Program
 
 from .._shrink.crop_passes import select_channels
@@ -116,25 +117,31 @@ def _conv_tops(count: Callable[[Conv], int]) -> Callable[[Program], list[int]]:
     return lambda program: _window_tops(max(map(count, _convs(program)), default=1))
 
 
-def _channels(subject: Subject, at_the_end: bool, groups: Knobs, places: Knobs) -> Iterator[Editor]:
-    node = subject.graph.nodes[-1 if at_the_end else 0]
-    tensor, count = node.result if at_the_end else node.source, node.op.groups if isinstance(node.op, Conv) else 1
-    size = subject.graph.tensors[tensor].channels // count
-    if size <= 1 << 16:
+def _channels(subject: Subject, of_results: bool, groups: Knobs, places: Knobs) -> Iterator[Editor]:
+    """At every node that allows it, so that the knobs do the same to a node when another is deleted."""
+    for index in range(len(subject.graph.nodes)):
+        node = subject.graph.nodes[index]
+        tensor, count = node.result if of_results else node.source, node.op.groups if isinstance(node.op, Conv) else 1
+        size = subject.graph.tensors[tensor].channels // count
+        if size > 1 << 16 or (of_results and not isinstance(node.op, Conv)):
+            continue
         keep = [group * size + at for group in _window(count, groups) for at in _window(size, places)]
-        yield from select_channels(subject, tensor, keep)
+        for editor in select_channels(subject, tensor, keep) if len(keep) < size * count else ():
+            program = editor.finish()
+            subject = Subject(program.graph, program.decodes, subject.solution, None)
+    yield Editor(subject)
 
 
 def _groups(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
     return _channels(subject, True, knobs, _WHOLE)
 
 
+def _filters(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
+    return _channels(subject, True, _WHOLE, knobs)
+
+
 def _source_channels(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
     return _channels(subject, False, _WHOLE, knobs)
-
-
-def _filters(subject: Subject, knobs: Knobs) -> Iterator[Editor]:
-    return _channels(subject, True, _WHOLE, knobs if isinstance(subject.graph.nodes[-1].op, Conv) else _WHOLE)
 
 
 def _kernel_tops(program: Program) -> list[int]:
@@ -156,11 +163,11 @@ def _tensors(program: Program) -> list[Tensor]:
     return [tensor for decode in program.decodes for tensor in decode.inputs if len(tensor.shape) == 3 and tensor.data]
 
 
-def _with_each_input(subject: Subject, change: Callable[[Tensor], Tensor]) -> Case:
-    def changed(tensor: Tensor) -> Tensor:
-        return change(tensor) if len(tensor.shape) == 3 and tensor.data else tensor
+def _with_each_input(subject: Subject, change: Callable[[int, Tensor], Tensor]) -> Case:
+    def changed(index: int, tensor: Tensor) -> Tensor:
+        return change(index, tensor) if len(tensor.shape) == 3 and tensor.data else tensor
 
-    decodes = [replace(decode, inputs=tuple(map(changed, decode.inputs))) for decode in subject.decodes]
+    decodes = [replace(one, inputs=tuple(starmap(changed, enumerate(one.inputs)))) for one in subject.decodes]
     return Case(subject.solution.case.graph, tuple(decodes))
 
 
@@ -169,7 +176,16 @@ def _extents(axis: int) -> Cut:
         return _window_tops(max((tensor.shape[axis] for tensor in _tensors(program)), default=1))
 
     def apply(subject: Subject, knobs: Knobs) -> Iterator[Case]:
-        yield _with_each_input(subject, lambda tensor: cropped(tensor, axis, _window(tensor.shape[axis], knobs)))
+        least = [shape[axis] for shape in smallest_shapes(subject.graph)] if subject.decodes else []
+
+        def crop(index: int, tensor: Tensor) -> Tensor:
+            """Each input keeps what its kernels need."""
+            kept = _window(tensor.shape[axis], knobs)
+            needed = min(least[index] if index < len(least) else 1, tensor.shape[axis])
+            stop = max(kept.stop, needed)
+            return cropped(tensor, axis, range(min(kept.start, stop - needed), stop))
+
+        yield _with_each_input(subject, crop)
 
     return Cut(tops, apply)
 
@@ -178,7 +194,7 @@ def _one_offer_of(offers: Pass, top: int) -> Cut:
     """The knob chooses among the first offers of one of the structural shrinker's passes."""
 
     def apply(subject: Subject, knobs: Knobs) -> Iterator[Candidate]:
-        return islice(offers(subject), knobs[0], None) if len(subject.graph.nodes) <= 2 else iter(())
+        return islice(offers(subject), knobs[0], None) if len(subject.graph.nodes) == 1 else iter(())
 
     return Cut(lambda _: [top], apply)
 
@@ -189,7 +205,7 @@ def _value_tops(program: Program) -> list[int]:
 
 def _values(subject: Subject, knobs: Knobs) -> Iterator[Case]:
     most = (1 << (knobs[0] or 0)) - 1
-    yield _with_each_input(subject, lambda one: Tensor(one.shape, tuple([clip(x, (-most, most)) for x in one.data])))
+    yield _with_each_input(subject, lambda _, one: Tensor(one.shape, tuple([clip(x, (-most, most)) for x in one.data])))
 
 
 CUTS = (

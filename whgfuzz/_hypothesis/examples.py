@@ -139,7 +139,7 @@ def draw_trial(source: Source, deck: range | None = None) -> Trial:
     knobs_drawn = len([top for of_cut in tops for top in of_cut if top])
     # One more choice each time that the size grows by the square root of 2. A knob that was lowered in vain costs
     # one as well, or it would stay low and later cut what the failure needs.
-    for _ in range(MOST_KNOBS - knobs_drawn + (size_of(trial.case) ** 2).bit_length() + min(unmade, 1)):
+    for _ in range(MOST_KNOBS - knobs_drawn + (size_of(trial.case) ** 2).bit_length() + unmade):
         _pin(0)
     _LATEST.appendleft((trial.case.graph, source.scope))
     _note_events(trial)

@@ -12,7 +12,7 @@ from hypothesis.control import current_build_context
 
 from whgfuzz_oracle.leaning import operators_of
 from whgfuzz_oracle.spec import Spec
-from whgfuzz_oracle.values import DEFAULT_LIMITS, Answer
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Answer, Case
 from whgfuzz_strategies.equivalences import IDENTITIES, identity
 from whgfuzz_strategies.rewriting import Editor
 
@@ -22,6 +22,7 @@ from .._core.scope import Scope
 from .._core.trial import Trial
 from .._core.vector import Vector, answer_in, case_in
 from .._shrink.engine import OutOfTime, Shrinker
+from .._shrink.order import sort_key
 from .._shrink.subject import Subject
 from .._shrink.triggers.measuring import find_trigger
 from .._targets.python import Implementation, answer_of
@@ -32,6 +33,8 @@ from .places import VAGUE_PLACES, Located, locate
 from .tracing import untraced
 
 _SHRINK_SECONDS, _TRIGGER_SECONDS = 30, 5
+# Hypothesis's cuts can lead where the structural shrinker gets stuck, so it also starts from the first failure.
+_FIRST_IN_PLACE: dict[str, Case] = {}
 
 
 def _verdict_on(expected: Answer, actual: Answer, any_refusal: bool) -> Verdict:
@@ -118,6 +121,15 @@ class Failure:
             return shrinker
         return self._shrunk(found.trial, found.verdict, in_the_same_place)
 
+    def _again(self, case: Case, like: Located) -> Iterator[Located]:
+        """The case may be left from another test, so it must be within this one's scope and fail here alike."""
+        trial = Truth().expect(case, self._scope, DEFAULT_LIMITS) if case != like.trial.case else None
+        if trial and self._scope.has_profile(trial.expected.profiles):
+            verdict = self._test(trial)
+            found = self._place_of(trial, verdict) if verdict.failed and verdict.outcome != CRASH else None
+            if found and found.place == like.place:
+                yield found
+
     def _report(self, shrinker: Shrinker, place: str) -> str:
         best, verdict = shrinker.best, shrinker.verdict
         found = find_trigger(best, verdict, shrinker.test, Truth(), self._scope, DEFAULT_LIMITS, _TRIGGER_SECONDS)
@@ -127,9 +139,12 @@ class Failure:
     def mismatch(self, actual: Answer) -> AssertionError:
         assert self.trial is not None
         found = self._place_of(self.trial, _verdict_on(self.trial.expected, actual, self._any_refusal))
+        first = _FIRST_IN_PLACE.setdefault(found.place, found.trial.case)
         if not current_build_context().is_final:
             return failure_type(found.place)(f"{found.verdict.outcome}: {found.verdict.detail}")
-        return failure_type(found.place)(self._report(self._shrunk_in_its_place(found), found.place))
+        _FIRST_IN_PLACE.pop(found.place, None)
+        shrinkers = map(self._shrunk_in_its_place, [found, *self._again(first, found)])
+        return failure_type(found.place)(self._report(min(shrinkers, key=lambda one: sort_key(one.best)), found.place))
 
     @untraced
     def add_report_to(self, error: Exception) -> None:
