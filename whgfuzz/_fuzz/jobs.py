@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -29,7 +30,8 @@ from .._generate.batches import (
     space_of,
 )
 from .._targets.bench import Bench
-from .guidance.mutants import Parent, mutants_of
+from .guidance.mutants import MUTANTS_OF_A_PARENT, Parent, mutants_of
+from .guidance.seasoning import seasoned_layers
 from .guidance.trimming import lighter_forms
 from .mutation import has_modest_pads, largest_pad, mutated, mutated_bytes, with_other_inputs
 from .repeats import Sent
@@ -150,7 +152,8 @@ def _guided_trials(job: Job, bench: Bench) -> Iterator[Trial]:
     limits, space = recipe.limits, space_of(recipe, job.work)
     affordable = replace(limits, elements=space.work // ELEMENT_WORK // 4, multiply_adds=space.work // 2)
     yield from _in_scope(job, bench, KEPT_FAMILY, job.kept, limits)
-    mutants = mutants_of(c, job.parents, job.constants, limits, space)
+    layers = seasoned_layers(c, len(job.parents) * MUTANTS_OF_A_PARENT, job.constants, limits, space)
+    mutants = chain(mutants_of(c, job.parents, job.constants, limits, space), layers)
     yield from _in_scope(job, bench, GUIDED, mutants, affordable)
     forms = (form for case in job.to_trim for form in lighter_forms(c, case, limits, space.spec))
     trials = _in_scope(job, bench, GUIDED, forms, limits)

@@ -10,7 +10,7 @@ from itertools import islice, product
 from msgspec import Struct
 
 from whgfuzz_oracle.errors import LimitExceeded
-from whgfuzz_oracle.integers import clip, signed
+from whgfuzz_oracle.integers import I32, U32_MAX, clip, signed
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.values import Case, Limits
 from whgfuzz_strategies.choices import Choices, shuffled
@@ -56,7 +56,7 @@ def is_peculiar(constant: int) -> bool:
     return all(abs(one) > 16 and min(abs(near).bit_count() for near in around(one)) > 1 for one in readings(constant))
 
 
-def _can_hold(quantity: Quantity, value: int) -> bool:
+def can_hold(quantity: Quantity, value: int) -> bool:
     most = _MOST_OF_A_SIZE if quantity.kind is Kind.SIZE else quantity.span[1]
     return value in quantity.options or (
         not quantity.options and quantity.span[0] <= value <= min(most, quantity.span[1])
@@ -78,10 +78,12 @@ class Mutator:
         self._peculiar = [one for one in self._constants if is_peculiar(one)]
 
     def _constant_for(self, quantity: Quantity) -> int | None:
-        c = self._c
-        most = min(quantity.span[1], _MOST_OF_A_SIZE) if quantity.kind is Kind.SIZE else quantity.span[1]
+        c, (least, most) = self._c, quantity.span
+        if quantity.kind is Kind.SIZE or c.chance(0.8):
+            # Most wider ones are an allocator's limits.
+            least, most = max(least, I32[0]), min(most, _MOST_OF_A_SIZE if quantity.kind is Kind.SIZE else U32_MAX)
         pool = self._peculiar if c.chance(0.4) else self._constants
-        fitting = pool[bisect_left(pool, quantity.span[0]) : bisect_right(pool, most)]
+        fitting = pool[bisect_left(pool, least) : bisect_right(pool, most)]
         return c.pick(fitting) + c.pick((0, 0, 0, 0, 1, -1)) if fitting else None
 
     def _value_for(self, quantity: Quantity, now: Value | None) -> Value:
@@ -99,7 +101,9 @@ class Mutator:
         elif quantity.kind is Kind.SIZE or quantity.span[1] < 256:
             value = c.pick((now + 1, now - 1, 2 * now, c.integer(1, 64), c.integer(1, 64), long_size(c, 256)))
         else:
-            value = c.pick((now + 1, now - 1, -now, 2 * now, now // 2, c.pick(signed(c.integer(2, 64)))))
+            value = c.pick(
+                (now + 1, now - 1, -now, 2 * now, now // 2, 1 << c.integer(0, 31), c.pick(signed(c.integer(2, 64))))
+            )
         return clip(value, quantity.span)
 
     def _turned(self, spot: Spot, quantity: Quantity, value: Value) -> Spot | None:
@@ -131,7 +135,7 @@ class Mutator:
         values = sorted(shuffled(c, [one for constant in constants for one in readings(constant)]), key=is_peculiar)
         for step, value in product((0, 1, -1), reversed(values)):
             for spot, quantity in shuffled(c, places):
-                if _can_hold(quantity, value + step) and (turned := self._turned(spot, quantity, value + step)):
+                if can_hold(quantity, value + step) and (turned := self._turned(spot, quantity, value + step)):
                     yield turned
 
 
@@ -143,7 +147,7 @@ def _sweep(views: Sequence[View]) -> Iterator[tuple[View, Quantity, Value]]:
     counted = [(view, one) for view, one in places if _weight(one) and (one.kind is Kind.SIZE or one.span[1] < 256)]
     for value in range(_MOST_SWEPT + 1):
         for view, quantity in counted:
-            if quantity.name not in _LEFT_TO_OTHERS and _can_hold(quantity, value) and not quantity.options:
+            if quantity.name not in _LEFT_TO_OTHERS and can_hold(quantity, value) and not quantity.options:
                 yield from (
                     [(view, quantity, value)]
                     if value <= _MOST_SWEPT_IN_A_WINDOW or quantity.span[1] != MOST_WINDOW
