@@ -61,7 +61,8 @@ class Lab:
         self._deadline = time.monotonic() + seconds
         self.c = SeededChoices("trigger")
         self.envelope = Envelope(all_quantities(repro.view), repro)
-        self.failing = [repro]
+        # Failing cases to start from, and the latest failing case.
+        self.failing, self.latest = [repro], repro
         self.paths = set(verdict.paths)
         self.expects = {expectation_of(repro.trial.solution, verdict.outcome): None}
         # The passing cases by their numbers in the envelope: for each step, and those that are one step from the repro.
@@ -137,7 +138,10 @@ class Lab:
         if not self._is_of_this_bug(variant):
             return False
         self.envelope.add_failing(variant)
-        self.failing.append(variant)
+        self.latest = variant
+        # With a further decode, the bug could strike there whatever is done to the one that is measured.
+        if variant["decodes"] == self.repro["decodes"]:
+            self.failing.append(variant)
         self.paths.intersection_update(self._verdicts[variant.trial.case].paths)
         self.expects[expectation_of(variant.trial.solution, self._verdict.outcome)] = None
         return True

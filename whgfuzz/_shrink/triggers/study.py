@@ -19,6 +19,8 @@ from .variants import Variant
 _DENSE_TRIES = 6
 _WALKS, _STEPS_OF_A_WALK, _CHECKS = 3, 6, 12
 _GROWTH, _GROWN = {"out_height": (3, 4), "out_width": (4, 3), "channels": (1, 2)}, 4
+# After one of these, a later step could hide the bug, or miss it.
+_NOT_STACKED = "the operator", "the checks", "the decodes"
 _VALUE_SPANS = (-2, 2), (0, 15), I8, (0, 255), (-999, 999), I16, signed(24), I32
 
 
@@ -99,7 +101,7 @@ class Study:
         if fails:
             self._harmless.append(step)
             if quantity.kind is Kind.SIZE:
-                self._one_size_apart.setdefault(quantity.name, self._lab.failing[-1])
+                self._one_size_apart.setdefault(quantity.name, self._lab.latest)
         return fails
 
     def _bisect(self, quantity: Quantity, failing: int, passing: int) -> None:
@@ -157,12 +159,12 @@ class Study:
     def _walk(self) -> None:
         """Steps that were harmless alone, one upon another. The cases on the way are the bases of later questions."""
         base, lab = self._base, self._lab
-        steps = [step for step in self._harmless if step.quantity.theme not in ("the operator", "the checks")]
+        steps = [step for step in self._harmless if step.quantity.theme not in _NOT_STACKED]
         sizes = [step for step in steps if step.quantity.kind is Kind.SIZE and step.value in range(9)] or steps
         for number in range(_STEPS_OF_A_WALK if steps else 0):
             step = self._c.pick(steps if number % 2 else sizes)
             if step.applies_to(base) and lab.take(step, lab.ways(base, step)):
-                base = lab.failing[-1]
+                base = lab.latest
 
     def _scatter_values(self) -> None:
         """Many values at once, of each size, to find failures far from the repro's own."""
@@ -183,7 +185,7 @@ class Study:
             step, base = self._c.pick(self._harmless), self._c.pick(lab.failing)
             if self.tried == _CHECKS:
                 return
-            if not step.applies_to(base) or step.quantity.theme in ("the operator", "the checks"):
+            if not step.applies_to(base) or step.quantity.theme in _NOT_STACKED:
                 continue
             spots = (
                 one
