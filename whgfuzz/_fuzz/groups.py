@@ -14,7 +14,7 @@ from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
 from .._files.triggers import Trigger
-from .._shrink.triggers.likeness import have_one_structure, is_a_need
+from .._shrink.triggers.likeness import have_one_structure, is_a_marked_need, is_a_need, nearly_holds
 from .._shrink.triggers.meeting import stage_of
 from .._targets.crashes import names_a_place, same_crash
 
@@ -49,13 +49,21 @@ def _are_one(one: Trigger, other: Trigger) -> bool:
 
 
 def _shares_the_needs_of(one: Trigger, other: Trigger) -> bool:
-    """A misread field shows in a value here, and in a load or a profile there. Each repro then has that field."""
+    """The other's repro is shrunk, so it needs what it has.
+
+    That may be at another stage: a misread field shows in a value here, and in a load or a profile there.
+    """
     values = other.repro_values()
-    needs = [need for need in one.conditions if is_a_need(need) and need.quantity in values]
-    if not (needs and all(need.holds(values[need.quantity]) for need in needs) and _operators(one) & _operators(other)):
+    if not _operators(one) & _operators(other):
         return False
-    shares_an_edge = any((need.least or 0) > _LARGE and need.least == values[need.quantity] for need in needs)
-    return shares_an_edge or not _fail_alike(one, other) or have_one_structure(one.repro_values(), values)
+    telling = list(filter(is_a_marked_need, one.conditions))
+    is_marked = len(telling) > 1 or any((need.least or 0) > _LARGE for need in telling)
+    if is_marked and all(nearly_holds(need, values.get(need.quantity)) for need in telling):
+        return True
+    needs = [need for need in one.conditions if is_a_need(need) and need.quantity in values]
+    if not (needs and all(need.holds(values[need.quantity]) for need in needs)):
+        return False
+    return not _fail_alike(one, other) or have_one_structure(one.repro_values(), values)
 
 
 def may_be_one(one: Finding, other: Finding) -> bool:

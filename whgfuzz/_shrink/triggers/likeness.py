@@ -26,6 +26,7 @@ _MODES: dict[str, Value] = {
     "outputs_in_order": YES, "nodes": 1, "inputs": 1, "outputs": 1, "decodes": 1,
 }  # fmt: skip
 _USUAL = "input_check", "output", "acc32", "multipliers", "shifts", "bias"
+_STORED = "source", "result", "input", "weight", "multiplier", "bias"
 _WINDOW = {"kernel": 1, "stride": 1, "pad": 0, "groups": 1}
 _SIZES = (
     ("in_channels", "terms"),
@@ -97,3 +98,26 @@ def is_a_need(condition: Condition) -> bool:
         return _MODES.get(condition.quantity, NO) not in condition.one_of and condition.quantity not in _USUAL
     idle = 0 if condition.quantity.startswith(("pad", "shift")) else 1
     return (condition.least or 0) > idle or (condition.most or 0) < 0
+
+
+def is_a_marked_need(condition: Condition) -> bool:
+    """A need that is too marked to be merely what makes a bug show."""
+    name, least = condition.quantity, condition.least or 0
+    if name.startswith(FEEDER):
+        return name == FEEDER + OPERATOR
+    if not is_a_need(condition):
+        return False
+    if condition.one_of:
+        return name in _MODES or name.endswith("tie")
+    if name.partition("_")[0] in (*_WINDOW, *_MODES):
+        return True
+    if name.endswith(("_min", "_max")):
+        return name.startswith(_STORED) and max(least, -(condition.most or 0)) >= 1 << _SMALL_BITS - 1
+    return least > (_SMALL_SIZE + 1 if name.endswith("channels") else _SMALL_BITS)
+
+
+def nearly_holds(need: Condition, value: Value | None) -> bool:
+    """Shrinking seldom ends at the very edge of a product such as `out_pixels`."""
+    if need.one_of or not isinstance(value, int) or (need.least or 0) <= _SMALL_BITS:
+        return need.holds(value)
+    return need.holds(value) or 3 * (need.least or 0) <= 4 * value <= 5 * (need.least or 0)
