@@ -69,16 +69,14 @@ def test_a_failure_on_the_way_leaves_the_file_as_it_was(tmp_path):
 def test_bad_requests_change_nothing(cli, tmp_path):
     (tmp_path / "conv.jsonl").write_bytes(OLD)
     (tmp_path / "broken.jsonl").write_bytes(OLD + b"{")
-    for words, cause in (
-        (["broken.jsonl"], "broken.jsonl:4"),
-        (["absent.jsonl"], "no such file"),
-        (["conv.jsonl", "--ops", "elu"], "which these filters leave out"),
-        (["conv.jsonl", "-o", "out"], "either -o"),
-    ):
-        assert cause in cli("generate", "--append", *words, code=2).stderr
+    for name, cause in ("broken.jsonl", "broken.jsonl:4"), ("absent.jsonl", "no such file"), (".", "name one of its"):
+        with pytest.raises(whgfuzz.InputError, match=cause):
+            append(tmp_path / name, doubling(2))
+    assert "filters leave out" in cli("generate", "--append", "conv.jsonl", "--ops", "elu", code=2).stderr
     assert (tmp_path / "conv.jsonl").read_bytes() == OLD
 
 
+@pytest.mark.slow
 def test_findings_join_a_corpus_that_still_matches_its_manifest(cli, tmp_path):
     cli("generate", "-o", "corpus", "--ops", "elu", *FEW)
     before = (tmp_path / "corpus/graphs/elu.jsonl").read_bytes()

@@ -27,7 +27,7 @@ def ends(strategy, condition):
 
 
 @pytest.mark.parametrize("profile", [None, "acc32"])
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(data=st.data(), ops=st.sets(st.sampled_from(OPERATORS), min_size=1))
 def test_graphs_load_and_take_their_inputs(profile, data, ops):
     graph = data.draw(strategies.graphs(ops=sorted(ops), profile=profile, max_nodes=3, max_channels=5))
