@@ -56,7 +56,7 @@ class _Requests:
         self.spec = graphs.scope.spec
         self.trial = lru_cache(512)(partial(Source(graphs.scope).admit, family="state"))
         self.good = lru_cache(128)(lambda seed: graphs.fresh(SeededChoices(seed)))
-        self.refused = lru_cache(128)(lambda seed: refused and refused.fresh(SeededChoices(seed)))
+        self.refused = lru_cache(128)(lambda seed: refused.fresh(SeededChoices(seed)) if refused else None)
 
 
 def _summary(trial: Trial) -> str:
