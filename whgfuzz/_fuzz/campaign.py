@@ -139,7 +139,9 @@ class Campaign:
 
     def _triage(self, budget: Budget, *, last: bool = False) -> None:
         if self._patience.has_replied or not self.tally.judged:
-            self.triage.work(self.searched_seconds, max(budget.seconds - self.searched_seconds, 0), budget.findings)
+            self.triage.work(
+                self.searched_seconds, max(budget.seconds - self.searched_seconds, 0), budget.findings, is_last=last
+            )
         elif last or self._patience.is_exhausted:
             self.gave_up = True
             self.triage.give_up()

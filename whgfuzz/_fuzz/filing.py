@@ -30,6 +30,8 @@ class Filing:
         self._store, self._on_news = store, on_news
         self._tries: defaultdict[tuple[str, bool], list[Kind]] = defaultdict(list)
         self._widenings = 0
+        # The finding under which a failure was last filed.
+        self.latest = ""
         self.found_now: set[str] = set()
         # How many of this run's failing vectors each finding stands for.
         self.counted: Counter[str] = Counter()
@@ -96,6 +98,7 @@ class Filing:
             self._add_trigger(group, fresh.trigger, result.vectors)
         assert group is not None
         self.count(group, failures)
+        self.latest = group.name
         return is_news
 
     def _add_trigger(self, group: Finding, trigger: Trigger, repro: Sequence[Vector]) -> None:

@@ -14,7 +14,7 @@ from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
 from .._files.triggers import Trigger
-from .._shrink.triggers.likeness import have_one_structure, is_a_marked_need, is_a_need, nearly_holds
+from .._shrink.triggers.likeness import Values, have_one_structure, is_a_marked_need, is_a_need, nearly_holds
 from .._shrink.triggers.meeting import stage_of
 from .._targets.crashes import names_a_place, same_crash
 
@@ -23,6 +23,7 @@ EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any reque
 
 # Two bugs seldom begin at the same size, if it is larger than this.
 _LARGE = 16
+_SMALL = 6
 
 
 def _operators(trigger: Trigger) -> set[Value]:
@@ -48,22 +49,32 @@ def _are_one(one: Trigger, other: Trigger) -> bool:
     return _fail_alike(one, other) and _covers(one, other) and _covers(other, one)
 
 
-def _shares_the_needs_of(one: Trigger, other: Trigger) -> bool:
-    """The other's repro is shrunk, so it needs what it has.
+def _is_about_wiring(values: Values) -> bool:
+    """Several nodes are needed, and nothing large of any."""
+    sizes = [value for name, value in values.items() if name.endswith(("channels", "_height", "_width", "kernel"))]
+    return values.get("nodes") not in (None, 1) and all(isinstance(size, int) and size <= _SMALL for size in sizes)
 
-    That may be at another stage: a misread field shows in a value here, and in a load or a profile there.
+
+def shares_its_needs(trigger: Trigger, values: Values, *, fails_alike: bool) -> bool:
+    """`values` are those of a shrunk case, which needs what it has.
+
+    It may fail at another stage: a misread field shows in a value here, and in a load or a profile there.
     """
-    values = other.repro_values()
-    if not _operators(one) & _operators(other):
+    own, marked = trigger.repro_values(), list(filter(is_a_marked_need, trigger.conditions))
+    if fails_alike and _is_about_wiring(own) and _is_about_wiring(values):
+        # A slip in planning memory shows through whichever operators stand there.
+        is_general = len(_operators(trigger)) > 2 or own["nodes"] != 2
+        if is_general and all(own.get(name) == values.get(name) for name in ("equal_nodes", "unread_result")):
+            return True
+    if values.get(OPERATOR) not in _operators(trigger):
         return False
-    telling = list(filter(is_a_marked_need, one.conditions))
-    is_marked = len(telling) > 1 or any((need.least or 0) > _LARGE for need in telling)
-    if is_marked and all(nearly_holds(need, values.get(need.quantity)) for need in telling):
+    is_marked = len(marked) > 1 or any((need.least or 0) > _LARGE or (need.most or 0) < -_LARGE for need in marked)
+    if is_marked and all(nearly_holds(need, values.get(need.quantity)) for need in marked):
         return True
-    needs = [need for need in one.conditions if is_a_need(need) and need.quantity in values]
+    needs = [need for need in trigger.conditions if is_a_need(need) and need.quantity in values]
     if not (needs and all(need.holds(values[need.quantity]) for need in needs)):
         return False
-    return not _fail_alike(one, other) or have_one_structure(one.repro_values(), values)
+    return not fails_alike or have_one_structure(own, values)
 
 
 def may_be_one(one: Finding, other: Finding) -> bool:
@@ -71,7 +82,8 @@ def may_be_one(one: Finding, other: Finding) -> bool:
     if one.outcome in NO_REPLY or other.outcome in NO_REPLY:
         return False
     pairs = [(mine, its) for mine in one.triggers for its in other.triggers if _have_like_paths(mine, its)]
-    return any(_shares_the_needs_of(mine, its) or _shares_the_needs_of(its, mine) for mine, its in pairs)
+    pairs += [(its, mine) for mine, its in pairs]
+    return any(shares_its_needs(mine, its.repro_values(), fails_alike=_fail_alike(mine, its)) for mine, its in pairs)
 
 
 def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:

@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.rules import grade_of
+from whgfuzz_strategies.families.parts import values_at
 
 from .._core.differences import first_difference
 from .._core.outcomes import NO_REPLY, Verdict
@@ -21,16 +22,18 @@ from .._files.spec_record import record_of
 from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
-from .._shrink.triggers.measuring import Measured
+from .._shrink.triggers.measuring import Measured, anchor_of
 from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
 from .._shrink.triggers.widening import widened
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
 from .features import features_of
-from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank
+from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank, shares_its_needs
 from .known import KnownBugs
 from .replay import trial_of
+
+_ENOUGH_TRIGGERS = 3
 
 
 class Investigated(Struct, kw_only=True):
@@ -101,6 +104,21 @@ class _Investigation(Reduction):
                 if wider.trigger:
                     self._widened = None if Suspect(best.solution).meets(trigger) else (trigger, wider.trigger)
                     self.avoided = ()
+                return
+        self._join_a_well_known_finding()
+
+    def _join_a_well_known_finding(self) -> None:
+        """One more trigger would say little of a finding of this run that has several."""
+        known, view = self._known, anchor_of(self.best, self.verdict)
+        for name, trigger in zip(known.names, known.triggers) if view else ():
+            is_well_known = name in self._ranks and known.names.count(name) >= _ENOUGH_TRIGGERS
+            if (
+                view
+                and is_well_known
+                and fails_alike(trigger, self.verdict)
+                and shares_its_needs(trigger, values_at(view), fails_alike=True)
+            ):
+                self._belongs_to = name
                 return
 
     def is_wanted(self) -> bool:

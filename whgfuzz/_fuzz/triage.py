@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections import defaultdict
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -20,6 +21,8 @@ from .sifting import Sifted, sift
 
 # Work on failures that turn out to be known may take this long, plus this share of the search.
 _FREE_SECONDS, _SHARE = 1.5, 0.35
+# Failures that look new get this many times as much.
+_FOR_NEW_FAILURES = 1.3
 _LEAST_SECONDS = 0.1
 
 
@@ -29,7 +32,9 @@ class Triage:
         self._queue = Queue()
         self._repeat_seconds = 0.0
         self._inherited: set[Path] = set()
+        # What does not count as search: for each finding, up to one shrink's time.
         self.finding_seconds = 0.0
+        self._seconds_by_finding: defaultdict[str, float] = defaultdict(float)
         # Failing vectors that went to a finding without proof, and those for which a pending file stands.
         self.by_resemblance = self.pending = 0
 
@@ -77,7 +82,7 @@ class Triage:
                 self._put_down_to_its_finding(one.caught, one.count, one.pending)
         self._repeat_seconds += time.monotonic() - began
 
-    def work(self, searched_seconds: float, seconds_left: float, most_findings: int) -> None:
+    def work(self, searched_seconds: float, seconds_left: float, most_findings: int, *, is_last: bool) -> None:
         """Shrinks what looks new, and then as much of the rest as the budget allows."""
         repeat_seconds_before, allowance = self._repeat_seconds, _FREE_SECONDS + _SHARE * searched_seconds
         while self._queue.waiting and len(self._filing.found_now) < most_findings:
@@ -90,7 +95,10 @@ class Triage:
             left = seconds_left - (self._repeat_seconds - repeat_seconds_before)
             if not rank.looks_known:
                 left += self._setup.shrink_seconds
-            if left < _LEAST_SECONDS or (rank.looks_known and self._repeat_seconds > allowance):
+            most = allowance if rank.looks_known else _FOR_NEW_FAILURES * allowance
+            # A kind that has not had a turn gets one, and so does all that waits at the end.
+            is_due = not rank.looks_known and (is_last or not rank.served_in_any_family)
+            if left < _LEAST_SECONDS or (self._repeat_seconds > most and not is_due):
                 break
             self._queue.take(waiting)
             self._handle(
@@ -102,6 +110,7 @@ class Triage:
         like = self._store.findings.get(caught.like or "")
         if caught.is_proven and not (like and self._filing.take_a_try_at(like, caught)):
             return
+        self._filing.latest = ""
         result = self._executor.start(
             investigate, self._setup, caught, self._filing.known(), self._filing.ranks(), seconds
         )()
@@ -114,12 +123,20 @@ class Triage:
         elif waiting.count:
             is_new = self._filing.file(caught, result, waiting.count)
         self._store.drop_pending(waiting.pending)
-        if is_new:
-            self.finding_seconds += time.monotonic() - began
-        else:
-            self._repeat_seconds += time.monotonic() - began
+        self._charge(time.monotonic() - began, is_new=is_new, may_be_free=is_new or not caught.like)
         for other in result.aside:
             self.offer(other, count=0)
+
+    def _charge(self, seconds: float, *, is_new: bool, may_be_free: bool) -> None:
+        """A failure that looked new and joined a finding of this run is paid from what that finding has left."""
+        name, free = self._filing.latest, 0.0
+        if may_be_free and name in self._filing.found_now:
+            free = (
+                seconds if is_new else min(seconds, max(self._setup.shrink_seconds - self._seconds_by_finding[name], 0))
+            )
+            self._seconds_by_finding[name] += free
+        self.finding_seconds += free
+        self._repeat_seconds += seconds - free
 
     def resume(self, finding: Finding, caught: Caught) -> None:
         """Goes on shrinking a finding that an earlier run left unfinished."""
