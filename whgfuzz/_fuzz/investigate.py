@@ -10,7 +10,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.rules import grade_of
-from whgfuzz_strategies.families.parts import values_at
 
 from .._core.differences import first_difference
 from .._core.outcomes import NO_REPLY, Verdict
@@ -22,6 +21,7 @@ from .._files.spec_record import record_of
 from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
+from .._shrink.triggers.likeness import values_at
 from .._shrink.triggers.measuring import Measured, anchor_of
 from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
