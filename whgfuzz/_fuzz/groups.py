@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from hashlib import sha256
 
 import msgspec
+from msgspec.structs import replace
 
 from whgfuzz_oracle.rules import RANKED_GRADES
 
@@ -50,9 +51,23 @@ def _are_one(one: Trigger, other: Trigger) -> bool:
 
 
 def _is_about_wiring(values: Values) -> bool:
-    """Several nodes are needed, and nothing large of any."""
+    """More than two nodes are needed, or two and nothing large of either."""
     sizes = [value for name, value in values.items() if name.endswith(("channels", "_height", "_width", "kernel"))]
-    return values.get("nodes") not in (None, 1) and all(isinstance(size, int) and size <= _SMALL for size in sizes)
+    return values.get("nodes") not in (None, 1) and (
+        values["nodes"] != 2 or all(isinstance(size, int) and size <= _SMALL for size in sizes)
+    )
+
+
+def is_of_the_wiring(trigger: Trigger) -> bool:
+    """A slip in planning memory shows through whichever operators stand there, and no trigger holds all its forms."""
+    own = trigger.repro_values()
+    return _is_about_wiring(own) and (len(_operators(trigger)) > 2 or own["nodes"] != 2)
+
+
+def _mostly_agree(one: Trigger, other: Trigger) -> bool:
+    """They differ in which of two ways into a kernel they took."""
+    mine, its = ({replace(condition, passes=None) for condition in each.conditions} for each in (one, other))
+    return _fail_alike(one, other) and len(mine & its) >= max(4, 2 * len(mine ^ its))
 
 
 def shares_its_needs(trigger: Trigger, values: Values, *, fails_alike: bool) -> bool:
@@ -61,11 +76,8 @@ def shares_its_needs(trigger: Trigger, values: Values, *, fails_alike: bool) -> 
     It may fail at another stage: a misread field shows in a value here, and in a load or a profile there.
     """
     own, marked = trigger.repro_values(), list(filter(is_a_marked_need, trigger.conditions))
-    if fails_alike and _is_about_wiring(own) and _is_about_wiring(values):
-        # A slip in planning memory shows through whichever operators stand there.
-        is_general = len(_operators(trigger)) > 2 or own["nodes"] != 2
-        if is_general and all(own.get(name) == values.get(name) for name in ("equal_nodes", "unread_result")):
-            return True
+    if fails_alike and is_of_the_wiring(trigger) and _is_about_wiring(values):
+        return all(own.get(name) == values.get(name) for name in ("equal_nodes", "unread_result"))
     if values.get(OPERATOR) not in _operators(trigger):
         return False
     is_marked = len(marked) > 1 or any((need.least or 0) > _LARGE or (need.most or 0) < -_LARGE for need in marked)
@@ -81,9 +93,18 @@ def may_be_one(one: Finding, other: Finding) -> bool:
     """A looser test than `same_bug`, for two findings of one run. The report shows the triggers of both."""
     if one.outcome in NO_REPLY or other.outcome in NO_REPLY:
         return False
-    pairs = [(mine, its) for mine in one.triggers for its in other.triggers if _have_like_paths(mine, its)]
+    pairs = [(mine, its) for mine in one.triggers for its in other.triggers]
+    if any(_mostly_agree(*pair) for pair in pairs):
+        return True
     pairs += [(its, mine) for mine, its in pairs]
-    return any(shares_its_needs(mine, its.repro_values(), fails_alike=_fail_alike(mine, its)) for mine, its in pairs)
+    return any(
+        shares_its_needs(
+            mine,
+            its.repro_values(),
+            fails_alike=stage_of(mine.outcome) == stage_of(its.outcome) and mine.expects == its.expects,
+        )
+        for mine, its in pairs
+    )
 
 
 def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:

@@ -29,7 +29,7 @@ from .._shrink.triggers.widening import widened
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
 from .features import features_of
-from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank, shares_its_needs
+from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, is_of_the_wiring, repro_rank, shares_its_needs
 from .known import KnownBugs
 from .replay import trial_of
 
@@ -77,7 +77,8 @@ class _Investigation(Reduction):
     def starting_point(self, verdict: Verdict) -> tuple[Trial, Verdict]:
         """A failure that is of no known bug is shrunk away from them all."""
         tested = self._experiment.run(self.start, verdict)
-        self.avoided = () if tested.trigger and not tested.trigger.is_bare else self._known.triggers
+        if not tested.trigger or tested.trigger.is_bare:
+            self.avoided = [one for one in self._known.triggers if not is_of_the_wiring(one)]
         return tested.trial, tested.verdict
 
     def on_other_failure(self, trial: Trial, verdict: Verdict) -> None:

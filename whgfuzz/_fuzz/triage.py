@@ -23,6 +23,8 @@ from .sifting import Sifted, sift
 _FREE_SECONDS, _SHARE = 1.5, 0.35
 # Failures that look new get this many times as much.
 _FOR_NEW_FAILURES = 1.3
+# Of one shrink's time, this part may go to a finding's further failures without counting as search.
+_PART_FOR_A_FINDING = 0.5
 _LEAST_SECONDS = 0.1
 
 
@@ -32,7 +34,7 @@ class Triage:
         self._queue = Queue()
         self._repeat_seconds = 0.0
         self._inherited: set[Path] = set()
-        # What does not count as search: for each finding, up to one shrink's time.
+        # What does not count as search.
         self.finding_seconds = 0.0
         self._seconds_by_finding: defaultdict[str, float] = defaultdict(float)
         # Failing vectors that went to a finding without proof, and those for which a pending file stands.
@@ -132,7 +134,11 @@ class Triage:
         name, free = self._filing.latest, 0.0
         if may_be_free and name in self._filing.found_now:
             free = (
-                seconds if is_new else min(seconds, max(self._setup.shrink_seconds - self._seconds_by_finding[name], 0))
+                seconds
+                if is_new
+                else min(
+                    seconds, max(_PART_FOR_A_FINDING * self._setup.shrink_seconds - self._seconds_by_finding[name], 0)
+                )
             )
             self._seconds_by_finding[name] += free
         self.finding_seconds += free
