@@ -61,7 +61,7 @@ def _is_about_wiring(values: Values) -> bool:
 def is_of_the_wiring(trigger: Trigger) -> bool:
     """A slip in planning memory shows through whichever operators stand there, and no trigger holds all its forms."""
     own = trigger.repro_values()
-    return _is_about_wiring(own) and (len(_operators(trigger)) > 2 or own["nodes"] != 2)
+    return _is_about_wiring(own) and (len(_operators(trigger)) > 2 or own["nodes"] != 2 or own.get("outputs") != 1)
 
 
 def _mostly_agree(one: Trigger, other: Trigger) -> bool:
