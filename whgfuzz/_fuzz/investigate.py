@@ -21,16 +21,19 @@ from .._files.spec_record import record_of
 from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
-from .._shrink.triggers.measuring import Measured
+from .._shrink.triggers.likeness import values_at
+from .._shrink.triggers.measuring import Measured, anchor_of
 from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
 from .._shrink.triggers.widening import widened
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
 from .features import features_of
-from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank
+from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, is_of_the_wiring, repro_rank, shares_its_needs
 from .known import KnownBugs
 from .replay import trial_of
+
+_ENOUGH_TRIGGERS = 3
 
 
 class Investigated(Struct, kw_only=True):
@@ -74,7 +77,8 @@ class _Investigation(Reduction):
     def starting_point(self, verdict: Verdict) -> tuple[Trial, Verdict]:
         """A failure that is of no known bug is shrunk away from them all."""
         tested = self._experiment.run(self.start, verdict)
-        self.avoided = () if tested.trigger and not tested.trigger.is_bare else self._known.triggers
+        if not tested.trigger or tested.trigger.is_bare:
+            self.avoided = [one for one in self._known.triggers if not is_of_the_wiring(one)]
         return tested.trial, tested.verdict
 
     def on_other_failure(self, trial: Trial, verdict: Verdict) -> None:
@@ -101,6 +105,21 @@ class _Investigation(Reduction):
                 if wider.trigger:
                     self._widened = None if Suspect(best.solution).meets(trigger) else (trigger, wider.trigger)
                     self.avoided = ()
+                return
+        self._join_a_well_known_finding()
+
+    def _join_a_well_known_finding(self) -> None:
+        """One more trigger would say little of a finding of this run that has several."""
+        known, view = self._known, anchor_of(self.best, self.verdict)
+        for name, trigger in zip(known.names, known.triggers) if view else ():
+            is_well_known = name in self._ranks and known.names.count(name) >= _ENOUGH_TRIGGERS
+            if (
+                view
+                and is_well_known
+                and fails_alike(trigger, self.verdict)
+                and shares_its_needs(trigger, values_at(view), fails_alike=True)
+            ):
+                self._belongs_to = name
                 return
 
     def is_wanted(self) -> bool:
