@@ -1,6 +1,6 @@
 """Fuzzes `whgfuzz serve --fault NAME` for each catalogued fault, and prints how soon and how small it was found.
 
-A repro is compared with the smallest case known with the same operators: the witness in tests/fault_witnesses.py.
+A repro is compared with the smallest case known with the same operators: the witness in devkit/fault_witnesses.py.
 Where the witness has other operators, it is compared with a lower bound, which a failing case may not be able to reach.
 """
 
@@ -22,17 +22,12 @@ from whgfuzz._faults import CATALOGUE
 from whgfuzz_oracle.layout import outline
 
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
-_WITHOUT_DIAGNOSIS = (
-    "from whgfuzz._shrink.diagnosis import Witnesses; Witnesses.diagnose = lambda *_: {}; "
-    "from whgfuzz._cli import main; main()"
-)
 
 
-def fuzz(folder: Path, faults: list[str], *options: object, diagnosis: bool = True) -> list[dict]:
-    program = WHGFUZZ if diagnosis else [sys.executable, "-c", _WITHOUT_DIAGNOSIS]
+def fuzz(folder: Path, faults: list[str], *options: object) -> list[dict]:
     words = ["fuzz", "-o", folder, "--json", folder / "report.json", *options]
     subprocess.run(
-        [*program, *map(str, words), "--", *WHGFUZZ, "serve", "--fault", ",".join(faults)], stdout=subprocess.DEVNULL
+        [*WHGFUZZ, *map(str, words), "--", *WHGFUZZ, "serve", "--fault", ",".join(faults)], stdout=subprocess.DEVNULL
     )
     return json.loads((folder / "report.json").read_text())["findings"]
 
@@ -68,14 +63,14 @@ def one_by_one(names: list[str], seed: int, work: Path) -> None:
     )
 
 
-def five_at_once(rounds: int, seed: int, work: Path, diagnosis: bool) -> None:
+def five_at_once(rounds: int, seed: int, work: Path) -> None:
     random = Random(seed)
     kinds = sorted({fault.kind for fault in CATALOGUE.values()})
     for number in range(rounds):
         usable = [fault for fault in CATALOGUE.values() if not fault.needs_history]
         faults = [random.choice([f.name for f in usable if f.kind == kind]) for kind in random.sample(kinds, 5)]
         folder = work / str(number)
-        findings = fuzz(folder, faults, "--seed", seed, "--time", 20, diagnosis=diagnosis)
+        findings = fuzz(folder, faults, "--seed", seed, "--time", 20)
         replay = [*WHGFUZZ, "run", str(folder / "findings"), "--", *WHGFUZZ, "serve", "--fault"]
         missed = [name for name in faults if subprocess.run([*replay, name], capture_output=True).returncode != 1]
         click.echo(
@@ -87,11 +82,10 @@ def five_at_once(rounds: int, seed: int, work: Path, diagnosis: bool) -> None:
 @click.argument("names", nargs=-1, type=click.Choice(list(CATALOGUE)), metavar="[FAULT]...")
 @click.option("--seed", default=0)
 @click.option("--five", default=0, metavar="N", help="Instead, plant five faults of different kinds at once, N times.")
-@click.option("--diagnosis/--no-diagnosis", default=True, help="Without it, grouping gets no help from the catalogue.")
-def main(names: tuple[str, ...], seed: int, five: int, diagnosis: bool) -> None:
+def main(names: tuple[str, ...], seed: int, five: int) -> None:
     with tempfile.TemporaryDirectory() as work:
         if five:
-            five_at_once(five, seed, Path(work), diagnosis)
+            five_at_once(five, seed, Path(work))
         else:
             one_by_one(list(names or CATALOGUE), seed, Path(work))
 
