@@ -13,7 +13,8 @@ README = (ROOT / "README.md").read_text()
 BLOCKS = re.findall(r"^```console\n(.*?)^```", README, re.DOTALL | re.MULTILINE)
 # Which failure is shrunk, and when the search steers away from it, depends on timing.
 VARYING = re.compile(
-    r"(?<=wrong before shrinking: ).*|(?<=Passes: ).*|in [\d.]+ s: .*|after [\d,]+ vectors|from size [\d,]+|in [\d,]+ calls"
+    r"(?<=wrong before shrinking: ).*|(?<=Passes: ).*|in [\d.]+ s: .*"
+    r"|after [\d,]+ vectors|from size [\d,]+|in [\d,]+ calls"
 )
 
 
