@@ -51,7 +51,7 @@ def test_a_constant_of_the_target_is_tried_where_it_shows(cli, tmp_path):
 def test_nested_conditions_are_climbed(cli, tmp_path):
     target = command_for(NESTED, edges=0, constants=True)
     cli(
-        "fuzz", "-o", "out", "--seed", 1, "--count", 40_000, "--max-findings", 1, "--ops", "conv", "--", *target, code=1
+        "fuzz", "-o", "out", "--seed", 1, "--count", 15_000, "--max-findings", 1, "--ops", "conv", "--", *target, code=1
     )
     (finding,) = findings_in(tmp_path / "out")
     assert {"kernel_w = 5", "stride_h = 3", "pad_w = 2", "shift = 19"} <= set(finding["trigger"]["fails_when"])

@@ -112,6 +112,7 @@ def _groupings(conv: Conv, field: str, size: int) -> Iterator[_Grouping]:
             yield old._replace(groups=size // getattr(old, part))
         groups = gcd(old.groups, size)
         yield _Grouping(groups, channels // groups, conv.out_channels // groups)._replace(**{part: size // groups})
+        yield old._replace(groups=groups, **{part: size // groups})
 
 
 def _turn_grouping(field: str, spot: Spot, size: int) -> Iterator[Spot]:

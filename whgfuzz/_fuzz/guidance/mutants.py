@@ -23,12 +23,13 @@ from ..._dials.sizes import MOST_WINDOW
 from ..._dials.spot import Spot
 from ..._dials.table import own_quantities
 from ..._dials.values import redrawn
-from ..._dials.view import View, views_of
+from ..._dials.view import View, view_at, views_of
 from ..mutation import has_modest_pads, mutated
+from .trimming import alone
 
 MUTANTS_OF_A_PARENT, _SWEPT_AT_ONCE = 32, 20
 _MOST_SWEPT, _MOST_SWEPT_IN_A_WINDOW = 64, 9
-_MOST_WITH_CONSTANTS = 160
+_MOST_WITH_CONSTANTS, _MOST_NODES = 160, 6
 _MOST_OF_A_SIZE = 1100
 # Of those that follow from others, the ones that code is likely to test.
 _TESTED = "group_", "out_", "terms", "kernel", "stride", "pad", "source_bits", "weight_bits", "multiplier_bits"
@@ -157,8 +158,15 @@ def _sweep(views: Sequence[View]) -> Iterator[tuple[View, Quantity, Value]]:
 
 def _swept(views: Sequence[View], turn: int) -> Iterator[Spot]:
     for view, quantity, value in islice(_sweep(views), turn * _SWEPT_AT_ONCE, (turn + 1) * _SWEPT_AT_ONCE):
-        # A window's second way keeps the result's extents, and the first the source's.
-        yield from islice(quantity.turn(view.spot(), value), 2 if quantity.span[1] == MOST_WINDOW else 1)
+        # The ways differ in what else they keep, such as the source's extents or the result's.
+        yield from islice(quantity.turn(view.spot(), value), 2 if quantity.kind is Kind.SIZE else 1)
+
+
+def _bare(views: Sequence[View]) -> Sequence[View]:
+    """Each node alone. The others may refuse a changed result, or hide a wrong one."""
+    is_crowded = len(views) > 1 or any(view.run.solution.first_refusal for view in views)
+    spots = (spot for view in views[:_MOST_NODES] for spot in alone(view)) if is_crowded else ()
+    return list(filter(None, map(view_at, spots))) or views
 
 
 def mutants_of(
@@ -170,12 +178,17 @@ def mutants_of(
             views = views_of(solve(parent.case, limits, space.spec))
         except LimitExceeded:
             continue
-        spots = list(islice(mutator.with_constants(views, parent.constants), _MOST_WITH_CONSTANTS))
-        swept = list(_swept(views, parent.turn))
+        bare = _bare(views)
+        spots = [
+            spot
+            for some in ([bare, views] if bare is not views else [views])
+            for spot in islice(mutator.with_constants(some, parent.constants), _MOST_WITH_CONSTANTS)
+        ]
+        swept = list(_swept(bare, parent.turn))
         spots += swept
         for _ in range(3 if swept else MUTANTS_OF_A_PARENT // 4):
             if views:
-                spots += islice(mutator.varied(c.pick(views)), 3)
+                spots += islice(mutator.varied(c.pick(c.pick((views, bare)))), 3)
             case = mutated(c, parent.case, c.pick(parents).case, limits, space)
             if has_modest_pads(case, parent.case, space.spec):
                 yield case

@@ -24,7 +24,7 @@ from ..._dials.view import View, views_of
 _MOST_NODES = 8
 
 
-def _alone(view: View) -> Iterator[Spot]:
+def alone(view: View) -> Iterator[Spot]:
     """The node, fed with what its sources held."""
     values, bounds, spot = view.run.values, view.run.solution.bounds, view.spot()
     if not (values and bounds and view.run.decode):
@@ -34,6 +34,8 @@ def _alone(view: View) -> Iterator[Spot]:
         spec = TensorSpec(view.graph.tensors[source].channels, Require(*bounds.intervals[source]))
         editor.make_input(source, spec, [from_array(values[source])])
     editor.outputs, editor.spare = [view.node.result], set()
+    if view.run.solution.first_refusal and isinstance(view.graph.tensors[view.node.result].check, Require):
+        editor.set_check(view.node.result, None)
     yield from spot.after(editor)
 
 
@@ -51,7 +53,7 @@ def lighter_forms(c: Choices, case: Case, limits: Limits, spec: Spec) -> Iterato
         views = views_of(solve(case, limits, spec))
     except LimitExceeded:
         return
-    starts = [(view, spot) for view in shuffled(c, views)[:_MOST_NODES] for spot in _alone(view)]
+    starts = [(view, spot) for view in shuffled(c, views)[:_MOST_NODES] for spot in alone(view)]
     starts += [(views[0], views[0].spot())] if len(views) > 1 else []
     forms = (spot.case() for view, start in starts for spot in _cropped(view, start))
     yield from (form for form in forms if form and form != case)
