@@ -15,6 +15,8 @@ from whgfuzz._dials.table import all_quantities, measure
 from whgfuzz._dials.view import view_at, views_of
 from whgfuzz._faults import plant
 from whgfuzz._files.entries import entry_to_try
+from whgfuzz._files.triggers import Condition, Trigger
+from whgfuzz._fuzz.groups import shares_its_needs
 from whgfuzz._shrink.engine import Shrinker
 from whgfuzz._shrink.triggers.measuring import find_trigger
 from whgfuzz._shrink.triggers.meeting import Suspect
@@ -142,3 +144,14 @@ def test_each_size_can_be_set_on_its_own():
         wanted = quantity.measure(view) + 2
         turned = filter(None, map(view_at, quantity.turn(view.spot(), wanted)))
         assert any(measure(quantity.name, one) == wanted and one.run.values for one in turned), quantity.name
+
+
+def test_two_forms_of_a_slip_in_planning_memory_are_one_finding():
+    def trigger(**values):
+        text = "; ".join(f"{name}={value}" for name, value in (wiring | values).items())
+        return Trigger(outcome="wrong-value", conditions=(Condition("operator", one_of=("conv",)),), measured_at=text)
+
+    wiring = {"operator": "conv", "nodes": 2, "outputs": 2, "channels": 1, "equal_channels": "yes", "equal_nodes": "no"}
+    assert shares_its_needs(trigger(), trigger(operator="elu", nodes=3).repro_values(), fails_alike=True)
+    for other in trigger(equal_nodes="yes"), trigger(channels=48), trigger(nodes=1):
+        assert not shares_its_needs(trigger(), other.repro_values(), fails_alike=True)

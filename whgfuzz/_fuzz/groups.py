@@ -24,7 +24,7 @@ EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any reque
 
 # Two bugs seldom begin at the same size, if it is larger than this.
 _LARGE = 16
-_SMALL = 6
+_SMALL, _SIZES = 6, ("channels", "_height", "_width", "kernel")
 
 
 def _operators(trigger: Trigger) -> set[Value]:
@@ -52,10 +52,8 @@ def _are_one(one: Trigger, other: Trigger) -> bool:
 
 def _is_about_wiring(values: Values) -> bool:
     """More than two nodes are needed, or two and nothing large of either."""
-    sizes = [value for name, value in values.items() if name.endswith(("channels", "_height", "_width", "kernel"))]
-    return values.get("nodes") not in (None, 1) and (
-        values["nodes"] != 2 or all(isinstance(size, int) and size <= _SMALL for size in sizes)
-    )
+    sizes = [value for name, value in values.items() if name.endswith(_SIZES) and isinstance(value, int)]
+    return values.get("nodes") not in (None, 1) and (values["nodes"] != 2 or max(sizes, default=0) <= _SMALL)
 
 
 def is_of_the_wiring(trigger: Trigger) -> bool:
@@ -65,8 +63,19 @@ def is_of_the_wiring(trigger: Trigger) -> bool:
 
 
 def _mostly_agree(one: Trigger, other: Trigger) -> bool:
-    """They differ in which of two ways into a kernel they took."""
+    """They begin at the same large size, or differ only in which of two ways into a kernel they took."""
     mine, its = ({replace(condition, passes=None) for condition in each.conditions} for each in (one, other))
+    edges = [
+        both
+        for both in mine & its
+        if (both.least or 0) > _LARGE and both.quantity.endswith((*_SIZES, "terms", "pixels"))
+    ]
+    needs = [
+        {need for need in each if is_a_marked_need(need) and not need.quantity.endswith(("_bits", "_min", "_max"))}
+        for each in (mine, its)
+    ]
+    if edges and needs[0] == needs[1] and _operators(one) & _operators(other):
+        return True
     return _fail_alike(one, other) and len(mine & its) >= max(4, 2 * len(mine ^ its))
 
 

@@ -109,10 +109,12 @@ class _Investigation(Reduction):
         self._join_a_well_known_finding()
 
     def _join_a_well_known_finding(self) -> None:
-        """One more trigger would say little of a finding of this run that has several."""
+        """One more trigger would say little of a finding of this run that has several, or is of the wiring."""
         known, view = self._known, anchor_of(self.best, self.verdict)
         for name, trigger in zip(known.names, known.triggers) if view else ():
-            is_well_known = name in self._ranks and known.names.count(name) >= _ENOUGH_TRIGGERS
+            is_well_known = name in self._ranks and (
+                is_of_the_wiring(trigger) or known.names.count(name) >= _ENOUGH_TRIGGERS
+            )
             if (
                 view
                 and is_well_known
