@@ -39,10 +39,12 @@ def campaign(tmp_path):
 
 @pytest.mark.slow
 def test_a_known_failure_does_not_cover_another_bug_of_the_same_name(cli, tmp_path):
-    options = "--seed", 1, "--count", 1500, "--ops", "conv", *KNOWN
-    cli("fuzz", "-o", "a", *options, "--update-known-failures", *planted("kernel-flipped"))
-    assert "1 known" in cli("fuzz", "-o", "b", *options, *planted("kernel-flipped")).stdout
-    done = cli("fuzz", "-o", "c", *options, *planted("byte-pairs-saturate"), code=1)
+    options = "--seed", 1, "--ops", "conv", *KNOWN
+    cli("fuzz", "-o", "a", *options, "--count", 500, "--update-known-failures", *planted("kernel-flipped"))
+    assert "1 known" in cli("fuzz", "-o", "b", *options, "--count", 700, *planted("kernel-flipped")).stdout
+    done = cli(
+        "fuzz", "-o", "c", *options, "--count", 1500, "--max-findings", 1, *planted("byte-pairs-saturate"), code=1
+    )
     assert "known failure now passes" in done.stdout and "1 finding in" in done.stdout
 
 
