@@ -89,7 +89,13 @@ def shares_its_needs(trigger: Trigger, values: Values, *, fails_alike: bool) -> 
         return all(own.get(name) == values.get(name) for name in ("equal_nodes", "unread_result"))
     if values.get(OPERATOR) not in _operators(trigger):
         return False
-    is_marked = len(marked) > 1 or any((need.least or 0) > _LARGE or (need.most or 0) < -_LARGE for need in marked)
+    residues = [one for one in trigger.conditions if one.modulus and one.holds(values.get(one.quantity))]
+    tails = [
+        one for one in residues if own.get(one.quantity) not in (0, 1, 2) and values[one.quantity] not in (0, 1, 2)
+    ]
+    is_marked = len(marked) + len(tails[:1]) > 1 or any(
+        (need.least or 0) > _LARGE or (need.most or 0) < -_LARGE for need in marked
+    )
     if is_marked and all(nearly_holds(need, values.get(need.quantity)) for need in marked):
         return True
     needs = [need for need in trigger.conditions if is_a_need(need) and need.quantity in values]

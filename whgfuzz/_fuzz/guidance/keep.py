@@ -80,7 +80,8 @@ class Keep:
         kept = self.vectors.get(request) or Kept(novelty.case, request, novelty.work)
         kept.work, kept.paths, kept.constants = novelty.work, novelty.paths, constants or kept.constants
         for feature in taken:
-            self._hand_over(feature, kept, rarity, steps)
+            if self._is_open_to(feature, novelty.work):
+                self._hand_over(feature, kept, rarity, steps)
         if request not in self.vectors and len(request) <= _MOST_BYTES_OF_ONE:
             self.vectors[request] = kept
             self._bytes += len(request)
