@@ -19,6 +19,7 @@ import click
 
 from devkit.gated import command_for
 from devkit.rust_faults import FAULTS, build
+from whgfuzz._files.report import failed_in
 
 
 def seconds_to_find(target: Sequence[object], seed: int, seconds: float, *options: str, bugs: str = "") -> float:
@@ -33,11 +34,16 @@ def seconds_to_find(target: Sequence[object], seed: int, seconds: float, *option
             text=True,
             env=os.environ | {"WHG_BUGS": bugs},
         )
-        findings = json.loads(report.read_text())["findings"] if report.exists() else []
+        result = json.loads(report.read_text()) if report.exists() else {"findings": [], "outcomes": {}}
+    if result["findings"]:
+        return result["findings"][0]["found_after_seconds"]
+    if failed_in(result["outcomes"]):
+        # It came too late to be shrunk.
+        return result["seconds"]
     # A run that broke must not be taken for a miss.
-    if run.returncode and not findings:
+    if run.returncode:
         raise click.ClickException(f"fuzz exited with {run.returncode}:\n{run.stdout}{run.stderr}")
-    return findings[0]["found_after_seconds"] if findings else inf
+    return inf
 
 
 def in_words(times: Sequence[float]) -> str:

@@ -44,7 +44,7 @@ _SHARES = {
     TANGLES.name: 0.25,
     CORPUS: 1.0,
     KEPT_FAMILY: 2.0,
-    _TRIMMING: 0.06,
+    _TRIMMING: 0.12,
 }
 # Until every boundary plan has been sent once.
 _FIRST_BOUNDARY_SHARE = 2.0
@@ -167,7 +167,8 @@ class Schedule:
 
     def _share_of(self, source: str) -> float:
         if source == GUIDED:
-            return self._guide.share
+            # The first pass over the boundaries takes a large share, and must not starve it.
+            return self._guide.share * (_FIRST_BOUNDARY_SHARE if self._is_first_pass else 1)
         return _FIRST_BOUNDARY_SHARE if source == _BOUNDARY and self._is_first_pass else _SHARES[source]
 
     def next_job(self) -> Job | None:
@@ -179,7 +180,7 @@ class Schedule:
             source = min(self._progress, key=self._progress.__getitem__)
             job, vectors = self._job_of(source)
             seconds, share = vectors * self._seconds_for_one(source), self._share_of(source)
-            self._progress[source] += seconds / share
+            self._progress[source] += seconds / share if job else _JOB_SECONDS
             if job:
                 job.sent = self._guide.repeats.so_far() if job.plans and self._is_open else None
                 self._charged[id(job)] = _Charge(source, seconds, share)

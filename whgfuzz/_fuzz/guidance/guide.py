@@ -25,7 +25,7 @@ from .mutants import MUTANTS_OF_A_PARENT, Parent
 _LEAST_SHARE, _MOST_SHARE = 0.2, 0.45
 # What a source has yielded fades by this for each task of its own.
 _FADING = 0.95
-_HEAVY, _TRIMMED_IN_A_JOB, _REPLAYED_IN_A_JOB, _REPLAYED_BYTES_IN_A_JOB = 1 << 17, 8, 160, 1 << 20
+_HEAVY, _TRIMMED_IN_A_JOB, _REPLAYED_IN_A_JOB, _REPLAYED_BYTES_IN_A_JOB = 1 << 15, 4, 160, 1 << 20
 # The file is written no more often than this, nor for more than a part of the time.
 _SECONDS_BETWEEN_SAVES, _PART_FOR_SAVING = 1.0, 1 / 30
 _MOST_POINTS = 200

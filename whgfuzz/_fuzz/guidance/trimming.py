@@ -7,6 +7,7 @@ reach an edge takes it over.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import combinations
 
 from whgfuzz_oracle.arrays import from_array
 from whgfuzz_oracle.errors import LimitExceeded
@@ -21,7 +22,8 @@ from ..._dials.spot import Spot
 from ..._dials.table import quantity_named
 from ..._dials.view import View, views_of
 
-_MOST_NODES = 8
+_MOST_NODES = 4
+_SMALL_SIZES = {"out_height": 1, "out_width": 2, "group_out_channels": 1, "in_channels": 2}
 
 
 def alone(view: View) -> Iterator[Spot]:
@@ -39,13 +41,18 @@ def alone(view: View) -> Iterator[Spot]:
     yield from spot.after(editor)
 
 
-def _cropped(view: View, spot: Spot) -> Iterator[Spot]:
-    yield spot
-    for name, size in ("out_height", 1), ("out_width", 2), ("in_channels", 2), ("channels", 2):
-        quantity = quantity_named(name, view)
-        if quantity and isinstance(now := quantity.measure(view), int) and now > size:
+def _cropped(view: View, start: Spot) -> Iterator[Spot]:
+    """With each size cut on its own, and with all but one of them cut, since any may be what the edge needs."""
+    cuts = [(quantity, size) for name, size in _SMALL_SIZES.items() if (quantity := quantity_named(name, view))]
+    cuts = [
+        (quantity, size) for quantity, size in cuts if isinstance(now := quantity.measure(view), int) and now > size
+    ]
+    subsets = [cuts, *combinations(cuts, max(len(cuts) - 1, 0)), *combinations(cuts, 1), ()]
+    for subset in dict.fromkeys(map(tuple, subsets)):
+        spot = start
+        for quantity, size in subset:
             spot = next(iter(quantity.turn(spot, size)), spot)
-            yield spot
+        yield spot
 
 
 def lighter_forms(c: Choices, case: Case, limits: Limits, spec: Spec) -> Iterator[Case]:
