@@ -97,10 +97,12 @@ def nested(seed: int, faults: int, seconds: float, constants: bool, blind: bool)
 @click.option("--seeds", default=5, show_default=True)
 @click.option("--time", "seconds", default=15.0, show_default=True)
 @click.option("--build", "folder", type=click.Path(path_type=Path), default="build/rust-faults", show_default=True)
-def rust(names: tuple[str, ...], seeds: int, seconds: float, folder: Path) -> None:
+@click.option("--only", type=click.Choice(["blind", "guided"]))
+def rust(names: tuple[str, ...], seeds: int, seconds: float, folder: Path, only: str | None) -> None:
     """Each bug alone: blind search on the plain build, and guided search on the build with feedback."""
     builds, faults = build(folder.resolve()), names or list(FAULTS)
     searches = {"blind": (builds.plain, "--blind"), "guided": (builds.feedback,)}
+    searches = {only: searches[only]} if only else searches
     times: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     for seed, name, (search, (program, *options)) in product(range(seeds), faults, searches.items()):
         times[name, search].append(seconds_to_find([program], seed, seconds, *options, bugs=name))
@@ -108,7 +110,7 @@ def rust(names: tuple[str, ...], seeds: int, seconds: float, folder: Path) -> No
     rows = {name: [name] for name in faults} | {"all": faults}
     for name in faults:
         rows[f"all {FAULTS[name].difficulty}"] = [*rows.get(f"all {FAULTS[name].difficulty}", ()), name]
-    click.echo("| bugs | blind: runs that found it, median | guided |\n|---|---|---|")
+    click.echo(f"| runs that found it, median | {' | '.join(searches)} |\n|---{'|---' * len(searches)}|")
     for heading, some in rows.items():
         cells = [in_words([time for name in some for time in times[name, search]]) for search in searches]
         click.echo(f"| {heading} | {' | '.join(cells)} |")
