@@ -12,8 +12,10 @@ from copy import deepcopy
 import psutil
 import pytest
 
-from tests.support import LAYERS, ROOT, WHGFUZZ, is_running, wait_until
+from devkit.gated import command_for
+from tests.support import LAYERS, ROOT, WHGFUZZ, findings_in, is_running, wait_until
 from whgfuzz import __version__
+from whgfuzz._files.kept import read_kept
 
 distributed = pytest.importorskip("distributed")
 
@@ -128,3 +130,16 @@ def test_a_spec_reaches_a_worker_that_cannot_read_its_file(cli, scheduler, add_w
     cli(*GENERATE, "--spec", "mine.py", "--ops", "pool", "--scheduler", scheduler.address)
     assert not (tmp_path / "mine.py").exists()
     assert "10 vectors verified, 0 differences" in cli("verify", "out", "--spec", LAYERS).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_on_a_cluster", [False, True])
+def test_feedback_guides_workers_and_shards_too(cli, tmp_path, scheduler, add_worker, is_on_a_cluster):
+    if is_on_a_cluster:
+        add_worker()
+    workers = ("--scheduler", scheduler.address) if is_on_a_cluster else ("--jobs", 2, "--shard", "2/2")
+    target = command_for({"op": "conv", "when": [["multiplier_max", "=", 1518500250]]}, edges=0, constants=True)
+    options = "--seed", 1, "--ops", "conv", "--count", 6000, "--max-findings", 1, "--shrink-time", 3
+    cli("fuzz", "-o", "out", *options, *workers, "--", *target, code=1)
+    assert any("multiplier 1518500250" in finding["graph"] for finding in findings_in(tmp_path / "out"))
+    assert read_kept(tmp_path / "out").vectors

@@ -26,7 +26,7 @@ from .lab import Lab, OutOfBudget, Step
 from .meeting import expectation_of
 from .study import Study
 from .variants import Variant, Variants, values_outside
-from .wording import expectation_in_words, with_conditions
+from .wording import change_in_words, expectation_in_words, with_conditions
 
 _VALUES = "the input values", "the weights"
 
@@ -108,7 +108,7 @@ def _twin(lab: Lab, conditions: Sequence[Condition]) -> tuple[Trial | None, str]
         return None, ""
     twin = min(options, key=lambda variant: len(differences(variant)))
     unmet = [one.quantity for one in conditions if not twin.meets([one]) and twin[one.quantity] is not None]
-    changes = [f"{name} is {twin[name]}, not {repro[name]}" for name in (unmet or differences(twin))[:1]]
+    changes = [change_in_words(name, repro[name], twin[name]) for name in (unmet or differences(twin))[:1]]
     return twin.trial, changes[0] if changes else "other values"
 
 

@@ -34,6 +34,10 @@ _FLAGS = {
     "has_feeder": ("its source is a node's result", "its source is an input"),
     "acc32": ("the graph fits acc32", "the graph does not fit acc32"),
     "exact_fit": ("a kernel as large as the padded input", "a kernel smaller than the padded input"),
+    "square_kernel": ("a square kernel", "a kernel that is not square"),
+    "square_stride": ("equal strides", "strides that differ"),
+    "square_pad": ("equal pads", "pads that differ"),
+    "square_input": ("a square input", "an input that is not square"),
     "leftover": ("the stride leaves positions over", "the stride leaves nothing over"),
     "window_of_padding": ("a pad as large as the kernel", "pads smaller than the kernel"),
     "half_padding": ("a pad of half the kernel", "a pad other than half the kernel"),
@@ -56,6 +60,10 @@ def _choice_in_words(name: str, options: Sequence[Value]) -> str:
         return _FLAGS[name][0 if options[0] == YES else 1]
     words = [ROUNDING_NAMES[int(one)] if name == "rounding" and one in range(3) else str(one) for one in options]
     return f"{name} = {' or '.join(words)}"
+
+
+def change_in_words(name: str, old: Value | None, new: Value | None) -> str:
+    return _choice_in_words(name, [new]) if name in _FLAGS and new else f"{name} is {new}, not {old}"
 
 
 def _residue_in_words(name: str, condition: Condition) -> str:
