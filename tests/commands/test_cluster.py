@@ -104,6 +104,7 @@ def heed_ctrl_c():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
+@pytest.mark.slow
 def test_the_target_ends_with_the_command(scheduler, add_worker, tmp_path):
     add_worker()
     for how in signal.SIGINT, signal.SIGTERM, signal.SIGKILL:

@@ -52,6 +52,7 @@ def test_five_bugs_give_a_finding_each_and_a_rerun_replays_them(cli, tmp_path):
     cli("fuzz", "-o", "out", "--count", 0, *planted())
 
 
+@pytest.mark.slow
 def test_a_hang_is_found_and_shrunk(cli, tmp_path):
     options = "--seed", 1, "--ops", "l2norm", "--timeout", 2, "--max-findings", 1, "--count", 2000
     cli("fuzz", "-o", "out", *options, *planted("newton-root-oscillates"), code=1)
@@ -69,6 +70,7 @@ def test_a_failure_keeps_the_fewest_earlier_requests_that_it_needs(cli, tmp_path
     assert "1 wrong-value" in cli("run", "out/findings", *target, code=1).stdout
 
 
+@pytest.mark.slow
 def test_a_failure_that_does_not_recur_is_flaky(cli, tmp_path):
     options = "--seed", 1, "--family", "bound", "--count", 1500, "--max-findings", 1, "--shrink-time", 1
     cli("fuzz", "-o", "out", *options, "--", *serving("flaky"), code=1)
@@ -76,6 +78,7 @@ def test_a_failure_that_does_not_recur_is_flaky(cli, tmp_path):
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.slow
 def test_an_interrupted_campaign_loses_no_finding(cli, tmp_path, how):
     command = [*WHGFUZZ, "fuzz", "-o", "out", "--seed", "1", "--time", "600", *planted("floor-truncates")]
     options = {"cwd": tmp_path, "stdout": subprocess.DEVNULL, "preexec_fn": lambda: signal.signal(2, signal.SIG_DFL)}
@@ -179,6 +182,7 @@ def test_two_bugs_that_need_earlier_requests_stay_apart(cli, tmp_path):
     assert len(findings) == 2 and all("Earlier request 1 of 1" in finding["graph"] for finding in findings)
 
 
+@pytest.mark.slow
 def test_a_finding_that_is_left_out_hides_no_failure(cli):
     options = "-o", "out", "--seed", 1, "--count", 200, "--family", "tie"
     cli("fuzz", *options, "--ops", "rq", *planted("ties-away-from-zero"), code=1)
@@ -186,6 +190,7 @@ def test_a_finding_that_is_left_out_hides_no_failure(cli):
     assert "not replayed" in done.stdout and "[attested]" in done.stdout
 
 
+@pytest.mark.slow
 def test_nodes_that_must_stay_equal_shrink_together(cli, tmp_path):
     twin = whgfuzz.Rq(whgfuzz.Requant(multiplier=(-26014,), shift=6, post=(900,)))
     builder = whgfuzz.GraphBuilder()

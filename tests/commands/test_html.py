@@ -183,6 +183,7 @@ def test_run_in_a_browser(cli, browse, tmp_path):
     assert failures[0]["detail"] in cli("run", "case.jsonl", "--", *target, code=1).stdout
 
 
+@pytest.mark.slow
 def test_fuzz_in_a_browser_and_again_with_its_findings_carried_over(cli, browse, tmp_path):
     target = "--", *WHGFUZZ, "serve", "--fault", "ties-away-from-zero"
     search = "--seed", 1, "--count", 200, "--family", "tie", "--max-findings", 1

@@ -158,6 +158,7 @@ def test_bad_input_is_an_error(cli, file_of, tmp_path, arguments, message):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_distill_keeps_the_score_in_fewer_vectors(cli, corpus, corpus_earns, tmp_path):
     cli("distill", corpus, "-o", "small")
     cli("verify", "small")

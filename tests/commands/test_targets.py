@@ -74,6 +74,7 @@ def test_odd_but_correct_targets_pass(against, mode):
     assert against(mode, code=0)[1]["outcomes"] == {"pass": 4}
 
 
+@pytest.mark.slow
 def test_a_target_that_never_reads_a_large_request_hangs(against, tmp_path):
     whgfuzz.write_vectors(tmp_path / "vectors.jsonl", small_vectors(100_000)[:1])
     done, report = against("never-read", "--timeout", 0.3, "--start-timeout", 1)

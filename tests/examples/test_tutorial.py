@@ -5,6 +5,8 @@ import re
 import subprocess
 import sysconfig
 
+import pytest
+
 from tests.support import ROOT, findings_in
 
 PAGE = (ROOT / "docs/specs.md").read_text()
@@ -22,6 +24,7 @@ def my_runtime(graph):
 """
 
 
+@pytest.mark.slow
 def test_from_one_operator_to_a_shrunk_bug(tmp_path):
     spec, hypothesis_test = re.findall(r"^```python\n(.*?)^```", PAGE, re.DOTALL | re.MULTILINE)
     (tmp_path / "mine.py").write_text(spec)

@@ -22,6 +22,7 @@ def made(cli, tmp_path):
     (tmp_path / "ran").unlink()
 
 
+@pytest.mark.slow
 def test_no_command_misreads_the_op_numbers(cli, made, tmp_path):
     target = "--", *DIALECT_CHECKER
     for command in (

@@ -95,6 +95,7 @@ def test_a_trigger_names_each_condition_and_no_other(packing):
         (("source_max", "<=", 127), "source_max <= 127 (128 passes)"),
     ],
 )
+@pytest.mark.slow
 def test_a_quantity_is_told_from_those_that_move_with_it(gate, words):
     assert measured(layer(), gated([gate])).trigger.fails_when == ("conv", words)
 

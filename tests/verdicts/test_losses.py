@@ -119,6 +119,7 @@ def test_fuzz_keeps_each_failure_that_it_has_written(tmp_path, files):
     assert has_stored
 
 
+@pytest.mark.slow
 def test_shrink_always_leaves_a_failing_vector(tmp_path, files):
     shutil.copy(tmp_path / "one.jsonl", tmp_path / "small.jsonl")
     for copy in each_ending(tmp_path, "shrink", "one.jsonl", "-o", "small.jsonl", *WRONG):
