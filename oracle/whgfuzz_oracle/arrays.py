@@ -67,3 +67,14 @@ def cropped(tensor: Tensor, axis: int, keep: Sequence[int]) -> Tensor:
     if not tensor.data or len(shape) > 32:
         return Tensor(shape, ()) if not tensor.data else tensor
     return from_array(np.take(np.array(tensor.data, np.int64).reshape(tensor.shape), keep, axis))
+
+
+def resized(array: Array, shape: Sequence[int], *, zeros_from: int | None = None) -> Array:
+    """Each axis is cut short or goes round again. From the axis `zeros_from` on, it grows by zeros."""
+    for axis, size in enumerate(shape):
+        old = array.shape[axis]
+        if size != old:
+            array = np.take(array, np.arange(size), axis, mode="wrap")
+        if size > old and zeros_from is not None and axis >= zeros_from:
+            np.moveaxis(array, axis, 0)[old:] = 0
+    return array

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import from_array, to_array
+from whgfuzz_oracle.arrays import from_array, resized, to_array
 from whgfuzz_oracle.graph import Graph, Node
 from whgfuzz_oracle.integers import Span, hull
 from whgfuzz_oracle.operators import Operator
@@ -23,7 +23,7 @@ from whgfuzz_strategies.quantities import PAIRS
 from whgfuzz_strategies.rewriting import Editor
 
 from .quantity import NO, YES, Kind, Quantity, Turn, flag
-from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized
+from .spot import MOST_VALUES, Spot, depth_of, is_depthwise
 from .view import View
 
 MOST_SIZE, MOST_WINDOW = 4096, 64

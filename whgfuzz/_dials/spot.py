@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from math import gcd, prod
 from typing import Any
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import Array, array_of, values_of
+from whgfuzz_oracle.arrays import array_of, resized, values_of
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Graph, Node
 from whgfuzz_oracle.integers import Span
@@ -23,17 +22,6 @@ from whgfuzz_strategies.rewriting import Editor, Program
 
 # A turn that would need a larger tensor is not made.
 MOST_VALUES = 1 << 20
-
-
-def resized(array: Array, shape: Sequence[int], *, zeros_from: int | None = None) -> Array:
-    """Each axis is cut short or goes round again. From the axis `zeros_from` on, it grows by zeros."""
-    for axis, size in enumerate(shape):
-        old = array.shape[axis]
-        if size != old:
-            array = np.take(array, np.arange(size), axis, mode="wrap")
-        if size > old and zeros_from is not None and axis >= zeros_from:
-            np.moveaxis(array, axis, 0)[old:] = 0
-    return array
 
 
 def depth_of(conv: Conv) -> int:

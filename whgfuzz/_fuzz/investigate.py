@@ -111,16 +111,14 @@ class _Investigation(Reduction):
     def _join_a_well_known_finding(self) -> None:
         """One more trigger would say little of a finding of this run that has several, or is of the wiring."""
         known, view = self._known, anchor_of(self.best, self.verdict)
-        for name, trigger in zip(known.names, known.triggers) if view else ():
-            is_well_known = name in self._ranks and (
-                is_of_the_wiring(trigger) or known.names.count(name) >= _ENOUGH_TRIGGERS
-            )
-            if (
-                view
-                and is_well_known
-                and fails_alike(trigger, self.verdict)
-                and shares_its_needs(trigger, values_at(view), fails_alike=True)
-            ):
+        if view is None or not self._ranks:
+            return
+        values = values_at(view)
+        for name, trigger in zip(known.names, known.triggers):
+            if name not in self._ranks or not fails_alike(trigger, self.verdict):
+                continue
+            is_well_known = is_of_the_wiring(trigger) or known.names.count(name) >= _ENOUGH_TRIGGERS
+            if is_well_known and shares_its_needs(trigger, values, fails_alike=True):
                 self._belongs_to = name
                 return
 

@@ -82,6 +82,10 @@ class Job(Struct, kw_only=True):
     to_trim: Sequence[Case] = ()
 
 
+def _work_of(trial: Trial) -> int:
+    return trial.solution.multiply_adds + ELEMENT_WORK * trial.solution.elements
+
+
 def _just_outside(trial: Trial) -> bool:
     misses = trial.solution.bounds.acc32_misses if trial.solution.bounds else {}
     return len({acc32_key(miss) for miss in misses}) <= 1 or trial.family in ("edge32", "acc32_param")
@@ -157,7 +161,7 @@ def _guided_trials(job: Job, bench: Bench) -> Iterator[Trial]:
     yield from _in_scope(job, bench, GUIDED, mutants, affordable)
     forms = (form for case in job.to_trim for form in lighter_forms(c, case, limits, space.spec))
     trials = _in_scope(job, bench, GUIDED, forms, limits)
-    yield from sorted(trials, key=lambda trial: trial.solution.multiply_adds + ELEMENT_WORK * trial.solution.elements)
+    yield from sorted(trials, key=_work_of)
 
 
 def _settled(trials: Iterator[Trial]) -> Iterator[Trial]:
@@ -203,7 +207,7 @@ def trials_of(job: Job, bench: Bench, tally: Tally) -> Iterator[Trial]:
     period = 1 if job.recipe.scope.spec.has_checker and job.family != RANDOM_LAYERS.name else _FOR_ONE_CHECKED
     for index, ours in enumerate(_our_trials(job, bench)):
         if trial := bench.truth.complete(ours):
-            is_cheap = trial.solution.multiply_adds + ELEMENT_WORK * trial.solution.elements < _CHEAP_TO_CHECK
+            is_cheap = _work_of(trial) < _CHEAP_TO_CHECK
             yield trial.confirm() if index % period == 0 and is_cheap else trial
         else:
             tally.asked += 1

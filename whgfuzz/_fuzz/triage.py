@@ -133,13 +133,8 @@ class Triage:
         """A failure that looked new and joined a finding of this run is paid from what that finding has left."""
         name, free = self._filing.latest, 0.0
         if may_be_free and name in self._filing.found_now:
-            free = (
-                seconds
-                if is_new
-                else min(
-                    seconds, max(_PART_FOR_A_FINDING * self._setup.shrink_seconds - self._seconds_by_finding[name], 0)
-                )
-            )
+            left = max(_PART_FOR_A_FINDING * self._setup.shrink_seconds - self._seconds_by_finding[name], 0)
+            free = seconds if is_new else min(seconds, left)
             self._seconds_by_finding[name] += free
         self.finding_seconds += free
         self._repeat_seconds += seconds - free

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import Array, array_of, to_array, values_of
+from whgfuzz_oracle.arrays import array_of, resized, to_array, values_of
 from whgfuzz_oracle.bounds import after_check
 from whgfuzz_oracle.graph import Check, Clamp, Graph, Require
 from whgfuzz_oracle.integers import I64, Shape, clip, hull
@@ -49,13 +49,6 @@ def _near_size(c: Choices, size: int, least: int = 1) -> int:
     return c.pick([option for option in options if option >= least])
 
 
-def _resized(array: Array, shape: Sequence[int]) -> Array:
-    """Each axis is cut short, or goes round again."""
-    for axis, size in enumerate(shape):
-        array = np.take(array, np.arange(size), axis, mode="wrap")
-    return array
-
-
 def _changed_conv(c: Choices, conv: Conv, channels: int) -> Conv:
     """Its weights no longer fit it, and are mended afterwards."""
     name = c.pick(("kernel", "stride", "pad", "out_channels", "groups", "window"))
@@ -80,7 +73,7 @@ def _mended_conv(old: Conv, wanted: Conv, source: Shape) -> Conv:
         filters = groups * max(filters // wanted.groups, 1) if was_depthwise else filters
     filters += -filters % groups
     height, width = (min(size, extent + 2 * pad) for size, extent, pad in zip(wanted.kernel, source[1:], wanted.pad))
-    weights = _resized(
+    weights = resized(
         array_of(old.weights).reshape(old.out_channels, -1, *old.kernel), (filters, channels // groups, height, width)
     )
     block = old.requant.selecting([channel % old.out_channels for channel in range(filters)])
@@ -116,7 +109,7 @@ class Rebuilder:
         channels, height, width = shape
         tensor = self.draft.add_input((channels, height, width), check, (entry.max_h and height, entry.max_w and width))
         if change != "range" and c.chance(0.7):
-            self.draft.feed(tensor, np.clip(_resized(to_array(given), shape), *self.draft.spans[tensor]))
+            self.draft.feed(tensor, np.clip(resized(to_array(given), shape), *self.draft.spans[tensor]))
         return tensor
 
     def _node(self, old: Operator, wanted: Operator, sources: Sequence[int], check: Check | None) -> int:
