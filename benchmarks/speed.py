@@ -149,7 +149,7 @@ def conv8(work: Path) -> Iterator[Row]:
     options.intra_op_num_threads = 1
     serialized = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 13)], ir_version=8).SerializeToString()
     session, feed = onnxruntime.InferenceSession(serialized, options), {"x": source[None].astype(np.int8)}
-    ours, peer = best_of(30, lambda: model.run([source]), lambda: session.run(None, feed))
+    ours, peer = best_of(30, lambda: model.run([source], ()), lambda: session.run(None, feed))
     yield "oracle, 8-bit conv", f"{ours * 1e3:.1f} ms", f"onnxruntime {peer * 1e3:.1f} ms", ours / peer, "<= 2"
 
 
@@ -164,7 +164,7 @@ def conv62(work: Path) -> Iterator[Row]:
         products = (acc + np.arange(64).astype(object)[:, None]) * np.array(multipliers, object)[:, None]
         results["peer"] = (products + (1 << 63)) >> 64
 
-    (ours,), (peer,) = best_of(10, lambda: results.update(ours=model.run([source])[1])), best_of(1, with_objects)
+    (ours,), (peer,) = best_of(10, lambda: results.update(ours=model.run([source], ())[1])), best_of(1, with_objects)
     if results["ours"].ravel().tolist() != results["peer"].ravel().tolist():
         raise AssertionError("the oracle and the object arrays differ")
     bits = model.bounds.stages[0]["acc"][1].bit_length()
@@ -231,8 +231,33 @@ def layers(work: Path) -> Iterator[Row]:
     yield "fuzz, layers: processor time", f"{ours:.1f} s", f"the C example {theirs:.1f} s", ours / theirs, "<= 5"
 
 
+_FIRST_RELEASE = "6bc776e"
+
+
+def small(work: Path) -> Iterator[Row]:
+    """Against the first release, which it takes from this checkout's history."""
+    target, old, count = c_example(work), work / "old", 20_000
+    old.mkdir()
+    command("git", "-C", ROOT, "archive", "-o", work / "old.tar", _FIRST_RELEASE)()
+    command("tar", "-xf", work / "old.tar", "-C", old)()
+
+    def fuzz(root: Path) -> None:
+        path = f"PYTHONPATH={root}:{root / 'oracle'}:{root / 'strategies'}"
+        options = "-o", tempfile.mkdtemp(dir=work), "--seed", 1, "--family", "random", "--count", count
+        command("env", "-u", "PYTHONDONTWRITEBYTECODE", path, WHGFUZZ, "fuzz", *options, "--", target)()
+
+    ours, peer = best_of(5, lambda: fuzz(ROOT), lambda: fuzz(old))
+    yield (
+        "fuzz, small vectors",
+        f"{count / ours:,.0f}/s",
+        f"{_FIRST_RELEASE} {count / peer:,.0f}/s",
+        peer / ours,
+        ">= 1.5",
+    )
+
+
 _PLANTED = ("    return quotient + 1;", "    return quotient + (twice_remainder > divisor || value >= 0);")
-ROWS = {row.__name__: row for row in (generate, jobs, run, layers, conv8, conv62, start, memory, large)}
+ROWS = {row.__name__: row for row in (generate, jobs, run, small, layers, conv8, conv62, start, memory, large)}
 
 
 @click.command(help=__doc__)

@@ -97,10 +97,11 @@ def analyse(graph: Graph, zero_joins: ZeroJoins = "padded") -> Bounds:
         if stages.unmet is not None:
             overflows[UNMET] = result
             break
-        for stage, limit in stages.limits.items():
-            if limit.acc32 and not within(stages[stage], limit.acc32):
+        for stage, (load, acc32) in stages.limits.items():
+            lo, hi = stages[stage]
+            if acc32 and (lo < acc32[0] or hi > acc32[1]):
                 misses.setdefault(stage, result)
-            if limit.load and not within(stages[stage], limit.load):
+            if load and (lo < load[0] or hi > load[1]):
                 overflows.setdefault(stage, result)
         check = graph.tensors[result].check
         span = after_check(stages["y"], check)

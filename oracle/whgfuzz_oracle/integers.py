@@ -31,7 +31,8 @@ def within(span: Span, outer: Span) -> bool:
 
 
 def magnitude(span: Span) -> int:
-    return max(-span[0], span[1])
+    lo, hi = span
+    return hi if hi > -lo else -lo
 
 
 def clip(value: int, span: Span) -> int:
@@ -40,7 +41,10 @@ def clip(value: int, span: Span) -> int:
 
 def signed_bits(values: Sequence[int]) -> int:
     """The fewest bits of two's complement that hold every value."""
-    return max(max(values), ~min(values), 0).bit_length() + 1 if values else 1
+    if not values:
+        return 1
+    above, below = max(values), ~min(values)
+    return (above if above > below else below).bit_length() + 1
 
 
 def narrowest(values: Sequence[int], widths: Iterable[int]) -> int:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from . import rules
 from .arrays import hull_of
-from .bounds import ACCUMULATOR_STAGES, Bounds, analyse
+from .bounds import ACCUMULATOR_STAGES, Bounds, ZeroJoins, analyse
 from .errors import Refusal
 from .graph import MAX_ELEMENTS, Clamp, Graph, Require, TensorSpec
 from .integers import I32, I64, hull, signed_bits, within
@@ -48,7 +48,7 @@ def open_rules(solution: Solution) -> tuple[str, ...]:
             found.update(_of_declared_misfits(graph))
         if solution.bounds is not None:
             found.update(_of_bounds(graph, solution.bounds))
-            if _wide_shift_matters(solution, graph, solution.bounds):
+            if _has_a_wide_shift(graph, solution.bounds) and _wide_shift_matters(solution, graph, solution.bounds):
                 found.add("wide-shift")
     if solution.model is not None:
         for decode, result, refused in zip(solution.case.decodes, solution.answer.results, solution.decode_refusals):
@@ -111,11 +111,16 @@ def _verdict(overflows: Collection[str], acc32_misses: Collection[str]) -> str:
 
 def _of_bounds(graph: Graph, bounds: Bounds) -> Iterator[str]:
     verdict = _verdict(bounds.overflows, bounds.acc32_misses)
-    convs = [node for node in graph.nodes[: len(bounds.stages)] if isinstance(node.op, Conv)]
-    if not all(within((0, 0), bounds.intervals[node.source]) for node in convs):
-        for other in analyse(graph, "always"), analyse(graph, "never"):
-            if _verdict(other.overflows, other.acc32_misses) != verdict:
-                yield "pad-interval"
+    # A reading differs from ours only at a conv whose source lacks 0.
+    readings: set[ZeroJoins] = {
+        "never" if any(node.op.pad) else "always"
+        for node in graph.nodes[: len(bounds.stages)]
+        if isinstance(node.op, Conv) and not within((0, 0), bounds.intervals[node.source])
+    }
+    for reading in readings:
+        other = analyse(graph, reading)
+        if _verdict(other.overflows, other.acc32_misses) != verdict:
+            yield "pad-interval"
     if _stage_limits_matter(graph, bounds, verdict):
         yield "stage-limits"
     if verdict != "refused" and _acc32_keys_matter(graph, bounds.acc32_misses.keys()):
@@ -124,8 +129,9 @@ def _of_bounds(graph: Graph, bounds: Bounds) -> Iterator[str]:
 
 def _stage_limits_matter(graph: Graph, bounds: Bounds, verdict: str) -> bool:
     overflows, misses = bounds.overflows.keys(), bounds.acc32_misses.keys()
-    if any(_verdict(overflows - {stage}, misses - {stage}) != verdict for stage in ACCUMULATOR_STAGES):
-        return True
+    for stage in ACCUMULATOR_STAGES.intersection([*overflows, *misses]):
+        if _verdict(overflows - {stage}, misses - {stage}) != verdict:
+            return True
     if verdict == "refused":
         return overflows == {"y"} and graph.tensors[bounds.overflows["y"]].check is not None
     limit = I32 if verdict == "acc32" else I64
@@ -154,6 +160,12 @@ def _result(model: LoadedGraph, decode: Decode) -> Result:
         return refusal.code
 
 
+def _has_a_wide_shift(graph: Graph, bounds: Bounds) -> bool:
+    if not bounds.overflows and "shift" not in bounds.acc32_misses:
+        return False
+    return any(max(block.shifts) > 64 for node in graph.nodes for block in node.op.blocks().values())
+
+
 def _wide_shift_matters(solution: Solution, graph: Graph, bounds: Bounds) -> bool:
     nodes = list(graph.nodes)
     for index, node in enumerate(nodes):
@@ -161,8 +173,6 @@ def _wide_shift_matters(solution: Solution, graph: Graph, bounds: Bounds) -> boo
             if max(block.shifts) > 64:
                 capped = 64 if isinstance(block.shift, int) else tuple([min(amount, 64) for amount in block.shift])
                 nodes[index] = replace(node, op=replace(nodes[index].op, **{name: replace(block, shift=capped)}))
-    if tuple(nodes) == graph.nodes:
-        return False
     other_graph = replace(graph, nodes=tuple(nodes))
     other = analyse(other_graph)
     if other.overflows or bounds.overflows:

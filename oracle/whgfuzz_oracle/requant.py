@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from . import authoring
 from .arrays import SMALL, Array, preview
 from .authoring import exact_span
-from .integers import FLOOR, I64, ROUNDING_NAMES, TIES_UP, Span, magnitude, narrowest, round_shift, signed_bits
+from .integers import FLOOR, I64, ROUNDING_NAMES, TIES_UP, Span, hull, magnitude, narrowest, round_shift, signed_bits
 from .requant_kernels import scale_narrow, scale_wide
 from .stages import MACHINE_WORD, RESULT, Limit, Stages, being_bounded
 from .wire import Payload, pack_signed
@@ -29,6 +29,8 @@ BLOCK_PARAMETERS = "multiplier", "shift", "pre", "post"
 
 
 def _as_tuple(parameter: int | Sequence[int] | None) -> tuple[int, ...]:
+    if type(parameter) is tuple:
+        return parameter
     if parameter is None:
         return ()
     return tuple(parameter) if hasattr(parameter, "__iter__") else (parameter,)
@@ -151,7 +153,7 @@ class Requant(Struct, frozen=True, kw_only=True, gc=False):
             else:
                 q += (lo := lo >> shift), (hi := hi >> shift)
             y += lo + post, hi + post
-        stages = Stages(zip(_STAGES, [(min(values), max(values)) for values in (acc, biased, product, q, y)]))
+        stages = Stages(zip(_STAGES, map(hull, (acc, biased, product, q, y))))
         stages.limits = _LIMITS
         return stages
 
@@ -210,14 +212,14 @@ class Requant(Struct, frozen=True, kw_only=True, gc=False):
             result += post
         return result.reshape(acc.shape)
 
-    def _apply_to_lists(self, rows: list[list[int]]) -> list[list[int]]:
+    def _apply_to_lists(self, rows: list[list[int]]) -> list[int]:
         result = []
         for row, (pre, multiplier, shift, post) in zip(rows, self.by_channel(len(rows))):
             if self.rounding > TIES_UP:
-                result.append([round_shift((acc + pre) * multiplier, shift, self.rounding) + post for acc in row])
+                result += [round_shift((acc + pre) * multiplier, shift, self.rounding) + post for acc in row]
             else:
                 offset = pre * multiplier + (post << shift) + (self.rounding << shift >> 1)
-                result.append([(acc * multiplier + offset) >> shift for acc in row])
+                result += [(acc * multiplier + offset) >> shift for acc in row]
         return result
 
     def describe(self) -> list[str]:

@@ -105,10 +105,20 @@ class Draft:
         span = self.result_span(op, source)
         return self.add(op, source, self.random_check(span), span)
 
+    def end_with(self, name: str, source: int) -> int:
+        """As `grow`, for the last node. Nothing reads it, so only a check needs its interval."""
+        op = self.random_op(name, source)
+        check = self._check_for(self.result_span(op, source)) if self._wants_a_check() else None
+        return self.builder.node(op, source, check=check)
+
     def random_check(self, span: Span) -> Check | None:
+        return self._check_for(span) if self._wants_a_check() else None
+
+    def _wants_a_check(self) -> bool:
+        return self.space.uses(self.c, "checks", 0.3)
+
+    def _check_for(self, span: Span) -> Check:
         c, limit = self.c, signed(self.limit_bits)
-        if not self.space.uses(c, "checks", 0.3):
-            return None
         lo, hi = span
         if self.limit_bits == 64 and c.chance(0.35):
             cut = (hi - lo) // 8 if self.space.uses(c, "refusals", 0.4) else 0

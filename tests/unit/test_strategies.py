@@ -8,14 +8,15 @@ from hypothesis import strategies as st
 
 import whgfuzz
 from whgfuzz import Conv, Rq, strategies
+from whgfuzz_oracle.solve import Solution, solve, solve_all
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.equivalences import fuse_requantisation, split_requantisation
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 from whgfuzz_strategies.patterns import pattern
 from whgfuzz_strategies.quantities import Facts
-from whgfuzz_strategies.random_graphs import random_case
+from whgfuzz_strategies.random_graphs import random_case, random_cases
 from whgfuzz_strategies.rewriting import Program
-from whgfuzz_strategies.space import Space
+from whgfuzz_strategies.space import Space, narrowed
 
 OPERATORS = ["conv", "rq", "lut16", "sigmoid", "elu", "l2norm"]
 
@@ -94,3 +95,14 @@ def test_splitting_and_fusing_are_inverses_and_leave_a_trace():
 )
 def test_a_bad_pattern_is_an_error(cli, text):
     assert "in the pattern" in cli("find", text, ".", code=2).stderr
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_solving_drafts_together_is_solving_their_bytes_one_by_one(seed):
+    space = narrowed(SeededChoices(seed), Space()) if seed else Space()
+    drafts = random_cases([SeededChoices(seed, index) for index in range(300)], space)
+    together = [Solution(case, graph=graph) for case, graph in drafts]
+    solve_all(together, whgfuzz.Limits())
+    for index, solution in enumerate(together):
+        alone = solve(random_case(SeededChoices(seed, index), space))
+        assert (solution.case, solution.graph, solution.answer) == (alone.case, alone.graph, alone.answer)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -62,8 +63,13 @@ def _integers(values: Sequence[int]) -> bytes:
     return b'["%b"]' % encode(values)[1:-1].replace(b",", b'","') if values else b"[]"
 
 
+@lru_cache(maxsize=1 << 12)
+def _shape(shape: tuple[int, ...]) -> bytes:
+    return _integers(shape)
+
+
 def _tensors(tensors: Iterable[Tensor]) -> bytes:
-    return b",".join([b'{"data":%b,"shape":%b}' % (_integers(t.data), _integers(t.shape)) for t in tensors])
+    return b",".join([b'{"data":%b,"shape":%b}' % (_integers(t.data), _shape(tuple(t.shape))) for t in tensors])
 
 
 def result_json(result: Result) -> bytes:

@@ -40,7 +40,7 @@ CORPUS, DAMAGED, GUIDED, KEPT_FAMILY = "corpus", "damaged", "guided", "kept"
 # For this many small random vectors, one is damaged.
 _FOR_ONE_DAMAGED = 13
 # A target that agrees with the oracle is a second opinion, so the checker sees only one in this many, if it is cheap.
-_FOR_ONE_CHECKED, _CHEAP_TO_CHECK = 32, 1 << 20
+_FOR_ONE_CHECKED, _CHEAP_TO_CHECK = 64, 1 << 20
 # Damage can turn a small graph into hours of work, or into more memory than a plain implementation has.
 _DAMAGED_LIMITS = Limits(elements=1 << 14, multiply_adds=100_000)
 _DAMAGED_MOST_PAD = 256

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.leaning import is_unsettled, open_rules
-from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.solve import Solution, solve, solve_all
+from whgfuzz_oracle.spec import BUILT_IN
 from whgfuzz_oracle.values import DEFAULT_LIMITS, ELEMENT_WORK, Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices
 from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, Family
@@ -19,6 +20,7 @@ from whgfuzz_strategies.families.family import Drawn
 from whgfuzz_strategies.layered.excuses import why_none_passes
 from whgfuzz_strategies.layered.steering import ANY_STEP, Unmeetable, operators_for, steer_toward
 from whgfuzz_strategies.own.families import boundary_families
+from whgfuzz_strategies.random_graphs import random_cases
 from whgfuzz_strategies.space import DEFAULT_WORK, Space
 
 from .._core.agreement import without_idle_decodes
@@ -52,13 +54,17 @@ def chosen_families(scope: Scope) -> list[Family]:
     return [family for family in families if (family.name in scope.families if scope.families else family.default)]
 
 
-def admitted(case: Case, family: str, scope: Scope, limits: Limits) -> Trial | None:
-    """The trial has not been confirmed."""
-    solution = without_idle_decodes(solve(case, limits, scope.spec))
+def _trial_of(solution: Solution, family: str, scope: Scope) -> Trial | None:
+    without_idle_decodes(solution)
     if not (scope.has_profile(solution.answer.profiles) and scope.has_match(solution)) or is_unsettled(solution):
         return None
     rules = open_rules(solution)
     return Trial(solution, solution.answer, rules, family) if scope.admits(solution, rules) else None
+
+
+def admitted(case: Case, family: str, scope: Scope, limits: Limits) -> Trial | None:
+    """The trial has not been confirmed."""
+    return _trial_of(solve(case, limits, scope.spec), family, scope)
 
 
 def built_once(recipe: Recipe, build: Callable[[Choices], T], *key: object) -> T:
@@ -116,20 +122,33 @@ def admitted_if_affordable(case: Case | str, family: Drawn, scope: Scope, limits
     return trial if _MOST_DIGITS * trial.solution.elements + 2 * len(case.graph) < limits.line_bytes else None
 
 
+def _first_small_draws(recipe: Recipe, indices: range, space: Space) -> dict[int, Trial | None]:
+    """Building many and then solving many is faster than taking turns, since each keeps its code in the cache."""
+    if recipe.engine != SEEDED or recipe.scope.has_aim:
+        return {}
+    sources = [SeededChoices(recipe.seed, RANDOM.name, index, 0) for index in indices]
+    # Only parsing tests the fields of a spec's own operators. The checker always starts from the bytes.
+    solutions = [
+        Solution(case, space.spec, graph=graph if space.spec is BUILT_IN else None)
+        for case, graph in random_cases(sources, space)
+    ]
+    solve_all(solutions, recipe.limits)
+    return {index: _trial_of(solution, RANDOM.name, recipe.scope) for index, solution in zip(indices, solutions)}
+
+
 def drawn_vectors(recipe: Recipe, family: Drawn, indices: range, space: Space) -> Iterator[Trial]:
     """One vector for each index. The space keeps most draws within the scope, and the rest are drawn again."""
     build, pool = partial(drawn_or_why_not, family=family, space=space), list[Case | str]()
 
-    def seeded(index: int, attempt: int) -> Case | str:
-        return build(SeededChoices(recipe.seed, family.name, index, attempt))
-
-    # Building many and then solving many is faster than taking turns, since each keeps its code in the cache.
-    firsts = {index: seeded(index, 0) for index in indices} if recipe.engine == SEEDED else {}
+    firsts = _first_small_draws(recipe, indices, space) if family is RANDOM else {}
     for index in indices:
+        if trial := firsts.pop(index, None):
+            yield trial
+            continue
         misses: list[Case | str] = []
         for attempt in range(_MOST_ATTEMPTS):
             if recipe.engine == SEEDED:
-                pool = [seeded(index, attempt) if attempt else firsts.pop(index)]
+                pool = [build(SeededChoices(recipe.seed, family.name, index, attempt))]
             elif not pool:
                 from whgfuzz_strategies.drawing import draw_examples
 

@@ -26,16 +26,18 @@ def correlate(
     source: Array, weights: Array, kernel: Pair, stride: Pair, pad: Pair, largest_value: int, largest_sum: int
 ) -> Array:
     """`weights` is [groups][filters in a group][terms]; `largest_sum` bounds every partial sum's magnitude."""
-    extents = [(source.shape[1 + axis] + 2 * pad[axis] - kernel[axis]) // stride[axis] + 1 for axis in (0, 1)]
+    height = (source.shape[1] + 2 * pad[0] - kernel[0]) // stride[0] + 1
+    width = (source.shape[2] + 2 * pad[1] - kernel[1]) // stride[1] + 1
+    if weights.size * height * width < BLAS_WORTHWHILE:
+        # Unsigned words wrap by definition, and the load has proved that the complete sum fits int64.
+        values, factors = source.view(np.uint64), weights.view(np.uint64)
+        return _multiply_patches(values, factors, kernel, stride, pad, height, width).view(np.int64)
 
     def multiply(values: _Matrix, factors: _Matrix) -> _Matrix:
         # The sums are exact, but NumPy on Apple silicon is reported to raise floating-point flags for them.
         with np.errstate(all="ignore"):
-            return _multiply_patches(values, factors, kernel, stride, pad, extents[0], extents[1])
+            return _multiply_patches(values, factors, kernel, stride, pad, height, width)
 
-    if weights.size * extents[0] * extents[1] < BLAS_WORTHWHILE:
-        # Unsigned words wrap by definition, and the load has proved that the complete sum fits int64.
-        return multiply(source.view(np.uint64), weights.view(np.uint64)).view(np.int64)
     # A factor too large for the float can only meet zeros, or `largest_sum` would be larger than it.
     if largest_sum <= FLOAT64_EXACT:
         kind = np.float32 if largest_sum <= FLOAT32_EXACT else np.float64
@@ -77,7 +79,8 @@ def _multiply_patches(
     positions = max(_TILE // (groups * terms), 1)
     if height * width <= positions:
         whole = patches(slice(0, height), slice(0, width)).reshape(groups, terms, -1)
-        return np.reshape(weights @ whole, (-1, height, width))
+        sums: _Matrix = weights @ whole
+        return sums.reshape(-1, height, width)
     result: _Matrix = np.empty((groups * filters, height, width), source.dtype)
     tile_height = max(positions // width, 1)
     for top in range(0, height, tile_height):

@@ -16,6 +16,8 @@ from ..requant_kernels import scale_narrow
 from ..stages import Source, Stages
 
 DOMAIN = (-32768, 32768)
+# Below this many values, making an array of the table costs more than it saves.
+_FEW = 32
 
 
 def table_length(step: int) -> int:
@@ -49,6 +51,8 @@ class Lut16(Operator, frozen=True, kw_only=True):
 
     def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
         """The same as `at`, in machine words: a rise of 33 bits times a fraction of 16 fits them."""
+        if sources[0].size < _FEW:
+            return np.array(list(map(self.at, sources[0].ravel().tolist())), np.int64).reshape(sources[0].shape)
         table, offsets = array_of(self.table), np.clip(sources[0], *DOMAIN) + 32768
         index, fraction = offsets >> self.step, offsets & (1 << self.step) - 1
         rise = table.take(index + 1, mode="clip") - table[index]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from whgfuzz_oracle.integers import Span, magnitude, signed
+from whgfuzz_oracle.integers import Span, magnitude, signed, signed_bits
 from whgfuzz_oracle.requant import Requant
 
 from ..choices import Choices
@@ -47,6 +47,6 @@ def random_requant(c: Choices, site: Site, accumulators: Sequence[Span]) -> Requ
         rounding=c.pick((1, 2)) if space.uses(c, "rounding", 0.7) else 0,
         pre=pre,
         post=post,
-        multiplier_bytes=8 if multiplier is not None and c.chance(0.15) else None,
-        bias_bytes=8 if bias and c.chance(0.2) else None,
+        multiplier_bytes=8 if multiplier is not None and c.chance(0.15) and multiplier_bits < 32 else None,
+        bias_bytes=8 if bias and c.chance(0.2) and signed_bits(pre or post or ()) <= 32 else None,
     )

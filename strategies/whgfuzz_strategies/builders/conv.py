@@ -60,7 +60,7 @@ def random_conv(c: Choices, site: Site) -> Conv:
     conv = replace(conv, weights=random_weights(c, site, seen, out_channels, terms))
     stored = None
     if space.uses(c, "weight-width", 0.06):
-        stored = c.pick([size for size in WEIGHT_WIDTHS if size >= narrowest(conv.weights, WEIGHT_WIDTHS)])
+        stored = c.pick([None, *[size for size in WEIGHT_WIDTHS if size > narrowest(conv.weights, WEIGHT_WIDTHS)]])
     return replace(conv, requant=random_requant(c, site, conv.accumulator_spans(seen)), weight_bytes=stored)
 
 

@@ -2,7 +2,7 @@
 
 from itertools import accumulate
 
-from whgfuzz_oracle.integers import Span, clip, signed
+from whgfuzz_oracle.integers import Span, clip, signed, signed_bits
 from whgfuzz_oracle.ops.lut16 import Lut16, table_length
 
 from ..choices import Choices
@@ -25,11 +25,12 @@ class Lut16Builder(Builder):
         # Entries must differ by more than a segment's length over the source's, or a narrow source sees one value.
         needed = step - (site.span[1] - site.span[0]).bit_length() + 5
         bits = min(max(c.pick((16, 16, 32, site.result_bits)), needed), 32)
+        table = random_table(c, step, signed(bits))
         return Lut16(
-            table=random_table(c, step, signed(bits)),
+            table=table,
             step=step,
             rounding=c.pick((1, 2)) if site.space.uses(c, "rounding", 0.7) else 0,
-            entry_bytes=4 if c.chance(0.15) else None,
+            entry_bytes=4 if c.chance(0.15) and signed_bits(table) <= 16 else None,
         )
 
     def source_span(self, c: Choices, space: Space, channels: int, bits: int) -> Span:
