@@ -52,13 +52,19 @@ def field(parent: object, key: str, kind: type[T], where: str = "") -> T:
     return of_kind(members[key], kind, f"{where}.{key}" if where else key)
 
 
-def integers(values: list[Any], where: str, *, any_size: bool = False) -> tuple[int, ...]:
+def _all_of_one_form(values: list[Any]) -> tuple[int, ...] | None:
+    """The quick way, for a list of nothing but numbers or nothing but decimal strings."""
+    if values and type(values[0]) is int:
+        return tuple(values) if set(map(type, values)) == {int} else None
     try:
         # int() alone would also take spaces, underscores and other scripts' digits.
-        result = tuple(map(int, values)) if _DIGITS.fullmatch("".join(values)) else None
+        return tuple(map(int, values)) if _DIGITS.fullmatch("".join(values)) else None
     except (TypeError, ValueError):
-        result = None
-    if result is None:
+        return None
+
+
+def integers(values: list[Any], where: str, *, any_size: bool = False) -> tuple[int, ...]:
+    if (result := _all_of_one_form(values)) is None:
         for index, value in enumerate(values):
             if type(value) is not int and not (isinstance(value, str) and _DECIMAL.fullmatch(value)):
                 kind = "a float" if isinstance(value, float) else "not an integer"
