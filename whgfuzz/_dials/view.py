@@ -16,7 +16,7 @@ from whgfuzz_oracle.authoring import Division, exact, watching_divisions
 from whgfuzz_oracle.built_in import BARE_BLOCK
 from whgfuzz_oracle.errors import LimitExceeded, Refusal
 from whgfuzz_oracle.graph import Clamp, Graph
-from whgfuzz_oracle.integers import Shape, Span
+from whgfuzz_oracle.integers import Shape, Span, magnitude
 from whgfuzz_oracle.model import LoadedGraph
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.solve import Solution, solve
@@ -28,11 +28,13 @@ from .spot import Spot
 
 # An operator's own arithmetic runs in Python, so its roundings are watched on at most this many values.
 _MOST_WATCHED = 2048
+# A few times a value of this width still fits a word.
+_ROOMY_BITS = 60
 _AFFORDABLE = Limits(elements=1 << 22, multiply_adds=1 << 28)
 
 
 class Roundings(NamedTuple):
-    """What a node divides, and by what. Both hold Python's own integers."""
+    """What a node divides, and by what. Both hold Python's own integers, unless words have room to spare."""
 
     dividends: NDArray[Any]
     divisors: NDArray[Any]
@@ -131,8 +133,10 @@ class View:
     def roundings(self) -> Roundings | None:
         if (sums := self.sums) is not None:
             (block,) = self.op.blocks().values()
-            pre, multiplier, shift, _ = np.array(block.by_channel(len(sums)), object).T[:, :, None]
-            products = (sums.reshape(len(sums), -1).astype(object) + pre) * multiplier
+            is_narrow = max(magnitude(self.stages["product"]).bit_length(), *block.shifts) <= _ROOMY_BITS
+            kind = np.int64 if is_narrow else object
+            pre, multiplier, shift, _ = np.array(block.by_channel(len(sums)), kind).T[:, :, None]
+            products = (sums.reshape(len(sums), -1).astype(kind) + pre) * multiplier
             return Roundings(products, 1 << shift)
         divisions = self._watched_divisions()
         if not divisions:

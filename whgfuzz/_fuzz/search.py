@@ -120,14 +120,14 @@ class _Search:
         return self._sent >= self._allowance.vectors or (self._sent > 0 and time.monotonic() > self._deadline)
 
     @property
-    def _steers(self) -> bool:
-        """Known bugs have had their share of the time, so vectors go without their triggers."""
+    def _is_sparing(self) -> bool:
+        """Known bugs have had their share of the time."""
         return self.result.known_seconds >= self._allowance.known_seconds and not self._job.is_own
 
     def _dodged(self, trial: Trial) -> Trial | None:
-        setup, triggers = self._bench.setup, self._known.triggers
+        setup = self._bench.setup
         variants = Variants(trial, self._bench.truth, setup.judge.scope, setup.limits)
-        other = dodged(trial, triggers, variants, self._sent % _MOST_CONDITIONS)
+        other = dodged(trial, self._hazards, variants, self._sent % _MOST_CONDITIONS)
         if other is None or not setup.judge.scope.has_match(other.solution):
             return None
         other.family = trial.family
@@ -155,8 +155,6 @@ class _Search:
     def _safe_entries(self) -> Iterator[Entry]:
         while self._waiting and not self._is_spent():
             trial = self._waiting.popleft()
-            if self._known.triggers and self._steers:
-                trial = self._dodged(trial) or trial
             if self._hazards and (hazard := Suspect(trial.solution).first_met(self._hazards)):
                 self._risky.append((trial, hazard))
             elif entry := self._entry(trial):
@@ -179,16 +177,16 @@ class _Search:
                 break
 
     def _try_risky(self, trial: Trial, hazard: Trigger) -> None:
-        if self._steers and (other := self._dodged(trial)):
+        if self._is_sparing and (other := self._dodged(trial)):
             trial = other
-        elif self._steers:
+        elif self._is_sparing:
             self.result.tally.asked += 1
             self.result.tally.leave_out("likely to meet a known crash or hang")
             return
         bench, began, starts = self._bench, time.monotonic(), self._bench.target.starts
         if (entry := self._entry(trial)) is None:
             return
-        is_impatient = hazard.outcome == HANG and not self._steers
+        is_impatient = hazard.outcome == HANG and not self._is_sparing
         with bench.impatient(0 if is_impatient else bench.setup.launch.timeout):
             verdict = bench.target.ask(entry, bench.setup.judge)
         if verdict.outcome in NO_REPLY or (bench.target.starts > starts and not bench.setup.launch.one_shot):
@@ -206,11 +204,12 @@ class _Search:
     def _test_the_failures(self) -> None:
         """Of those that are of a finding, only the smallest of each grade goes back, as a possible repro."""
         known, smallest = self._known, dict[tuple[str, str], _Failure]()
-        for failure in self._failures:
+        for number, failure in enumerate(self._failures, self._sent):
             began, (name, trial, verdict, earlier) = time.monotonic(), failure
             tested = Tested(trial, verdict)
             if known.triggers:
-                tested = Experiment(self._bench, partial(self._ask, name), known.triggers).run(trial, verdict)
+                experiment = Experiment(self._bench, partial(self._ask, name), known.triggers)
+                tested = experiment.run(trial, verdict, only=number if self._is_sparing else None)
             like = known.name_of(tested.trigger) if tested.trigger else known.erratic.get(stage_of(verdict.outcome))
             if like and tested.is_proven:
                 self.result.known[like] += 1

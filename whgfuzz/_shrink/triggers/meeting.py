@@ -11,7 +11,7 @@ from whgfuzz_oracle.solve import Solution
 from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
 from ..._core.outcomes import CRASH, SKIP, Verdict
 from ..._core.trial import Trial
-from ..._dials.table import measure
+from ..._dials.table import quantity_named
 from ..._dials.view import View, views_of
 from ..._files.triggers import Trigger
 from ..._targets.crashes import crash_signature, same_crash_in_any_build
@@ -49,7 +49,16 @@ def fails_alike(trigger: Trigger, verdict: Verdict) -> bool:
 
 
 def holds_at(trigger: Trigger, view: View) -> bool:
-    return all(condition.holds(measure(condition.quantity, view)) for condition in trigger.conditions)
+    """Conditions on values come last, since they need the graph to be run."""
+    on_values = []
+    for condition in trigger.conditions:
+        if (quantity := quantity_named(condition.quantity, view)) is None:
+            return False
+        if quantity.is_of_values:
+            on_values.append((condition, quantity))
+        elif not condition.holds(quantity.measure(view)):
+            return False
+    return all(condition.holds(quantity.measure(view)) for condition, quantity in on_values)
 
 
 class Suspect:

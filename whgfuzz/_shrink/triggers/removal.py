@@ -109,8 +109,11 @@ class Experiment:
                     break
         return trial, verdict
 
-    def run(self, trial: Trial, verdict: Verdict) -> Tested:
-        """A failure is of a known bug if it meets the trigger, and passes with any one of its conditions unmade."""
+    def run(self, trial: Trial, verdict: Verdict, *, only: int | None = None) -> Tested:
+        """A failure is of a known bug if it meets the trigger, and passes with any one of its conditions unmade.
+
+        With `only`, the condition at that place is tried, and not each. Callers take the places in turn.
+        """
         trial, verdict = self._plainest(trial, verdict)
         alike, suspect = [one for one in self._known if fails_alike(one, verdict)], Suspect(trial.solution)
         met = sorted(filter(suspect.meets, alike), key=lambda one: (one.is_bare, one.is_widened))
@@ -118,7 +121,8 @@ class Experiment:
             return Tested(trial, verdict)
         setup, tried = self._bench.setup, set()
         variants = Variants(trial, self._bench.truth, setup.judge.scope, setup.limits)
-        for first in range(max(len(_removable(one)) for one in met)):
+        places = range(max(len(_removable(one)) for one in met))
+        for first in places if only is None or not places else [only % len(places)]:
             if (other := dodged(trial, alike, variants, first)) is None or other.case in tried:
                 continue
             tried.add(other.case)
