@@ -106,6 +106,7 @@ def _groupings(conv: Conv, field: str, size: int) -> Iterator[_Grouping]:
         yield old._replace(filters=size)
     elif field == "terms":
         yield old._replace(depth=max(size // prod(conv.kernel), 1))
+        yield old._replace(depth=-(-size // prod(conv.kernel)))
     else:
         part = "depth" if field == "in_channels" else "filters"
         if is_depthwise(conv) and size % getattr(old, part) == 0:
@@ -117,10 +118,12 @@ def _groupings(conv: Conv, field: str, size: int) -> Iterator[_Grouping]:
 
 def _turn_grouping(field: str, spot: Spot, size: int) -> Iterator[Spot]:
     assert isinstance(spot.op, Conv)
-    if field == "terms" and size % prod(spot.op.kernel):
-        for pointwise in spot.with_op(_with_kernel(spot, spot.op, (1, 1))):
-            yield from _turn_grouping(field, pointwise, size)
     yield from _regrouped(spot, _groupings(spot.op, field, size))
+    height, width = spot.op.kernel
+    if field == "terms" and size % (height * width):
+        kernel = next(one for one in ((height, 1), (1, width), (1, 1)) if size % prod(one) == 0)
+        for thinner in spot.with_op(_with_kernel(spot, spot.op, kernel)):
+            yield from _turn_grouping(field, thinner, size)
 
 
 def _with_kernel(spot: Spot, conv: Conv, kernel: Span) -> Conv | None:
@@ -184,7 +187,13 @@ def _with_extent(spot: Spot, tensor: int, axis: int, wanted: int) -> Iterator[Sp
 
 
 def _turn_extent(side: str, axis: int, spot: Spot, size: int) -> Iterator[Spot]:
-    return _with_extent(spot, getattr(spot.node, side), axis, size)
+    conv = spot.op
+    if side == "source" and isinstance(conv, Conv) and (slack := conv.slack(axis, size)[0]) < 0:
+        # A source smaller than the kernel needs padding.
+        height, width = (pad - slack // 2 if at == axis else pad for at, pad in enumerate(conv.pad))
+        for padded in spot.with_fields(pad=(height, width)):
+            yield from _with_extent(padded, padded.node.source, axis, size)
+    yield from _with_extent(spot, getattr(spot.node, side), axis, size)
 
 
 def _with_window(spot: Spot, name: str, pair: Span) -> Iterator[Spot]:
@@ -228,6 +237,20 @@ def _turn_pixels(spot: Spot, size: int) -> Iterator[Spot]:
 
 def _pixels(view: View) -> int | None:
     return prod(shapes[view.node.result][1:]) if (shapes := view.run.shapes) else None
+
+
+def _elements(view: View) -> int | None:
+    return prod(shapes[view.node.result]) if (shapes := view.run.shapes) else None
+
+
+def _turn_elements(spot: Spot, size: int) -> Iterator[Spot]:
+    channels = spot.graph.tensors[spot.node.result].channels
+    if size % channels == 0:
+        yield from _turn_pixels(spot, size // channels)
+        return
+    narrower = _turn_grouping("channels", spot, 1) if isinstance(spot.op, Conv) else _with_source_channels(spot, 1)
+    for one_channel in islice(narrower, 1):
+        yield from _turn_pixels(one_channel, size)
 
 
 def _turn_square_source(spot: Spot, word: str) -> Iterator[Spot]:
@@ -346,6 +369,7 @@ def size_quantities(kind: type[Operator]) -> Iterator[Quantity]:
             turn = partial(_turn_extent, side, axis)
             yield _size(f"{prefix}_{name}", f"the {name}", _extent(side, axis), turn, is_derived=prefix == "out")
     yield _size("out_pixels", "the width", _pixels, _turn_pixels, is_derived=True)
+    yield _size("out_elements", "the width", _elements, _turn_elements, is_derived=True)
     yield flag("square_input", "the width", _is_square_source, _turn_square_source, is_derived=True)
     if kind is Conv:
         yield from _relations_in_a_conv()

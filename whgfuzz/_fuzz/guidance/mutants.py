@@ -33,7 +33,7 @@ _MOST_WITH_CONSTANTS, _MOST_NODES = 160, 6
 _MOST_OF_A_SIZE = 1100
 # Of those that follow from others, the ones that code is likely to test.
 _TESTED = "group_", "out_", "terms", "kernel", "stride", "pad", "source_bits", "weight_bits", "multiplier_bits"
-_LEFT_TO_OTHERS = "terms", "out_pixels", "source_bits", "weight_bits", "multiplier_bits"
+_LEFT_TO_OTHERS = "terms", "out_pixels", "out_elements", "source_bits", "weight_bits", "multiplier_bits"
 _SELDOM = "the wiring", "the operator", "the decodes", "the declared sizes", "the profile", "the storage"
 
 

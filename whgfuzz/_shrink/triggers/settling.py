@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import islice
 
 from whgfuzz_strategies.choices import shuffled
+from whgfuzz_strategies.numbers import inside
 
 from ..._dials.quantity import Kind
 from ..._dials.table import quantity_named
@@ -18,6 +19,7 @@ from .probes import between
 from .variants import Variant, values_outside
 
 _BASES, _TRIES_TO_TELL_APART, _CHALLENGES, _MOST_ROUNDS = 10, 3, 4, 40
+_NEAR_THE_MIDDLE = 1, -1, 2, -2
 
 
 class Settling:
@@ -71,7 +73,7 @@ class Settling:
         """Just past the bounds on other sizes, which the step itself may be unable to part from its own."""
         quantities = {one: self._envelope.quantities[one.quantity] for one in rivals if edge_of(one) is not None}
         sizes = {one: it for one, it in quantities.items() if it.kind is Kind.SIZE and it is not step.quantity}
-        return [Step(it, value) for one, it in sizes.items() for value in values_outside(one, it, None)][:2]
+        return [Step(it, value) for one, it in sizes.items() for value in values_outside(one, it, None)][:3]
 
     def _ways_that_split(self, step: Step, rivals: Sequence[Condition], chosen: Iterable[Condition]) -> list[Variant]:
         others = [one for one in chosen if one not in rivals]
@@ -128,21 +130,28 @@ class Settling:
         return len([name for name in sizes if variant[name] != self._lab.repro[name]])
 
     def _find_an_edge(self, chosen: Mapping[Condition, set[int]]) -> bool:
-        """Closes the gap between a bound and the nearest passing case, or tries the other side of any condition."""
+        """Closes the gap between a bound and the nearest passing case."""
         for condition, numbers in chosen.items():
             quantity, bound = self._envelope.quantities[condition.quantity], edge_of(condition)
             nearest = nearest_passing(condition, [self._envelope.passing[at] for at in numbers])
             if bound is None or nearest is None or abs(bound - nearest) < 2 or quantity.span[1] > 1 << 128:
                 continue
-            step, others = Step(quantity, between(bound, nearest)), [one for one in chosen if one != condition]
-            if step in self._edges_tried:
-                continue
-            self._edges_tried.add(step)
-            for base in (
-                [self._base, self._lab.repro, *self._bases(step)[:_BASES]] if step.applies_to(self._base) else ()
-            ):
-                ways = [way for way in islice(self._lab.ways(base, step), 4) if way[quantity.name] == step.value]
-                if ways := [way for way in ways if way.meets(others)]:
-                    self._lab.take(step, ways)
-                    return True
+            others, middle = [one for one in chosen if one != condition], between(bound, nearest)
+            # The other conditions may leave a product such as `terms` only some of its values.
+            around_it = [middle + step for step in _NEAR_THE_MIDDLE] if quantity.kind is Kind.SIZE else []
+            gap = min(bound, nearest) + 1, max(bound, nearest) - 1
+            if any(self._try_within(Step(quantity, value), others) for value in inside([middle, *around_it], gap)):
+                return True
+        return False
+
+    def _try_within(self, step: Step, others: Sequence[Condition]) -> bool:
+        """Whether a case with that very value could be made, and was put to the target."""
+        if step in self._edges_tried or not step.applies_to(self._base):
+            return False
+        self._edges_tried.add(step)
+        for base in self._base, self._lab.repro, *self._bases(step)[:_BASES]:
+            ways = [way for way in islice(self._lab.ways(base, step), 4) if way[step.quantity.name] == step.value]
+            if ways := [way for way in ways if way.meets(others)]:
+                self._lab.take(step, ways)
+                return True
         return False

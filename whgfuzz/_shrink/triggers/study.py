@@ -9,14 +9,16 @@ from whgfuzz_strategies.numbers import I8, I16, inside
 
 from ..._dials.fields import NONE
 from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.sizes import MOST_WINDOW
 from ..._dials.table import FEEDER
 from ..._dials.values import redrawn
+from ..._files.triggers import Condition
 from .lab import PLAIN_VALUES, Lab, Step
 from .probes import between, far_numbers, first_sizes, further_sizes
 from .settling import Settling
 from .variants import Variant
 
-_DENSE_TRIES = 6
+_DENSE_TRIES, _LONG = 6, 64
 _WALKS, _STEPS_OF_A_WALK, _CHECKS = 3, 6, 12
 _GROWTH, _GROWN = {"out_height": (3, 4), "out_width": (4, 3), "channels": (1, 2)}, 4
 # After one of these, a later step could hide the bug, or miss it.
@@ -49,6 +51,9 @@ class Study:
         # These change so much that they may meet another bug, which only the results so far can tell.
         for quantity in sorted(turned, key=lambda one: one.theme in ("the wiring", "the operator")):
             self._sweep(quantity)
+        for quantity in self._envelope.quantities.values():
+            if quantity.is_derived and quantity.kind is Kind.SIZE:
+                self._sweep_derived(quantity)
         for _ in range(_WALKS):
             self._walk()
         if not self._lab.is_dense:
@@ -127,6 +132,21 @@ class Study:
                 self._sweep_sizes(quantity, most)
             elif most < 0 or not quantity.name.endswith("_min"):
                 self._sweep_one_way(quantity, most, 1)
+
+    def _sweep_derived(self, quantity: Quantity) -> None:
+        """The other turns may have left it where it was, as a wide pad does a result's extent."""
+        lab, sizes = self._lab, [one for one in self._envelope.seen.get(quantity.name, ()) if isinstance(one, int)]
+        if not sizes:
+            return
+        least, most = hull(sizes)
+        below = Condition(quantity.name, least=least)
+        if least > quantity.span[0]:
+            step = Step(quantity, least - 1)
+            bases = (base for base in (lab.repro, *lab.failing) if step.applies_to(base))
+            ways = (way for base in bases for way in islice(lab.ways(base, step), 1) if not way.meets([below]))
+            lab.take(step, islice(ways, 2))
+        if most < _LONG and quantity.span[1] > MOST_WINDOW:
+            self._sweep_sizes(quantity, most)
 
     def _has_no_check(self, quantity: Quantity) -> bool:
         return self._base[FEEDER + "check" if quantity.name.startswith(FEEDER) else "check"] == NONE
