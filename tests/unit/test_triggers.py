@@ -14,10 +14,10 @@ from whgfuzz._dials.quantity import Kind
 from whgfuzz._dials.table import all_quantities, measure
 from whgfuzz._dials.view import view_at, views_of
 from whgfuzz._faults import plant
+from whgfuzz._faults.model import Rq
 from whgfuzz._files.entries import entry_to_try
-from whgfuzz._files.triggers import Condition, Trigger
-from whgfuzz._fuzz.groups import shares_its_needs
 from whgfuzz._shrink.engine import Shrinker
+from whgfuzz._shrink.triggers.likeness import Repro, likeness
 from whgfuzz._shrink.triggers.measuring import find_trigger
 from whgfuzz._shrink.triggers.meeting import Suspect
 from whgfuzz._shrink.triggers.removal import Experiment
@@ -140,19 +140,18 @@ def test_a_failure_on_other_paths_is_of_another_bug(packing):
 def test_each_size_can_be_set_on_its_own():
     (view,) = views_of(solve(layer().case))
     sizes = [one for one in all_quantities(view) if one.kind is Kind.SIZE]
-    assert len(sizes) == 20
+    assert len(sizes) == 21
     for quantity in sizes:
         wanted = quantity.measure(view) + 2
         turned = filter(None, map(view_at, quantity.turn(view.spot(), wanted)))
         assert any(measure(quantity.name, one) == wanted and one.run.values for one in turned), quantity.name
 
 
-def test_two_forms_of_a_slip_in_planning_memory_are_one_finding():
-    def trigger(**values):
-        text = "; ".join(f"{name}={value}" for name, value in (wiring | values).items())
-        return Trigger(outcome="wrong-value", conditions=(Condition("operator", one_of=("conv",)),), measured_at=text)
+def test_two_forms_of_a_slip_in_planning_memory_are_alike():
+    def is_alike(**values):
+        one, other = (Repro(wiring | changes, "wrong-value", [""]) for changes in ({}, values))
+        return likeness(one, other, Rq()) > 0
 
-    wiring = {"operator": "conv", "nodes": 2, "outputs": 2, "channels": 1, "equal_channels": "yes", "equal_nodes": "no"}
-    assert shares_its_needs(trigger(), trigger(operator="elu", nodes=3).repro_values(), fails_alike=True)
-    for other in trigger(equal_nodes="yes"), trigger(channels=48), trigger(nodes=1):
-        assert not shares_its_needs(trigger(), other.repro_values(), fails_alike=True)
+    wiring = {"operator": "conv", "nodes": 2, "outputs": 2, "terms": 1, "wrong_by": 1}
+    assert is_alike(operator="elu", nodes=3)
+    assert not is_alike(nodes=1, outputs=1) and not is_alike(terms=48, stride=2)

@@ -14,7 +14,7 @@ from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._files.triggers import Trigger
 from .._targets.crashes import crash_signature, names_a_place, same_crash
 from .caught import Caught
-from .groups import group_for, is_covered, may_be_one, name_for, repro_rank
+from .groups import group_for, is_covered, name_for, repro_rank
 from .investigate import Investigated
 from .known import KnownBugs, known_bugs
 from .queue import Kind, kind_of
@@ -89,8 +89,7 @@ class Filing:
             group.trigger, *group.other_triggers = [wider if one == old else one for one in group.triggers]
             self._widenings += 1
         if fresh and not group:
-            of_this_run = (one for one in self.live() if one.name in self.found_now and may_be_one(fresh, one))
-            group = group_for(fresh, self.groups()) or next(of_this_run, None)
+            group = group_for(fresh, self.groups())
         is_news = group is None or group.status == FIXED
         if fresh and (is_news or (group and self._improves(fresh, group))):
             group = self._store_as(fresh, group, result, is_news)

@@ -21,19 +21,20 @@ from .._files.spec_record import record_of
 from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
-from .._shrink.triggers.likeness import values_at
+from .._shrink.triggers.kinship import Failure, kinship, widened
+from .._shrink.triggers.likeness import repro_at, repro_of
 from .._shrink.triggers.measuring import Measured, anchor_of
-from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
+from .._shrink.triggers.meeting import fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
-from .._shrink.triggers.widening import widened
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
 from .features import features_of
-from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, is_of_the_wiring, repro_rank, shares_its_needs
+from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank
 from .known import KnownBugs
 from .replay import trial_of
 
-_ENOUGH_TRIGGERS = 3
+# One more would say little of a finding that has this many.
+_ENOUGH_TRIGGERS = 4
 
 
 class Investigated(Struct, kw_only=True):
@@ -78,7 +79,7 @@ class _Investigation(Reduction):
         """A failure that is of no known bug is shrunk away from them all."""
         tested = self._experiment.run(self.start, verdict)
         if not tested.trigger or tested.trigger.is_bare:
-            self.avoided = [one for one in self._known.triggers if not is_of_the_wiring(one)]
+            self.avoided = [one for one in self._known.triggers if not repro_of(one).is_of_the_wiring]
         return tested.trial, tested.verdict
 
     def on_other_failure(self, trial: Trial, verdict: Verdict) -> None:
@@ -99,28 +100,22 @@ class _Investigation(Reduction):
             self._belongs_to = known.name_of(trigger)
             return
         slid_into, self.avoided = self._slides_into(shrinker), known.triggers
-        for name, trigger in zip(known.names, known.triggers) if shrinker.finished else ():
-            if wider := widened(trigger, best, verdict, slides=trigger is slid_into, is_new=name in self._ranks):
-                self._belongs_to, self._needs_a_trigger = name, wider.trigger is None
-                if wider.trigger:
-                    self._widened = None if Suspect(best.solution).meets(trigger) else (trigger, wider.trigger)
-                    self.avoided = ()
-                return
-        self._join_a_well_known_finding()
-
-    def _join_a_well_known_finding(self) -> None:
-        """One more trigger would say little of a finding of this run that has several, or is of the wiring."""
-        known, view = self._known, anchor_of(self.best, self.verdict)
-        if view is None or not self._ranks:
+        if not (known.triggers and shrinker.finished and (view := anchor_of(best, verdict))):
             return
-        values = values_at(view)
-        for name, trigger in zip(known.names, known.triggers):
-            if name not in self._ranks or not fails_alike(trigger, self.verdict):
-                continue
-            is_well_known = is_of_the_wiring(trigger) or known.names.count(name) >= _ENOUGH_TRIGGERS
-            if is_well_known and shares_its_needs(trigger, values, fails_alike=True):
-                self._belongs_to = name
-                return
+        failure = Failure(view, verdict, repro_at(view, best, verdict))
+        points = [
+            kinship(trigger, failure, slides=trigger is slid_into, is_new=name in self._ranks)
+            for name, trigger in zip(known.names, known.triggers)
+        ]
+        if max(points) > 0:
+            self._join(known.triggers[points.index(max(points))], failure)
+
+    def _join(self, trigger: Trigger, failure: Failure) -> None:
+        self._belongs_to = name = self._known.name_of(trigger)
+        if wider := widened(trigger, failure):
+            self._widened, self.avoided = None if trigger.is_bare else (trigger, wider), ()
+        is_well_known = self._known.names.count(name) >= _ENOUGH_TRIGGERS or repro_of(trigger).is_of_the_wiring
+        self._needs_a_trigger = not (self._widened or is_well_known)
 
     def is_wanted(self) -> bool:
         if self._belongs_to is None or self._needs_a_trigger:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from .._core.vector import family_in, size_of
+from .._core.vector import answer_in, family_in, size_of
+from .._shrink.triggers.likeness import has_wrapped, wrong_by
 from .caught import Caught
 from .groups import repro_rank
 
@@ -19,13 +20,17 @@ _MOST_WAITING, _MOST_SIZE = 300, 1 << 22
 
 class Kind(NamedTuple):
     outcome: str
-    operators: tuple[str, ...]
+    # Empty for several.
+    operator: str
+    has_wrapped: bool
     # Empty for the kind that spans every family.
     family: str = ""
 
 
 def kind_of(caught: Caught) -> Kind:
-    return Kind(caught.verdict.outcome, caught.operators, family_in(caught.id))
+    operator = caught.operators[0] if len(caught.operators) == 1 else ""
+    wrapped = has_wrapped(wrong_by(answer_in(caught.vector), caught.verdict))
+    return Kind(caught.verdict.outcome, operator, wrapped, family_in(caught.id))
 
 
 class Waiting(Struct, eq=False):

@@ -170,9 +170,10 @@ class Reduction:
         shrinker.on_verdict = note
         with self._impatient():
             shrinker.run()
-            self.faults = witnesses.diagnose(self.best, self.verdict)
-            self.wrong_node = point_at_the_node(self.best, self.verdict, self.bench.expect, test)
             self.on_shrunk(shrinker)
+            if self.is_wanted():
+                self.faults = witnesses.diagnose(self.best, self.verdict)
+                self.wrong_node = point_at_the_node(self.best, self.verdict, self.bench.expect, test)
 
     def _confirm(self, most_tries: int = STEADY_TRIES) -> bool:
         """Measures how often `best` fails. False if it does not within `most_tries`."""

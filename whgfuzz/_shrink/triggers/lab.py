@@ -27,7 +27,7 @@ from ..._files.triggers import Condition
 from ..._targets.crashes import crash_signature, same_crash
 from ..engine import Shrinker
 from .envelope import Envelope
-from .likeness import are_alike, values_at
+from .likeness import likeness, repro_at
 from .meeting import expectation_of, stage_of
 from .variants import Variant, Variants
 
@@ -35,6 +35,7 @@ MOST_CALLS = 800
 # A call that ends the process costs a new start, which is counted as this many calls.
 _PRICE_OF_A_START = 8
 _MOST_WAYS, _MOST_SHRINKS, _SHRINK_SECONDS = 4, 5, 1.0
+_PLAINLY_ALIKE = 1.0
 # Values that overflow nothing, and so are unlikely to meet another bug.
 PLAIN_VALUES = 1, 60
 
@@ -123,9 +124,10 @@ class Lab:
         verdict = self._ask(variant.trial)
         shrinker = Shrinker(variant.trial, verdict, self._ask, where.truth, where.scope, where.limits, _SHRINK_SECONDS)
         shrinker.run()
-        own = values_at(self.repro.view)
+        own = repro_at(self.repro.view, self.repro.trial, self._verdict)
         if not any(
-            Variant(shrinker.best, view).meets(conditions) or are_alike(own, view)
+            Variant(shrinker.best, view).meets(conditions)
+            or likeness(own, repro_at(view, shrinker.best, shrinker.verdict), view.op) > _PLAINLY_ALIKE
             for view in views_of(shrinker.best.solution)
         ):
             self._other_bug_without.append(unmet)

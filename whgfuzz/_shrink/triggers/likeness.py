@@ -1,123 +1,185 @@
-"""Whether two shrunk cases are much the same.
+"""How much alike two shrunk failures are.
 
 A shrunk case needs all that it has. But shrinking ends at one of several places, which differ in the little that it
-takes to make a bug show: a second column here, a pad there, a weight of the other sign.
+takes to make a bug show: a second column here, a pad there. So each trait that both have counts for their being one
+bug, and each that only one has counts against. The points were fitted to shrunk failures of about 100 planted bugs.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from typing import TypeAlias
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from math import log2
+from typing import NamedTuple, TypeAlias
 
 from whgfuzz_oracle.field_types import Integer
+from whgfuzz_oracle.operators import Operator
+from whgfuzz_oracle.values import Answer, Tensor
+from whgfuzz_strategies.equivalences import IDENTITIES
 
-from ..._dials.fields import BY_CHANNEL, NONE
+from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_VALUE
+from ..._core.outcomes import Verdict
+from ..._core.trial import Trial
 from ..._dials.quantity import NO, YES, Value
 from ..._dials.table import FEEDER, all_quantities
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
-from ..._files.triggers import Condition
+from ..._files.triggers import Trigger
+from .meeting import expectation_of
 
 Values: TypeAlias = Mapping[str, Value | None]
-# Each with the value at which it is idle.
-_MODES: dict[str, Value] = {
-    "rounding": 0, "check": NONE, "source_above_check": NO, "source_below_check": NO, "stored_wide": NO,
-    "declared": NO, "max_elements": NO, "unread_result": NO, "equal_nodes": NO, "ids_in_order": YES,
-    "outputs_in_order": YES, "nodes": 1, "inputs": 1, "outputs": 1, "decodes": 1,
-}  # fmt: skip
-_USUAL = "input_check", "output", "acc32", "multipliers", "shifts", "bias"
-_STORED = "source", "result", "input", "weight", "multiplier", "bias"
-_WINDOW = {"kernel": 1, "stride": 1, "pad": 0, "groups": 1}
-_SIZES = (
-    ("in_channels", "terms"),
-    ("channels",),
-    ("in_height", "in_width"),
-    ("kernel",),
-    ("stride",),
-    ("pad",),
-    ("groups",),
-)
-_SMALL_SIZE, _SMALL_BITS = 3, 8
+
+# Not a quantity, since it needs the target's reply: how far off the first wrong value is.
+WRONG_BY = "wrong_by"
 
 
-def _largest(values: Values, names: Iterable[str]) -> int:
-    return max([value for name in names if isinstance(value := values.get(name), int)], default=0)
+class Repro(NamedTuple):
+    """A shrunk failure, as far as a trigger records one."""
+
+    values: Values
+    outcome: str
+    expects: Collection[str]
+
+    def _of_either_node(self, names: Iterable[str]) -> list[Value | None]:
+        return [self.values.get(prefix + name) for name in names for prefix in ("", FEEDER)]
+
+    def largest(self, *names: str) -> int:
+        return max([abs(value) for value in self._of_either_node(names) if isinstance(value, int)], default=0)
+
+    def has(self, words: Container[str], *names: str) -> bool:
+        return any(value in words for value in self._of_either_node(names))
+
+    def widest(self, suffix: str) -> int:
+        return self.largest(*[name for name in self.values if name.endswith(suffix)])
+
+    @property
+    def operators(self) -> set[Value | None]:
+        """Conv and rq can stand in for each other, and for no node at all."""
+        return set(self._of_either_node([OPERATOR])) - {None, *IDENTITIES}
+
+    @property
+    def is_of_the_wiring(self) -> bool:
+        """A slip in planning memory shows through whichever nodes stand there, and no trigger holds all its forms."""
+        return self.largest("nodes") > 2 or min(self.largest("nodes"), self.largest("outputs")) > 1
 
 
-def _widths(values: Values) -> tuple[int, int]:
-    """Of the values that are computed, and of those that the ranges allow."""
-    bits = [name for name in values if name.endswith("_bits")]
-    return _largest(values, [name for name in bits if "_bound_" not in name and name != "source_bits"]), _largest(
-        values, bits
-    )
+def repro_of(trigger: Trigger) -> Repro:
+    return Repro(trigger.repro_values(), trigger.outcome, trigger.expects)
 
 
-def _are_near(one: int, other: int, small: int) -> bool:
-    return max(one, other) <= max(small, min(one, other) * 5 // 4 + 1)
+def wrong_by(expected: Answer, verdict: Verdict) -> int:
+    """0 unless a value is wrong."""
+    at, actual = verdict.difference, verdict.actual
+    if not (at and actual) or at.decode is None or at.output is None or at.element is None:
+        return 0
+    want, have = (answer.results[at.decode][at.output] for answer in (expected, actual))
+    assert isinstance(want, Tensor) and isinstance(have, Tensor)
+    return min(abs(want.data[at.element] - have.data[at.element]), 1 << 64)
 
 
-def have_one_structure(one: Values, other: Values) -> bool:
-    """Whatever their operators and magnitudes. `other` may lack parts of a window that `one` has."""
-    if any(one.get(name, idle) != other.get(name, idle) for name, idle in _MODES.items()):
-        return False
-    if (BY_CHANNEL in one.values()) != (BY_CHANNEL in other.values()):
-        return False
-    sizes = [(_largest(one, names), _largest(other, names)) for names in _SIZES]
-    if not all(_are_near(*pair, _SMALL_SIZE) for pair in sizes):
-        return False
-    # Where both need something large, that says more than a stride or a pad does.
-    has_more = any(_largest(one, [name]) <= idle < _largest(other, [name]) for name, idle in _WINDOW.items())
-    is_marked = any(min(pair) > _SMALL_SIZE for pair in sizes) or min(_widths(one)[0], _widths(other)[0]) > _SMALL_BITS
-    return is_marked or not has_more
+def has_wrapped(difference: int) -> bool:
+    return difference > 0 and difference % 256 == 0
 
 
-def have_like_magnitudes(one: Values, other: Values, view: View) -> bool:
-    declared = [name for name, type_ in view.op.fields() if name and isinstance(type_, Integer)]
-    numbers = [(abs(_largest(one, [name])), abs(_largest(other, [name]))) for name in ("shift", *declared)]
-    widths = zip(_widths(one), _widths(other))
-    return all(_are_near(*pair, _SMALL_SIZE) for pair in numbers) and all(
-        max(pair) <= max(_SMALL_BITS, min(pair) + 2) for pair in widths
-    )
+def repro_at(view: View, trial: Trial, verdict: Verdict) -> Repro:
+    values = {one.name: value for one in all_quantities(view) if (value := one.measure(view)) is not None}
+    values[WRONG_BY] = wrong_by(trial.expected, verdict)
+    return Repro(values, verdict.outcome, [expectation_of(trial.solution, verdict.outcome)])
 
 
-def are_alike(one: Values, view: View) -> bool:
-    other = values_at(view)
-    is_same = all(one.get(name) == other.get(name) for name in (OPERATOR, FEEDER + OPERATOR, "tie"))
-    return is_same and have_one_structure(one, other) and have_like_magnitudes(one, other, view)
+def _above(least: int, *names: str) -> Callable[[Repro], bool]:
+    return lambda repro: repro.largest(*names) > least
 
 
-def values_at(view: View) -> dict[str, Value]:
-    return {one.name: value for one in all_quantities(view) if (value := one.measure(view)) is not None}
+def _flagged(word: str, *names: str) -> Callable[[Repro], bool]:
+    return lambda repro: repro.has([word], *names)
 
 
-def is_a_need(condition: Condition) -> bool:
-    """The plainest of cases would not meet it."""
-    if condition.modulus or condition.quantity.endswith(OPERATOR):
-        return False
-    if condition.one_of:
-        return _MODES.get(condition.quantity, NO) not in condition.one_of and condition.quantity not in _USUAL
-    idle = 0 if condition.quantity.startswith(("pad", "shift")) else 1
-    return (condition.least or 0) > idle or (condition.most or 0) < 0
+_TRAITS: list[tuple[float, Callable[[Repro], bool]]] = [
+    (0.9, _above(1, "groups")),
+    (1.4, _above(1, "stride")),
+    (0.3, _above(1, "stride_h")),
+    (0.3, _above(1, "stride_w")),
+    (0.8, _above(0, "pad")),
+    (1.2, _above(1, "nodes")),
+    (1.6, _above(1, "outputs")),
+    (0.9, _above(1, "inputs")),
+    (0.9, _above(1, "decodes")),
+    (1.0, _flagged(YES, "unread_result")),
+    (1.0, _flagged(YES, "equal_nodes")),
+    (0.8, _flagged(YES, "declared")),
+    (1.2, _flagged(YES, "max_elements")),
+    (0.8, _flagged(YES, "stored_wide")),
+    (1.2, _flagged(NO, "ids_in_order", "outputs_in_order")),
+    (0.6, lambda repro: repro.has(("clamp", "require"), "check")),
+    (0.8, _flagged(YES, "source_above_check", "source_below_check", "result_above_check", "result_below_check")),
+    (0.8, _above(0, "rounding")),
+    (0.7, _above(1, "rounding")),
+    (0.5, _above(0, "shift")),
+    (0.8, _flagged(YES, "shift_varies", "bias_varies", "multiplier_varies")),
+    (0.5, lambda repro: repro.has(("pre", "post"), "bias")),
+    (1.2, lambda repro: has_wrapped(repro.largest(WRONG_BY))),
+]
 
 
-def is_a_marked_need(condition: Condition) -> bool:
-    """A need that is too marked to be merely what makes a bug show."""
-    name, least = condition.quantity, condition.least or 0
-    if name.startswith(FEEDER):
-        return name == FEEDER + OPERATOR
-    if not is_a_need(condition):
-        return False
-    if condition.one_of:
-        return name in _MODES or name.endswith("tie")
-    if name.partition("_")[0] in (*_WINDOW, *_MODES):
-        return True
-    if name.endswith(("_min", "_max")):
-        return name.startswith(_STORED) and max(least, -(condition.most or 0)) >= 1 << _SMALL_BITS - 1
-    return least > (_SMALL_SIZE + 1 if name.endswith("channels") else _SMALL_BITS)
+class _Scale(NamedTuple):
+    """Points for two numbers past `idle` that are about equal, and against them for each doubling between the two."""
+
+    idle: int
+    if_near: float
+    for_a_doubling: float
+
+    def points(self, one: int, other: int) -> float:
+        lo, hi = sorted((max(one, self.idle), max(other, self.idle)))
+        is_near = lo > self.idle and hi <= 1.2 * lo + 0.5
+        for_them = self.if_near * (2 if lo > 8 * self.idle else 1) if is_near else 0
+        return for_them - self.for_a_doubling * min(log2(hi / lo), 3)
 
 
-def nearly_holds(need: Condition, value: Value | None) -> bool:
-    """Shrinking seldom ends at the very edge of a product such as `out_pixels`."""
-    if need.one_of or not isinstance(value, int) or (need.least or 0) <= _SMALL_BITS:
-        return need.holds(value)
-    return need.holds(value) or 3 * (need.least or 0) <= 4 * value <= 5 * (need.least or 0)
+def _computed_bits(repro: Repro) -> int:
+    return repro.largest("input_bits", "acc_bits", "product_bits", "y_bits")
+
+
+def _array_bits(repro: Repro) -> int:
+    lists = {name.removesuffix("_varies") for name in repro.values if name.endswith("_varies")}
+    return repro.largest(*[f"{name}_bits" for name in lists - {"input", "multiplier", "bias"}])
+
+
+_SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
+    (_Scale(1, 0.9, 1.0), lambda repro: repro.largest("terms")),
+    (_Scale(1, 0.7, 0.8), lambda repro: repro.largest("out_pixels")),
+    (_Scale(1, 0.5, 0.4), lambda repro: repro.largest("group_out_channels") or repro.largest("channels")),
+    (_Scale(7, 0.0, 1.0), _computed_bits),
+    (_Scale(7, 0.7, 0.4), lambda repro: max(repro.widest("_bound_bits"), repro.largest("source_bits"))),
+    (_Scale(4, 1.0, 0.1), _array_bits),
+]
+_FIELD = _Scale(4, 1.4, 0.3)
+_FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.4, 0.5
+
+
+def _field_size(repro: Repro, op: Operator) -> int:
+    """The largest of these fields: a small one as it is, and a wide one in bits. One at its limit is often idle."""
+    sizes = [0]
+    for name, type_ in op.fields():
+        if name and isinstance(type_, Integer) and (value := repro.largest(name)) != type_.most:
+            sizes.append(value if type_.size == 1 else value.bit_length())
+    return max(sizes)
+
+
+def likeness(one: Repro, other: Repro, op: Operator, *, is_of_any_operator: bool = False) -> float:
+    """Above 0, they are more likely one bug than two. `op` is the operator of either."""
+    points = 0.0
+    for weight, holds in _TRAITS:
+        if holds(one) or holds(other):
+            points += weight if holds(one) and holds(other) else -weight
+    points += sum(scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
+    if not (is_of_any_operator or one.is_of_the_wiring):
+        points += _FIELD.points(_field_size(one, op), _field_size(other, op))
+        if one.operators or other.operators:
+            points += _FOR_THE_OPERATOR if one.operators == other.operators else -_FOR_THE_OPERATOR
+    if one.outcome != other.outcome:
+        points -= _FOR_THE_OUTCOME
+    elif one.outcome not in (WRONG_VALUE, WRONG_LOAD, WRONG_PROFILE):
+        points += _FOR_THE_OUTCOME
+    if any(one.expects) or any(other.expects):
+        points += -_FOR_THE_REFUSAL if set(one.expects).isdisjoint(other.expects) else _FOR_THE_REFUSAL
+    return points

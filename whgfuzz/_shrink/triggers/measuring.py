@@ -23,6 +23,7 @@ from ..._targets.crashes import crash_signature
 from ..._targets.truth import Truth
 from .envelope import Envelope, edge_of, nearest_passing
 from .lab import Lab, OutOfBudget, Step
+from .likeness import repro_at
 from .meeting import expectation_of
 from .study import Study
 from .variants import Variant, Variants, values_outside
@@ -146,6 +147,6 @@ def find_trigger(
         on_any_values=lab.is_dense or not trial.case.decodes,
         target_calls=lab.calls,
         complete=complete,
-        measured_at="; ".join(f"{name}={repro[name]}" for name in envelope.quantities),
+        measured_at="; ".join(f"{name}={value}" for name, value in repro_at(view, trial, verdict).values.items()),
     )
     return Measured(with_conditions(trigger, conditions, view), twin, twin_differs)

@@ -1,0 +1,105 @@
+"""Whether a shrunk failure that misses a trigger is of its bug all the same, and widening the trigger if so."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from math import inf
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..._core.outcomes import NO_REPLY, Verdict
+from ..._dials.view import View
+from ..._files.triggers import Condition, Trigger
+from .likeness import Repro, Values, likeness, repro_of
+from .meeting import fails_alike, stage_of
+from .needs import is_a_marked_need, is_a_need, is_soft, nearly_holds
+from .wording import with_conditions
+
+# The points for each condition of a kind that the failure meets, for each that it misses, and how many of each count.
+_FOR_A_NEED, _AGAINST_A_NEED, _AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.7, 0.1, 0.7, 3
+_FOR_ANOTHER, _AGAINST_ANOTHER, _MOST_OTHERS = 0.5, 0.3, 2
+_FOR_SLIDING, _AGAINST_OTHER_PATHS = 3.0, 0.5
+# A trigger of an earlier run may be accepted, so a mistake there would hide a bug.
+_AGAINST_AN_OLD_TRIGGER = 1.0
+_SEVERAL_OPERATORS = 3
+
+
+class Failure(NamedTuple):
+    """A shrunk one, seen from the node that fails."""
+
+    view: View
+    verdict: Verdict
+    repro: Repro
+
+    def misses(self, trigger: Trigger) -> list[Condition]:
+        """The operator aside."""
+        return [one for one in trigger.conditions[1:] if not one.holds(self.repro.values.get(one.quantity))]
+
+
+def _points_for_conditions(conditions: Sequence[Condition], values: Values) -> float:
+    met = [one for one in conditions if nearly_holds(one, values.get(one.quantity))]
+    missed = [one for one in conditions if one not in met]
+    needs_met, needs_missed = (len(list(filter(is_a_need, some))) for some in (met, missed))
+    return (
+        _FOR_A_NEED * min(needs_met, _MOST_NEEDS)
+        - _AGAINST_A_NEED * min(needs_missed, _MOST_NEEDS)
+        - _AGAINST_A_MARKED_NEED * min(len(list(filter(is_a_marked_need, missed))), _MOST_NEEDS)
+        + _FOR_ANOTHER * min(len(met) - needs_met, _MOST_OTHERS)
+        - _AGAINST_ANOTHER * min(len(missed) - needs_missed, _MOST_OTHERS)
+    )
+
+
+def _expects_alike(trigger: Trigger, failure: Failure) -> bool:
+    return not set(trigger.expects).isdisjoint(failure.repro.expects)
+
+
+def _misses_only_soft(trigger: Trigger, failure: Failure) -> bool:
+    return all(is_soft(one, failure.view) for one in failure.misses(trigger))
+
+
+def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -> float:
+    """Above 0 if the failure is of the trigger's bug. With `slides`, shrinking takes it there, given the chance.
+
+    A trigger that `is_new` was found in this run. An older one takes only what misses it in magnitudes and the like.
+    """
+    verdict, own = failure.verdict, repro_of(trigger)
+    if not trigger.conditions or (
+        {trigger.outcome, verdict.outcome} & set(NO_REPLY) and not fails_alike(trigger, verdict)
+    ):
+        return -inf
+    operators, *conditions = trigger.conditions
+    if not is_new:
+        is_of_its_kind = fails_alike(trigger, verdict) and operators.holds(failure.view.op.name)
+        if not (is_of_its_kind and _expects_alike(trigger, failure) and _misses_only_soft(trigger, failure)):
+            return -inf
+    points = likeness(
+        own, failure.repro, failure.view.op, is_of_any_operator=len(operators.one_of) >= _SEVERAL_OPERATORS
+    )
+    if trigger.complete and not own.is_of_the_wiring:
+        points += _points_for_conditions(conditions, failure.repro.values)
+    if slides and (is_new or trigger.is_patchy):
+        points += _FOR_SLIDING
+    if verdict.paths and not set(trigger.paths) <= set(verdict.paths):
+        points -= _AGAINST_OTHER_PATHS
+    return points if is_new else points - _AGAINST_AN_OLD_TRIGGER
+
+
+def widened(trigger: Trigger, failure: Failure) -> Trigger | None:
+    """A trigger that covers the failure too. None if that would drop a need, and so cover other bugs."""
+    (operators, *others), missed, verdict = trigger.conditions, failure.misses(trigger), failure.verdict
+    if stage_of(trigger.outcome) != stage_of(verdict.outcome) or not _misses_only_soft(trigger, failure):
+        return None
+    kept = [one for one in others if one not in missed]
+    if any(map(is_a_need, missed)) and not any(map(is_a_need, kept)):
+        return None
+    wider = replace(
+        trigger,
+        expects=tuple(dict.fromkeys((*trigger.expects, *failure.repro.expects))),
+        paths=tuple([path for path in trigger.paths if not verdict.paths or path in verdict.paths]),
+        failed=0,
+        tried=0,
+        is_widened=True,
+    )
+    operators = replace(operators, one_of=tuple(dict.fromkeys((*operators.one_of, failure.view.op.name))))
+    return with_conditions(wider, [operators, *kept], failure.view)

@@ -1,0 +1,73 @@
+"""What a trigger's condition says of its bug: something that the bug needs, or perhaps only what made it show."""
+
+from __future__ import annotations
+
+from ..._dials.fields import NONE
+from ..._dials.quantity import NO, YES, Kind, Value
+from ..._dials.table import FEEDER, quantity_named
+from ..._dials.view import View
+from ..._dials.wiring import OPERATOR
+from ..._files.triggers import Condition
+
+# Each with the value at which it is idle. That of any other flag is no.
+_IDLE: dict[str, Value] = {"rounding": 0, "check": NONE, "ids_in_order": YES, "outputs_in_order": YES}
+_USUAL = "input_check", "output", "acc32", "multipliers", "shifts", "bias"
+_STORED = "source", "result", "input", "weight", "multiplier", "bias"
+_MODES = "kernel", "stride", "pad", "groups", "nodes", "inputs", "outputs", "decodes"
+_MARKED_CHOICES = (
+    *_IDLE, "source_above_check", "source_below_check", "stored_wide", "declared", "max_elements", "unread_result",
+    "equal_nodes", "tie",
+)  # fmt: skip
+_FEW_CHANNELS, _SMALL = 4, 8
+_EXTENTS = (
+    "in_height", "in_width", "out_height", "out_width", "out_pixels", "out_elements", "in_channels", "channels",
+    "terms",
+)  # fmt: skip
+_OF_VISIBILITY = (
+    "_varies", "square_input", "leftover", "half_padding", "window_of_padding", "equal_channels", "past_half",
+    "shapes_change",
+)  # fmt: skip
+
+
+def is_a_need(condition: Condition) -> bool:
+    """The plainest of cases would not meet it."""
+    if condition.modulus or condition.quantity.endswith(OPERATOR):
+        return False
+    if condition.one_of:
+        return _IDLE.get(condition.quantity, NO) not in condition.one_of and condition.quantity not in _USUAL
+    idle = 0 if condition.quantity.startswith(("pad", "shift")) else 1
+    return (condition.least or 0) > idle or (condition.most or 0) < 0
+
+
+def is_a_marked_need(condition: Condition) -> bool:
+    """A need that is too marked to be merely what makes a bug show."""
+    name, least = condition.quantity, condition.least or 0
+    if name.startswith(FEEDER):
+        return name == FEEDER + OPERATOR
+    if not is_a_need(condition):
+        return False
+    if condition.one_of:
+        return name.endswith(_MARKED_CHOICES)
+    if name.startswith(_MODES):
+        return True
+    if name.endswith(("_min", "_max")):
+        return name.startswith(_STORED) and max(least, -(condition.most or 0)) >= 1 << _SMALL - 1
+    return least > (_FEW_CHANNELS if name.endswith("channels") else _SMALL)
+
+
+def nearly_holds(condition: Condition, value: Value | None) -> bool:
+    """Shrinking seldom ends at the very edge of a product such as `out_pixels`."""
+    least = condition.least or 0
+    return condition.holds(value) or (isinstance(value, int) and least > _SMALL and 3 * least <= 4 * value <= 5 * least)
+
+
+def is_soft(condition: Condition, view: View) -> bool:
+    """Of the kinds that an experiment can take for a cause, when they only decide whether the bug shows."""
+    name, quantity = condition.quantity.removeprefix(FEEDER), quantity_named(condition.quantity, view)
+    if quantity is None:
+        return False
+    if quantity.kind is Kind.SIZE:
+        return condition.least is None or (name in _EXTENTS and condition.least <= 3)
+    # A number that stays small counts nodes, readers or the like.
+    is_a_magnitude = quantity.kind is Kind.NUMBER and quantity.span[1] > _SMALL
+    return is_a_magnitude or name.endswith(_OF_VISIBILITY)
