@@ -187,8 +187,8 @@ def bound_quantities(stage: str) -> Iterator[Quantity]:
 def _rounds(test: Callable[[Any, Any, Any], Any], view: View) -> bool | None:
     if view.roundings is None:
         return None if view.source is None else False
-    dividends, divisors = view.roundings
-    return bool(test(dividends, dividends % divisors, divisors).any())
+    dividends, divisors, rests = view.roundings
+    return bool(test(dividends, rests, divisors).any())
 
 
 _ROUNDINGS: dict[str, Callable[[Any, Any, Any], Any]] = {

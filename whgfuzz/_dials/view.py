@@ -34,10 +34,11 @@ _AFFORDABLE = Limits(elements=1 << 22, multiply_adds=1 << 28)
 
 
 class Roundings(NamedTuple):
-    """What a node divides, and by what. Both hold Python's own integers, unless words have room to spare."""
+    """What a node divides, by what, and the remainders. They hold Python's own integers, unless words have room to spare."""
 
     dividends: NDArray[Any]
     divisors: NDArray[Any]
+    rests: NDArray[Any]
 
 
 class Run:
@@ -137,11 +138,12 @@ class View:
             kind = np.int64 if is_narrow else object
             pre, multiplier, shift, _ = np.array(block.by_channel(len(sums)), kind).T[:, :, None]
             products = (sums.reshape(len(sums), -1).astype(kind) + pre) * multiplier
-            return Roundings(products, 1 << shift)
+            return Roundings(products, 1 << shift, products & (1 << shift) - 1)
         divisions = self._watched_divisions()
         if not divisions:
             return None
-        return Roundings(exact([one.dividend for one in divisions]), exact([one.divisor for one in divisions]))
+        dividends, divisors = exact([one.dividend for one in divisions]), exact([one.divisor for one in divisions])
+        return Roundings(dividends, divisors, dividends % divisors)
 
     def _watched_divisions(self) -> list[Division]:
         values, decode = self.run.values, self.run.decode

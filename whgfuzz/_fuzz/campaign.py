@@ -36,7 +36,7 @@ from .triage import Triage
 # A task returns after about this long, so that what it met is shrunk soon.
 _TASK_SECONDS, _TASK_VECTORS = 1.0, 1024
 # Failures of known bugs, and the experiments on them, may take this long, plus this share of the search.
-_KNOWN_FREE_SECONDS, _KNOWN_SHARE = 1.5, 0.1
+_KNOWN_FREE_SECONDS, _KNOWN_SHARE = 1.5, 0.12
 _HOPELESS_VECTORS = 20
 _MOST_EMPTY_JOBS = 300
 # Sending the kept vectors again may take this share of --count, and this many for each second of --time.
@@ -112,7 +112,7 @@ class Campaign:
         vectors = int(min(budget.vectors - self.tally.judged - reserved, _TASK_VECTORS))
         seconds = budget.seconds - self.searched_seconds
         expires = time.monotonic() + seconds if self.tally.judged else inf
-        return Allowance(vectors, min(seconds, _TASK_SECONDS), for_known, expires)
+        return Allowance(vectors, min(seconds, _TASK_SECONDS), for_known, expires, may_presume=not self._known)
 
     def _offer(self, caught: Caught, knowledge: int = 0) -> None:
         count = 0 if caught.at_exit or caught.is_proven else 1

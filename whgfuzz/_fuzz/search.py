@@ -20,7 +20,7 @@ from .._core.trial import Trial
 from .._core.vector import size_of
 from .._files.entries import Entry, entry_to_try
 from .._files.triggers import Trigger
-from .._shrink.triggers.meeting import Suspect, stage_of
+from .._shrink.triggers.meeting import Suspect, stage_of, trigger_met
 from .._shrink.triggers.removal import Experiment, Tested, dodged
 from .._shrink.triggers.variants import Variants
 from .._targets.bench import Bench, Setup
@@ -46,6 +46,8 @@ class Allowance(Struct, frozen=True):
     seconds: float
     known_seconds: float
     expires: float = inf
+    # No failure is accepted, so one that goes to a finding untested cannot change the exit code.
+    may_presume: bool = False
 
 
 class Searched(Struct):
@@ -201,15 +203,22 @@ class _Search:
         self._searcher.ear.hear(target.reply, trial.case, entry.work, self.result.heard)
         return verdict
 
+    def _tested(self, failure: _Failure, number: int) -> Tested:
+        name, trial, verdict, _ = failure
+        triggers, may_presume = self._known.triggers, self._allowance.may_presume
+        if not triggers:
+            return Tested(trial, verdict)
+        if may_presume and self._is_sparing and (trigger := trigger_met(trial, verdict, triggers)):
+            return Tested(trial, verdict, trigger, is_proven=True)
+        experiment = Experiment(self._bench, partial(self._ask, name), triggers)
+        return experiment.run(trial, verdict, only=number if may_presume or self._is_sparing else None)
+
     def _test_the_failures(self) -> None:
         """Of those that are of a finding, only the smallest of each grade goes back, as a possible repro."""
         known, smallest = self._known, dict[tuple[str, str], _Failure]()
         for number, failure in enumerate(self._failures, self._sent):
             began, (name, trial, verdict, earlier) = time.monotonic(), failure
-            tested = Tested(trial, verdict)
-            if known.triggers:
-                experiment = Experiment(self._bench, partial(self._ask, name), known.triggers)
-                tested = experiment.run(trial, verdict, only=number if self._is_sparing else None)
+            tested = self._tested(failure, number)
             like = known.name_of(tested.trigger) if tested.trigger else known.erratic.get(stage_of(verdict.outcome))
             if like and tested.is_proven:
                 self.result.known[like] += 1

@@ -20,7 +20,7 @@ from .queue import Queue, Waiting, kind_of
 from .sifting import Sifted, sift
 
 # Work on failures that turn out to be known may take this long, plus this share of the search.
-_FREE_SECONDS, _SHARE = 1.5, 0.35
+_FREE_SECONDS, _SHARE = 1.5, 0.25
 # Failures that look new get this many times as much.
 _FOR_NEW_FAILURES = 1.3
 # Of one shrink's time, this part may go to a finding's further failures without counting as search.

@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.integers import signed
+
 from ..._core.outcomes import NO_REPLY, Verdict
+from ..._dials.quantity import Kind
+from ..._dials.table import quantity_named
 from ..._dials.view import View
 from ..._files.triggers import Condition, Trigger
 from .likeness import Repro, Values, likeness, repro_of
@@ -23,6 +27,8 @@ _FOR_SLIDING, _AGAINST_OTHER_PATHS = 3.0, 0.5
 # A trigger of an earlier run may be accepted, so a mistake there would hide a bug.
 _AGAINST_AN_OLD_TRIGGER = 1.0
 _SEVERAL_OPERATORS = 3
+# Code picks a kernel by which machine type holds these.
+_TYPED, _WIDTHS = ("source_", "weight_", "multiplier_", "table_", "acc_bound"), (8, 16, 32)
 
 
 class Failure(NamedTuple):
@@ -85,13 +91,34 @@ def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -
     return points if is_new else points - _AGAINST_AN_OLD_TRIGGER
 
 
+def _loosened(condition: Condition, failure: Failure) -> Condition | None:
+    """A need comes down to the failure's value, and a limit on a magnitude goes out to the next machine type."""
+    value, quantity = failure.repro.values.get(condition.quantity), quantity_named(condition.quantity, failure.view)
+    if condition.one_of or not isinstance(value, int) or quantity is None:
+        return None
+    end = "least" if condition.least is not None and value < condition.least else "most"
+    if is_a_need(replace(condition, **{"most" if end == "least" else "least": None})):
+        looser = replace(condition, **{end: value}, passes=None)
+        return looser if is_a_need(looser) else None
+    if quantity.kind is Kind.SIZE or not condition.quantity.startswith(_TYPED):
+        return None
+    ends = _WIDTHS if condition.quantity.endswith("_bits") else [one for bits in _WIDTHS for one in _ends_of(bits)]
+    reached = [one for one in ends if (one <= value if end == "least" else one >= value)]
+    return replace(condition, **{end: min(reached, key=abs)}, passes=None) if reached else None
+
+
+def _ends_of(bits: int) -> tuple[int, ...]:
+    return *signed(bits), (1 << bits) - 1
+
+
 def widened(trigger: Trigger, failure: Failure) -> Trigger | None:
     """A trigger that covers the failure too. None if that would drop a need, and so cover other bugs."""
     (operators, *others), missed, verdict = trigger.conditions, failure.misses(trigger), failure.verdict
     if stage_of(trigger.outcome) != stage_of(verdict.outcome) or not _misses_only_soft(trigger, failure):
         return None
-    kept = [one for one in others if one not in missed]
-    if any(map(is_a_need, missed)) and not any(map(is_a_need, kept)):
+    loosened = (_loosened(one, failure) if one in missed else one for one in others)
+    kept = list(filter(None, loosened))
+    if any(map(is_a_need, missed)) and (trigger.on_any_values or not any(map(is_a_need, kept))):
         return None
     wider = replace(
         trigger,

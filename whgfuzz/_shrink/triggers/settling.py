@@ -18,7 +18,11 @@ from .lab import Lab, Step
 from .probes import between
 from .variants import Variant, values_outside
 
-_BASES, _TRIES_TO_TELL_APART, _CHALLENGES, _MOST_ROUNDS = 10, 3, 4, 40
+# A much larger base takes long to vary, and tells no more.
+_HEAVIER, _LIGHT = 4, 512
+# In looking for cases that tell two explanations apart, at most this many bases are varied.
+_MOST_VARIED = 600
+_BASES, _TRIES_TO_TELL_APART, _CHALLENGES, _MOST_ROUNDS = 6, 3, 4, 40
 _NEAR_THE_MIDDLE = 1, -1, 2, -2
 
 
@@ -29,6 +33,7 @@ class Settling:
         self._told_apart: Counter[Step] = Counter()
         self._edges_tried: set[Step] = set()
         self._challenged: Counter[str] = Counter()
+        self._varied = 0
         self._upheld: set[Condition] = set()
 
     def run(self) -> None:
@@ -39,8 +44,11 @@ class Settling:
 
     def _bases(self, step: Step) -> list[Variant]:
         """The latest differ most from the repro. Those with one other size part a source's extent from its result's."""
-        failing = [base for base in self._lab.failing if step.applies_to(base)]
-        one_size_apart = [base for base in self._one_size_apart.values() if step.applies_to(base)]
+        most = _HEAVIER * self._base.trial.solution.elements + _LIGHT
+        failing, one_size_apart = (
+            [base for base in some if base.trial.solution.elements <= most and step.applies_to(base)]
+            for some in (self._lab.failing, self._one_size_apart.values())
+        )
         return [*failing[-_BASES:], *one_size_apart, *shuffled(self._c, failing[:-_BASES])[:_BASES]]
 
     def _distance(self, step: Step) -> int:
@@ -83,7 +91,8 @@ class Settling:
             return count if count and variant.meets(others) else len(rivals)
 
         best, fewest = None, len(rivals)
-        for base in self._bases(step):
+        for base in self._bases(step)[: _MOST_VARIED - self._varied]:
+            self._varied += 1
             for variant in islice(self._lab.ways(base, step), 2):
                 if (count := broken(variant)) < fewest:
                     best, fewest = base, count
