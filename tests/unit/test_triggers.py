@@ -150,7 +150,7 @@ def test_each_size_can_be_set_on_its_own():
 def test_two_forms_of_a_slip_in_planning_memory_are_alike():
     def is_alike(**values):
         one, other = (Repro(wiring | changes, "wrong-value", [""]) for changes in ({}, values))
-        return likeness(one, other, Rq()) > 0
+        return likeness(one, other, Rq) > 0
 
     wiring = {"operator": "conv", "nodes": 2, "outputs": 2, "terms": 1, "wrong_by": 1}
     assert is_alike(operator="elu", nodes=3)

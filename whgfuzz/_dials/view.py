@@ -34,7 +34,7 @@ _AFFORDABLE = Limits(elements=1 << 22, multiply_adds=1 << 28)
 
 
 class Roundings(NamedTuple):
-    """What a node divides, by what, and the remainders. They hold Python's own integers, unless words have room to spare."""
+    """What a node divides, by what, and the remainders. They are words only where those have room to spare."""
 
     dividends: NDArray[Any]
     divisors: NDArray[Any]

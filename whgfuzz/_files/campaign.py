@@ -141,6 +141,13 @@ class Store:
         del self.findings[name], self._paths[name]
         shutil.rmtree(self._details(name))
 
+    def fold_into(self, kept: str, name: str) -> None:
+        """Removes a finding, and keeps all its repros beside another's."""
+        self.keep_other_repro(kept, self.repro(name))
+        for path in self._details(name).glob("earlier-*.ndjson"):
+            write_atomically(self._details(kept) / path.name, path.read_bytes())
+        self.remove(name)
+
     def keep_other_repro(self, name: str, repro: Sequence[Vector]) -> None:
         """A repro that gives way to another of its group is still a regression test."""
         write_vectors(self._details(name) / f"earlier-{content_hash(case_in(repro[-1]))[:8]}.ndjson", repro)

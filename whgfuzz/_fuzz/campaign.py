@@ -168,6 +168,9 @@ class Campaign:
         if not self.gave_up:
             self._triage(budget, last=True)
         self.triage.settle(may_ask=not self.gave_up)
+        # A finding may be accepted by its hash, and must not then take another in.
+        if not self._known:
+            self.filing.merge_kin(self.setup.spec)
 
     def _search(self, schedule: Schedule, own: OwnVectors, budget: Budget) -> None:
         started: deque[_Started] = deque()

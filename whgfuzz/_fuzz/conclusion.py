@@ -31,6 +31,8 @@ def _notes(campaign: Campaign, known: Mapping[str, KnownFailure], any_accepted: 
     if any_accepted and campaign.triage.by_resemblance:
         alike = plural(campaign.triage.by_resemblance, "failing vector")
         yield f"{alike} looked like a finding and went to it, with no experiment to prove that."
+    for gone, kept in campaign.filing.merged.items():
+        yield f"{gone} seems to be of the same bug as {kept}, and is now a part of that finding."
     for path in campaign.stored.shelved:
         yield f"A failure from an earlier run no longer shows. It is kept in {path}"
     if campaign.guide.problem:

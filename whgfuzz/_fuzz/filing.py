@@ -4,8 +4,11 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from msgspec.structs import replace
+
+from whgfuzz_oracle.spec import Spec
 
 from .._core.outcomes import CRASH
 from .._core.vector import Vector
@@ -14,7 +17,7 @@ from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._files.triggers import Trigger
 from .._targets.crashes import crash_signature, names_a_place, same_crash
 from .caught import Caught
-from .groups import group_for, is_covered, name_for, repro_rank
+from .groups import group_for, is_covered, name_for, repro_rank, seem_one_bug
 from .investigate import Investigated
 from .known import KnownBugs, known_bugs
 from .queue import Kind, kind_of
@@ -24,14 +27,22 @@ _TRIES_FOR_A_SMALLER, _TRIES_FOR_A_STRONGER = 4, 3
 _MOST_TRIGGERS = 24
 
 
+class Filed(NamedTuple):
+    """The finding that took a failure."""
+
+    name: str
+    is_new: bool
+
+
 class Filing:
     def __init__(self, store: Store, on_news: Callable[[Finding], None]) -> None:
         """`on_news` gets each new finding just before it is stored."""
         self._store, self._on_news = store, on_news
         self._tries: defaultdict[tuple[str, bool], list[Kind]] = defaultdict(list)
         self._widenings = 0
-        # The finding under which a failure was last filed.
-        self.latest = ""
+        self._made: list[str] = []
+        # The names of this run's findings that turned out to be of another's bug, each with that one's.
+        self.merged: dict[str, str] = {}
         self.found_now: set[str] = set()
         # How many of this run's failing vectors each finding stands for.
         self.counted: Counter[str] = Counter()
@@ -81,8 +92,7 @@ class Filing:
     def stateful_finding(self) -> Finding | None:
         return next((found for found in self.live() if found.earlier_requests or found.status == FLAKY), None)
 
-    def file(self, caught: Caught, result: Investigated, failures: int) -> bool:
-        """True if that gave a new finding."""
+    def file(self, caught: Caught, result: Investigated, failures: int) -> Filed:
         fresh, group = result.finding, self._store.findings.get(result.belongs_to or "")
         if group and result.widened:
             old, wider = result.widened
@@ -97,8 +107,7 @@ class Filing:
             self._add_trigger(group, fresh.trigger, result.vectors)
         assert group is not None
         self.count(group, failures)
-        self.latest = group.name
-        return is_news
+        return Filed(group.name, is_news)
 
     def _add_trigger(self, group: Finding, trigger: Trigger, repro: Sequence[Vector]) -> None:
         if len(group.triggers) < _MOST_TRIGGERS and not is_covered(trigger, group.triggers):
@@ -115,6 +124,7 @@ class Filing:
     def _store_as(self, fresh: Finding, group: Finding | None, result: Investigated, is_news: bool) -> Finding:
         if group is None:
             fresh.name, fresh.failures = self._store.unused_name(name_for(fresh, result.operators)), 0
+            self._made.append(fresh.name)
         else:
             fresh.other_triggers = [one for one in group.triggers if not (is_news or is_covered(one, fresh.triggers))]
             if is_news or fresh.other_triggers:
@@ -127,6 +137,22 @@ class Filing:
         self._store.save(fresh, result.vectors, result.unshrunk)
         return fresh
 
+    def merge_kin(self, spec: Spec) -> None:
+        """Once a run is over, its findings have their best repros and triggers, and some show to be of one bug."""
+        made = [self._store.findings[name] for name in self._made]
+        kept: list[Finding] = []
+        for finding in sorted(made, key=lambda one: repro_rank(one.grade, one.size)):
+            if (group := next((one for one in kept if seem_one_bug(one, finding, spec)), None)) is None:
+                kept.append(finding)
+                continue
+            group.other_triggers += finding.triggers
+            group.failures += finding.failures
+            self.counted[group.name] += self.counted.pop(finding.name, 0)
+            self._store.update(group)
+            self._store.fold_into(group.name, finding.name)
+            self.found_now.remove(finding.name)
+            self.merged[finding.name] = group.name
+
     def refile(self, finding: Finding, result: Investigated) -> None:
         """Takes the result of shrinking a stored finding further."""
         if not (result.finding and result.recurred):
@@ -134,8 +160,7 @@ class Filing:
         others = [found for found in self.live() if found is not finding and found.shrunk]
         if group := group_for(result.finding, others):
             group.failures += finding.failures
-            self._store.keep_other_repro(group.name, self._store.repro(finding.name))
-            self._store.remove(finding.name)
+            self._store.fold_into(group.name, finding.name)
         else:
             kept = {name: getattr(finding, name) for name in ("name", "unshrunk_size", "failures")}
             self._store.save(replace(result.finding, **kept), result.vectors, [])

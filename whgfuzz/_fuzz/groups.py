@@ -8,11 +8,13 @@ from hashlib import sha256
 import msgspec
 
 from whgfuzz_oracle.rules import RANKED_GRADES
+from whgfuzz_oracle.spec import Spec
 
 from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
 from .._files.triggers import Trigger
+from .._shrink.triggers.kinship import are_kin
 from .._shrink.triggers.meeting import stage_of
 from .._targets.crashes import names_a_place, same_crash
 
@@ -58,6 +60,13 @@ def same_bug(one: Finding, other: Finding) -> bool:
     if one.trigger and other.trigger:
         return any(_are_one(mine, its) for mine in one.triggers for its in other.triggers)
     return one.outcome == other.outcome and (one.hash == other.hash or set(one.needs) == set(other.needs))
+
+
+def seem_one_bug(one: Finding, other: Finding, spec: Spec) -> bool:
+    """A looser test than `same_bug`, for two findings of one run. The report shows the triggers of both."""
+    if not (one.trigger and other.trigger):
+        return False
+    return are_kin(one.trigger, other.trigger, spec) or are_kin(other.trigger, one.trigger, spec)
 
 
 def group_for(finding: Finding, others: Iterable[Finding]) -> Finding | None:

@@ -21,9 +21,9 @@ from .._files.spec_record import record_of
 from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
-from .._shrink.triggers.kinship import Failure, kinship, widened
-from .._shrink.triggers.likeness import repro_at, repro_of
-from .._shrink.triggers.measuring import Measured, anchor_of
+from .._shrink.triggers.kinship import Failure, failure_of, kinship, widened
+from .._shrink.triggers.likeness import repro_of
+from .._shrink.triggers.measuring import Measured
 from .._shrink.triggers.meeting import fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
 from .._targets.bench import Bench, Setup
@@ -86,29 +86,34 @@ class _Investigation(Reduction):
         if verdict.outcome not in self._aside:
             self._aside[verdict.outcome] = caught_from(self.name, trial, verdict, aside=True)
 
-    def _slides_into(self, shrinker: Shrinker) -> Trigger | None:
+    def _nearest_kin(self, failure: Failure, slides_to: str | None = None) -> Trigger | None:
+        known = self._known
+        points = [
+            kinship(trigger, failure, slides=name == slides_to, is_new=name in self._ranks)
+            for name, trigger in zip(known.names, known.triggers)
+        ]
+        return known.triggers[points.index(max(points))] if max(points, default=0) > 0 else None
+
+    def _slides_to(self, shrinker: Shrinker) -> str | None:
+        """The finding at which shrinking ends if it avoids none."""
         if self.verdict.outcome in NO_REPLY or not any(fails_alike(one, self.verdict) for one in self.avoided):
             return None
         free = shrinker.starting_from(self.best, self.verdict)
         free.test = partial(self.bench.ask, name=self.name)
         free.run()
-        return trigger_met(free.best, free.verdict, self.avoided)
+        trigger = trigger_met(free.best, free.verdict, self.avoided)
+        if trigger is None and free.best is not self.best and (failure := failure_of(free.best, free.verdict)):
+            trigger = self._nearest_kin(failure)
+        return trigger and self._known.name_of(trigger)
 
     def on_shrunk(self, shrinker: Shrinker) -> None:
-        best, verdict, known = self.best, self.verdict, self._known
-        if trigger := trigger_met(best, verdict, known.triggers):
-            self._belongs_to = known.name_of(trigger)
+        if trigger := trigger_met(self.best, self.verdict, self._known.triggers):
+            self._belongs_to = self._known.name_of(trigger)
             return
-        slid_into, self.avoided = self._slides_into(shrinker), known.triggers
-        if not (known.triggers and shrinker.finished and (view := anchor_of(best, verdict))):
-            return
-        failure = Failure(view, verdict, repro_at(view, best, verdict))
-        points = [
-            kinship(trigger, failure, slides=trigger is slid_into, is_new=name in self._ranks)
-            for name, trigger in zip(known.names, known.triggers)
-        ]
-        if max(points) > 0:
-            self._join(known.triggers[points.index(max(points))], failure)
+        slides_to, self.avoided = self._slides_to(shrinker), self._known.triggers
+        failure = failure_of(self.best, self.verdict) if shrinker.finished else None
+        if failure and (trigger := self._nearest_kin(failure, slides_to)):
+            self._join(trigger, failure)
 
     def _join(self, trigger: Trigger, failure: Failure) -> None:
         self._belongs_to = name = self._known.name_of(trigger)

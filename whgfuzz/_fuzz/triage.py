@@ -13,7 +13,7 @@ from .._files.campaign import Store
 from .._files.findings import Finding
 from .._targets.bench import Setup
 from .caught import Caught
-from .filing import Filing
+from .filing import Filed, Filing
 from .investigate import investigate, trigger_and_twin
 from .known import KnownBugs
 from .queue import Queue, Waiting, kind_of
@@ -24,7 +24,7 @@ _FREE_SECONDS, _SHARE = 1.5, 0.25
 # Failures that look new get this many times as much.
 _FOR_NEW_FAILURES = 1.3
 # Of one shrink's time, this part may go to a finding's further failures without counting as search.
-_PART_FOR_A_FINDING = 0.5
+_PART_FOR_A_FINDING = 0.3
 _LEAST_SECONDS = 0.1
 
 
@@ -108,34 +108,33 @@ class Triage:
             )
 
     def _handle(self, waiting: Waiting, seconds: float) -> None:
-        began, caught, is_new = time.monotonic(), waiting.caught, False
+        began, caught, filed = time.monotonic(), waiting.caught, None
         like = self._store.findings.get(caught.like or "")
         if caught.is_proven and not (like and self._filing.take_a_try_at(like, caught)):
             return
-        self._filing.latest = ""
         result = self._executor.start(
             investigate, self._setup, caught, self._filing.known(), self._filing.ranks(), seconds
         )()
         # Without the requests before it, a failure that needs them cannot be told from one that came by chance.
         lost_history = like is not None and not caught.earlier
         if result.recurred or not (caught.aside or lost_history):
-            is_new = self._filing.file(caught, result, waiting.count)
+            filed = self._filing.file(caught, result, waiting.count)
         elif waiting.count and (found := self._filing.stateful_finding()):
             self._count_as_alike(found, waiting.count)
         elif waiting.count:
-            is_new = self._filing.file(caught, result, waiting.count)
+            filed = self._filing.file(caught, result, waiting.count)
         self._store.drop_pending(waiting.pending)
-        self._charge(time.monotonic() - began, is_new=is_new, may_be_free=is_new or not caught.like)
+        self._charge(time.monotonic() - began, filed, looked_new=not caught.like)
         for other in result.aside:
             self.offer(other, count=0)
 
-    def _charge(self, seconds: float, *, is_new: bool, may_be_free: bool) -> None:
+    def _charge(self, seconds: float, filed: Filed | None, *, looked_new: bool) -> None:
         """A failure that looked new and joined a finding of this run is paid from what that finding has left."""
-        name, free = self._filing.latest, 0.0
-        if may_be_free and name in self._filing.found_now:
-            left = max(_PART_FOR_A_FINDING * self._setup.shrink_seconds - self._seconds_by_finding[name], 0)
-            free = seconds if is_new else min(seconds, left)
-            self._seconds_by_finding[name] += free
+        free = 0.0
+        if filed and (filed.is_new or looked_new) and filed.name in self._filing.found_now:
+            left = max(_PART_FOR_A_FINDING * self._setup.shrink_seconds - self._seconds_by_finding[filed.name], 0)
+            free = seconds if filed.is_new else min(seconds, left)
+            self._seconds_by_finding[filed.name] += free
         self.finding_seconds += free
         self._repeat_seconds += seconds - free
 

@@ -9,13 +9,18 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import signed
+from whgfuzz_oracle.operators import Operator
+from whgfuzz_oracle.spec import Spec
 
 from ..._core.outcomes import NO_REPLY, Verdict
+from ..._core.trial import Trial
 from ..._dials.quantity import Kind
 from ..._dials.table import quantity_named
 from ..._dials.view import View
+from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
-from .likeness import Repro, Values, likeness, repro_of
+from .likeness import Repro, Values, likeness, repro_at, repro_of
+from .measuring import anchor_of
 from .meeting import fails_alike, stage_of
 from .needs import is_a_marked_need, is_a_need, is_soft, nearly_holds
 from .wording import with_conditions
@@ -26,7 +31,7 @@ _FOR_ANOTHER, _AGAINST_ANOTHER, _MOST_OTHERS = 0.5, 0.3, 2
 _FOR_SLIDING, _AGAINST_OTHER_PATHS = 3.0, 0.5
 # A trigger of an earlier run may be accepted, so a mistake there would hide a bug.
 _AGAINST_AN_OLD_TRIGGER = 1.0
-_SEVERAL_OPERATORS = 3
+_FOR_TWO_FINDINGS, _SEVERAL_OPERATORS = 0.5, 3
 # Code picks a kernel by which machine type holds these.
 _TYPED, _WIDTHS = ("source_", "weight_", "multiplier_", "table_", "acc_bound"), (8, 16, 32)
 
@@ -43,6 +48,11 @@ class Failure(NamedTuple):
         return [one for one in trigger.conditions[1:] if not one.holds(self.repro.values.get(one.quantity))]
 
 
+def failure_of(trial: Trial, verdict: Verdict) -> Failure | None:
+    view = anchor_of(trial, verdict)
+    return view and Failure(view, verdict, repro_at(view, trial, verdict))
+
+
 def _points_for_conditions(conditions: Sequence[Condition], values: Values) -> float:
     met = [one for one in conditions if nearly_holds(one, values.get(one.quantity))]
     missed = [one for one in conditions if one not in met]
@@ -54,6 +64,30 @@ def _points_for_conditions(conditions: Sequence[Condition], values: Values) -> f
         + _FOR_ANOTHER * min(len(met) - needs_met, _MOST_OTHERS)
         - _AGAINST_ANOTHER * min(len(missed) - needs_missed, _MOST_OTHERS)
     )
+
+
+def _telling_conditions(trigger: Trigger) -> Sequence[Condition]:
+    return trigger.conditions[1:] if trigger.complete and not repro_of(trigger).is_of_the_wiring else ()
+
+
+def _points(trigger: Trigger, other: Repro, kind: type[Operator]) -> float:
+    is_of_any_operator = len(trigger.conditions[0].one_of) >= _SEVERAL_OPERATORS
+    for_traits = likeness(repro_of(trigger), other, kind, is_of_any_operator=is_of_any_operator)
+    return for_traits + _points_for_conditions(_telling_conditions(trigger), other.values)
+
+
+def are_kin(one: Trigger, other: Trigger, spec: Spec) -> bool:
+    """For two triggers of one run. If each repro has the other's marked needs, the conditions of both count."""
+    if not (one.conditions and other.conditions) or {one.outcome, other.outcome} & set(NO_REPLY):
+        return False
+    mine, its = repro_of(one), repro_of(other)
+    kind = spec.kinds[str(its.values[OPERATOR])]
+    points = _points(one, its, kind)
+    pairs = (_telling_conditions(one), its.values), (_telling_conditions(other), mine.values)
+    marked = [(need, values) for conditions, values in pairs for need in filter(is_a_marked_need, conditions)]
+    if all(nearly_holds(need, values.get(need.quantity)) for need, values in marked):
+        points += max(_points_for_conditions(*pairs[1]), 0)
+    return points > _FOR_TWO_FINDINGS
 
 
 def _expects_alike(trigger: Trigger, failure: Failure) -> bool:
@@ -69,21 +103,16 @@ def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -
 
     A trigger that `is_new` was found in this run. An older one takes only what misses it in magnitudes and the like.
     """
-    verdict, own = failure.verdict, repro_of(trigger)
+    verdict = failure.verdict
     if not trigger.conditions or (
         {trigger.outcome, verdict.outcome} & set(NO_REPLY) and not fails_alike(trigger, verdict)
     ):
         return -inf
-    operators, *conditions = trigger.conditions
     if not is_new:
-        is_of_its_kind = fails_alike(trigger, verdict) and operators.holds(failure.view.op.name)
+        is_of_its_kind = fails_alike(trigger, verdict) and trigger.conditions[0].holds(failure.view.op.name)
         if not (is_of_its_kind and _expects_alike(trigger, failure) and _misses_only_soft(trigger, failure)):
             return -inf
-    points = likeness(
-        own, failure.repro, failure.view.op, is_of_any_operator=len(operators.one_of) >= _SEVERAL_OPERATORS
-    )
-    if trigger.complete and not own.is_of_the_wiring:
-        points += _points_for_conditions(conditions, failure.repro.values)
+    points = _points(trigger, failure.repro, type(failure.view.op))
     if slides and (is_new or trigger.is_patchy):
         points += _FOR_SLIDING
     if verdict.paths and not set(trigger.paths) <= set(verdict.paths):

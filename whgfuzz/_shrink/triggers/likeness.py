@@ -24,7 +24,7 @@ from ..._dials.table import FEEDER, all_quantities
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Trigger
-from .meeting import expectation_of
+from .meeting import expectation_of, stage_of
 
 Values: TypeAlias = Mapping[str, Value | None]
 
@@ -153,31 +153,33 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(4, 1.0, 0.1), _array_bits),
 ]
 _FIELD = _Scale(4, 1.4, 0.3)
-_FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.4, 0.5
+_FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL, _FOR_THE_WIRING = 0.9, 1.4, 0.5, 1.2
 
 
-def _field_size(repro: Repro, op: Operator) -> int:
+def _field_size(repro: Repro, kind: type[Operator]) -> int:
     """The largest of these fields: a small one as it is, and a wide one in bits. One at its limit is often idle."""
     sizes = [0]
-    for name, type_ in op.fields():
+    for name, type_ in kind.fields():
         if name and isinstance(type_, Integer) and (value := repro.largest(name)) != type_.most:
             sizes.append(value if type_.size == 1 else value.bit_length())
     return max(sizes)
 
 
-def likeness(one: Repro, other: Repro, op: Operator, *, is_of_any_operator: bool = False) -> float:
-    """Above 0, they are more likely one bug than two. `op` is the operator of either."""
+def likeness(one: Repro, other: Repro, kind: type[Operator], *, is_of_any_operator: bool = False) -> float:
+    """Above 0, they are more likely one bug than two. `kind` is the operator of either."""
     points = 0.0
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):
             points += weight if holds(one) and holds(other) else -weight
     points += sum(scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
     if not (is_of_any_operator or one.is_of_the_wiring):
-        points += _FIELD.points(_field_size(one, op), _field_size(other, op))
+        points += _FIELD.points(_field_size(one, kind), _field_size(other, kind))
         if one.operators or other.operators:
             points += _FOR_THE_OPERATOR if one.operators == other.operators else -_FOR_THE_OPERATOR
+    if one.is_of_the_wiring and other.is_of_the_wiring:
+        points += _FOR_THE_WIRING
     if one.outcome != other.outcome:
-        points -= _FOR_THE_OUTCOME
+        points -= _FOR_THE_OUTCOME if stage_of(one.outcome) != stage_of(other.outcome) else _FOR_THE_REFUSAL
     elif one.outcome not in (WRONG_VALUE, WRONG_LOAD, WRONG_PROFILE):
         points += _FOR_THE_OUTCOME
     if any(one.expects) or any(other.expects):
