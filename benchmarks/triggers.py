@@ -18,6 +18,7 @@ from typing import Any
 
 import click
 
+from devkit import c_faults
 from devkit.gated import Gate, Gated, fields_at, holds
 from devkit.rust_faults import FAULTS, build
 from whgfuzz._core.outcomes import Verdict
@@ -161,25 +162,36 @@ def accuracy(seed: int, faults: int) -> None:
 
 
 @main.command()
+@click.argument("example", type=click.Choice(["c", "rust"]))
 @click.option("--seed", default=0, show_default=True)
 @click.option("--rounds", default=20, show_default=True)
 @click.option("--time", "seconds", default=45.0, show_default=True)
-@click.option("--build", "folder", type=click.Path(path_type=Path), default="build/rust-faults", show_default=True)
-def five(seed: int, rounds: int, seconds: float, folder: Path) -> None:
-    """Five of the broad and medium bugs of the Rust example at once, none of which the catalogue knows."""
-    random, program, good = Random(seed), build(folder.resolve()).plain, 0
-    names = [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
+@click.option("--build", "folder", type=click.Path(path_type=Path), help="By default build/EXAMPLE-faults.")
+def five(example: str, seed: int, rounds: int, seconds: float, folder: Path | None) -> None:
+    """Five bugs at once that the catalogue does not know: the C example's, or the Rust example's broader ones."""
+    random, folder, good = Random(seed), (folder or Path(f"build/{example}-faults")).resolve(), 0
+    if example == "c":
+        program, names = c_faults.build(folder), list(c_faults.FAULTS)
+    else:
+        program, names = build(folder).plain, [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
     for number in range(rounds):
         bugs = random.sample(names, 5)
         with tempfile.TemporaryDirectory() as temporary:
-            findings = fuzz(Path(temporary), [program], "--seed", number, "--time", seconds, bugs=bugs)["findings"]
+            report = fuzz(Path(temporary), [program], "--seed", rounds * seed + number, "--time", seconds, bugs=bugs)
             replay = [*WHGFUZZ, "run", f"{temporary}/findings", "--", program]
             runs = {
                 bug: subprocess.run(replay, capture_output=True, env=os.environ | {"WHG_BUGS": bug}) for bug in bugs
             }
-        missed = [bug for bug, run in runs.items() if run.returncode != 1]
-        good += 1 if len(findings) <= 6 and not missed else 0
-        click.echo(f"{len(findings)} findings for {', '.join(bugs)}; missed: {', '.join(missed) or 'none'}")
+        findings, missed = report["findings"], [bug for bug, run in runs.items() if run.returncode != 1]
+        click.echo(
+            f"{len(findings)} findings in {report['seconds']:.0f} s for {', '.join(bugs)}; "
+            f"missed: {', '.join(missed) or 'none'}"
+        )
+        if len(findings) <= 6 and not missed:
+            good += 1
+            continue
+        for trigger in filter(None, (finding["trigger"] for finding in findings)):
+            click.echo(f"    {', '.join(trigger['fails_when'])}")
     click.echo(f"five or six findings that cover all five: {good} of {rounds}")
 
 

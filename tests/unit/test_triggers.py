@@ -14,7 +14,6 @@ from whgfuzz._dials.quantity import Kind
 from whgfuzz._dials.table import all_quantities, measure
 from whgfuzz._dials.view import view_at, views_of
 from whgfuzz._faults import plant
-from whgfuzz._faults.model import Rq
 from whgfuzz._files.entries import entry_to_try
 from whgfuzz._shrink.engine import Shrinker
 from whgfuzz._shrink.triggers.likeness import Repro, likeness
@@ -27,6 +26,7 @@ from whgfuzz._targets.target import Launch
 from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
 from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.spec import BUILT_IN
 from whgfuzz_oracle.values import DEFAULT_LIMITS
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.random_graphs import random_case
@@ -150,7 +150,7 @@ def test_each_size_can_be_set_on_its_own():
 def test_two_forms_of_a_slip_in_planning_memory_are_alike():
     def is_alike(**values):
         one, other = (Repro(wiring | changes, "wrong-value", [""]) for changes in ({}, values))
-        return likeness(one, other, Rq) > 0
+        return likeness(one, other, BUILT_IN) > 0
 
     wiring = {"operator": "conv", "nodes": 2, "outputs": 2, "terms": 1, "wrong_by": 1}
     assert is_alike(operator="elu", nodes=3)

@@ -104,7 +104,7 @@ class _Investigation(Reduction):
         trigger = trigger_met(free.best, free.verdict, self.avoided)
         if trigger is None and free.best is not self.best and (failure := failure_of(free.best, free.verdict)):
             trigger = self._nearest_kin(failure)
-        return trigger and self._known.name_of(trigger)
+        return self._known.name_of(trigger) if trigger else None
 
     def on_shrunk(self, shrinker: Shrinker) -> None:
         if trigger := trigger_met(self.best, self.verdict, self._known.triggers):
@@ -117,7 +117,8 @@ class _Investigation(Reduction):
 
     def _join(self, trigger: Trigger, failure: Failure) -> None:
         self._belongs_to = name = self._known.name_of(trigger)
-        if wider := widened(trigger, failure):
+        is_first = trigger is self._known.triggers[self._known.names.index(name)]
+        if wider := widened(trigger, failure, is_first=is_first):
             self._widened, self.avoided = None if trigger.is_bare else (trigger, wider), ()
         is_well_known = self._known.names.count(name) >= _ENOUGH_TRIGGERS or repro_of(trigger).is_of_the_wiring
         self._needs_a_trigger = not (self._widened or is_well_known)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import signed
-from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.spec import Spec
 
 from ..._core.outcomes import NO_REPLY, Verdict
@@ -17,7 +16,6 @@ from ..._core.trial import Trial
 from ..._dials.quantity import Kind
 from ..._dials.table import quantity_named
 from ..._dials.view import View
-from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from .likeness import Repro, Values, likeness, repro_at, repro_of
 from .measuring import anchor_of
@@ -50,7 +48,7 @@ class Failure(NamedTuple):
 
 def failure_of(trial: Trial, verdict: Verdict) -> Failure | None:
     view = anchor_of(trial, verdict)
-    return view and Failure(view, verdict, repro_at(view, trial, verdict))
+    return Failure(view, verdict, repro_at(view, trial, verdict)) if view else None
 
 
 def _points_for_conditions(conditions: Sequence[Condition], values: Values) -> float:
@@ -70,9 +68,9 @@ def _telling_conditions(trigger: Trigger) -> Sequence[Condition]:
     return trigger.conditions[1:] if trigger.complete and not repro_of(trigger).is_of_the_wiring else ()
 
 
-def _points(trigger: Trigger, other: Repro, kind: type[Operator]) -> float:
+def _points(trigger: Trigger, other: Repro, spec: Spec) -> float:
     is_of_any_operator = len(trigger.conditions[0].one_of) >= _SEVERAL_OPERATORS
-    for_traits = likeness(repro_of(trigger), other, kind, is_of_any_operator=is_of_any_operator)
+    for_traits = likeness(repro_of(trigger), other, spec, is_of_any_operator=is_of_any_operator)
     return for_traits + _points_for_conditions(_telling_conditions(trigger), other.values)
 
 
@@ -81,8 +79,7 @@ def are_kin(one: Trigger, other: Trigger, spec: Spec) -> bool:
     if not (one.conditions and other.conditions) or {one.outcome, other.outcome} & set(NO_REPLY):
         return False
     mine, its = repro_of(one), repro_of(other)
-    kind = spec.kinds[str(its.values[OPERATOR])]
-    points = _points(one, its, kind)
+    points = _points(one, its, spec)
     pairs = (_telling_conditions(one), its.values), (_telling_conditions(other), mine.values)
     marked = [(need, values) for conditions, values in pairs for need in filter(is_a_marked_need, conditions)]
     if all(nearly_holds(need, values.get(need.quantity)) for need, values in marked):
@@ -112,7 +109,7 @@ def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -
         is_of_its_kind = fails_alike(trigger, verdict) and trigger.conditions[0].holds(failure.view.op.name)
         if not (is_of_its_kind and _expects_alike(trigger, failure) and _misses_only_soft(trigger, failure)):
             return -inf
-    points = _points(trigger, failure.repro, type(failure.view.op))
+    points = _points(trigger, failure.repro, failure.view.run.solution.spec)
     if slides and (is_new or trigger.is_patchy):
         points += _FOR_SLIDING
     if verdict.paths and not set(trigger.paths) <= set(verdict.paths):
@@ -140,14 +137,18 @@ def _ends_of(bits: int) -> tuple[int, ...]:
     return *signed(bits), (1 << bits) - 1
 
 
-def widened(trigger: Trigger, failure: Failure) -> Trigger | None:
-    """A trigger that covers the failure too. None if that would drop a need, and so cover other bugs."""
+def widened(trigger: Trigger, failure: Failure, *, is_first: bool) -> Trigger | None:
+    """A trigger that covers the failure too. None if that would drop a need, and so cover other bugs.
+
+    The needs of a finding's first trigger are what its owner reads, so they stay as they are if they always held.
+    """
     (operators, *others), missed, verdict = trigger.conditions, failure.misses(trigger), failure.verdict
     if stage_of(trigger.outcome) != stage_of(verdict.outcome) or not _misses_only_soft(trigger, failure):
         return None
     loosened = (_loosened(one, failure) if one in missed else one for one in others)
     kept = list(filter(None, loosened))
-    if any(map(is_a_need, missed)) and (trigger.on_any_values or not any(map(is_a_need, kept))):
+    is_exact = trigger.on_any_values or (is_first and trigger.failed == trigger.tried > 0)
+    if any(map(is_a_need, missed)) and (is_exact or not any(map(is_a_need, kept))):
         return None
     wider = replace(
         trigger,

@@ -127,7 +127,7 @@ class Lab:
         own = repro_at(self.repro.view, self.repro.trial, self._verdict)
         if not any(
             Variant(shrinker.best, view).meets(conditions)
-            or likeness(own, repro_at(view, shrinker.best, shrinker.verdict), type(view.op)) > _PLAINLY_ALIKE
+            or likeness(own, repro_at(view, shrinker.best, shrinker.verdict), where.scope.spec) > _PLAINLY_ALIKE
             for view in views_of(shrinker.best.solution)
         ):
             self._other_bug_without.append(unmet)

@@ -12,7 +12,7 @@ from math import log2
 from typing import NamedTuple, TypeAlias
 
 from whgfuzz_oracle.field_types import Integer
-from whgfuzz_oracle.operators import Operator
+from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import Answer, Tensor
 from whgfuzz_strategies.equivalences import IDENTITIES
 
@@ -148,7 +148,8 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(1, 0.9, 1.0), lambda repro: repro.largest("terms")),
     (_Scale(1, 0.7, 0.8), lambda repro: repro.largest("out_pixels")),
     (_Scale(1, 0.5, 0.4), lambda repro: repro.largest("group_out_channels") or repro.largest("channels")),
-    (_Scale(7, 0.0, 1.0), _computed_bits),
+    (_Scale(7, 0.0, 0.8), _computed_bits),
+    (_Scale(7, 0.0, 0.4), lambda repro: repro.largest("input_bits")),
     (_Scale(7, 0.7, 0.4), lambda repro: max(repro.widest("_bound_bits"), repro.largest("source_bits"))),
     (_Scale(4, 1.0, 0.1), _array_bits),
 ]
@@ -156,24 +157,24 @@ _FIELD = _Scale(4, 1.4, 0.3)
 _FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL, _FOR_THE_WIRING = 0.9, 1.4, 0.5, 1.2
 
 
-def _field_size(repro: Repro, kind: type[Operator]) -> int:
-    """The largest of these fields: a small one as it is, and a wide one in bits. One at its limit is often idle."""
-    sizes = [0]
-    for name, type_ in kind.fields():
+def _field_size(repro: Repro, spec: Spec) -> int:
+    """Its largest field: a small one as it is, and a wide one in bits. One at its limit is often idle."""
+    kind, sizes = spec.kinds.get(str(repro.values.get(OPERATOR))), [0]
+    for name, type_ in kind.fields() if kind else ():
         if name and isinstance(type_, Integer) and (value := repro.largest(name)) != type_.most:
             sizes.append(value if type_.size == 1 else value.bit_length())
     return max(sizes)
 
 
-def likeness(one: Repro, other: Repro, kind: type[Operator], *, is_of_any_operator: bool = False) -> float:
-    """Above 0, they are more likely one bug than two. `kind` is the operator of either."""
+def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool = False) -> float:
+    """Above 0, they are more likely one bug than two."""
     points = 0.0
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):
             points += weight if holds(one) and holds(other) else -weight
     points += sum(scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
     if not (is_of_any_operator or one.is_of_the_wiring):
-        points += _FIELD.points(_field_size(one, kind), _field_size(other, kind))
+        points += _FIELD.points(_field_size(one, spec), _field_size(other, spec))
         if one.operators or other.operators:
             points += _FOR_THE_OPERATOR if one.operators == other.operators else -_FOR_THE_OPERATOR
     if one.is_of_the_wiring and other.is_of_the_wiring:

@@ -126,7 +126,7 @@ def _pattern_of(conditions: Sequence[Condition], view: View) -> str:
 def expectation_in_words(outcome: str, expects: Sequence[str]) -> list[str]:
     if outcome == WRONG_PROFILE:
         return [" or ".join(f"out of acc32 by {keys}" if keys else "the graph fits acc32" for keys in expects)]
-    if not any(expects):
+    if not all(expects):
         return []
     return [" or ".join("a graph cut short" if one == CUT_SHORT else f"a refusal for {one}" for one in expects)]
 
