@@ -12,9 +12,17 @@ from whgfuzz import read_vectors
 from whgfuzz._core.vector import reply_line
 from whgfuzz._files.entries import entry_of
 from whgfuzz._files.kept import MOST_VECTORS, KeptRequest, read_kept, request_text, write_kept
+from whgfuzz._fuzz.guidance.guide import Guide
+from whgfuzz._fuzz.jobs import Seed
+from whgfuzz._fuzz.pace import Pace
+from whgfuzz._fuzz.schedule import Schedule
+from whgfuzz._generate.batches import Recipe
 from whgfuzz._targets.feedback import MOST_EDGES, MOST_PATHS, feedback_in
 from whgfuzz._targets.verdicts import Judge
 from whgfuzz_oracle.values import Answer, Case
+from whgfuzz_strategies.choices import SeededChoices
+from whgfuzz_strategies.random_graphs import random_case
+from whgfuzz_strategies.space import Space
 
 MAGIC = {"op": "conv", "when": [["multiplier_max", "=", 1518500250]]}
 NESTED = {
@@ -168,3 +176,18 @@ def test_distill_keeps_what_the_feedback_needs(cli, tmp_path):
     assert "through 3 edges" in done.stdout and "Given up: " in done.stdout
     cli("find", "conv[kernel_w=2, stride_h=2]", "few")
     assert "gave no feedback" in cli("distill", "all", "-o", "none", *options, "--", *command_for(), code=2).stderr
+
+
+def test_other_jobs_in_between_leave_the_fresh_vectors_as_they_are(tmp_path):
+    def fresh(seeds):
+        guide = Guide(tmp_path, 1, is_followed=False)
+        schedule = Schedule(Recipe(seed=1), seeds, None, Pace(adapts=False), guide)
+        jobs = [schedule.next_job() for _ in range(300)]
+        by_family = {job.family: [] for job in jobs if job.count}
+        for job in filter(lambda job: job.count, jobs):
+            by_family[job.family].append((job.recipe.seed, job.first, job.count))
+        return {family: some[:3] for family, some in by_family.items()}
+
+    alone = fresh([])
+    assert len(alone) == 3 and all(len(set(some)) == 3 for some in alone.values())
+    assert fresh([Seed("mine", random_case(SeededChoices(0), Space()), True)]) == alone

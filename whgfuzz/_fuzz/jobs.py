@@ -66,8 +66,9 @@ class Job(Struct, kw_only=True):
 
     recipe: Recipe
     plans: Sequence[tuple[str, int]] = ()
-    # A drawn family, how many of it, and the most work for one.
+    # A drawn family, the index of the first, how many, and the most work for one.
     family: str = ""
+    first: int = 0
     count: int = 0
     work: int = DEFAULT_WORK
     seeds: Sequence[Seed] = ()
@@ -97,7 +98,7 @@ def _drawn_trials(job: Job) -> Iterator[Trial]:
     corners = [narrowed(c, whole)] if family is RANDOM or (family is TANGLES and c.chance(0.7)) else []
     for space in *corners, whole:
         with suppress(NothingPasses):
-            yield from drawn_vectors(job.recipe, family, range(job.count), space)
+            yield from drawn_vectors(job.recipe, family, range(job.first, job.first + job.count), space)
             return
 
 

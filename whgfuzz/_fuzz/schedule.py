@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import count, islice, zip_longest
+from itertools import islice, zip_longest
 from math import inf
 from typing import NamedTuple
 
@@ -29,6 +29,8 @@ _PLANS_IN_A_JOB, _CORPUS_BYTES_IN_A_JOB = 96, 1 << 18
 _JOB_SECONDS, _LEAST_IN_A_JOB = 0.2, 6
 # Of a layer job, whose vectors are all in memory at once.
 _MOST_IN_A_JOB = 160
+# Any compiled target can afford this many, so its pace does not change which are drawn.
+_MOST_TANGLES_IN_A_JOB = 48
 # whgfuzz's own time for a small vector and for a tangle, and for each unit of a layer's work.
 _OWN_SECONDS, _OWN_TANGLE_SECONDS, _OWN_SECONDS_FOR_WORK = 0.0003, 0.003, 1.5e-9
 _OWN_MUTANT_SECONDS = 0.0015
@@ -44,7 +46,7 @@ _SHARES = {
     TANGLES.name: 0.25,
     CORPUS: 1.0,
     KEPT_FAMILY: 2.0,
-    _TRIMMING: 0.12,
+    _TRIMMING: 0.06,
 }
 # Until every boundary plan has been sent once.
 _FIRST_BOUNDARY_SHARE = 2.0
@@ -110,7 +112,7 @@ class Schedule:
         self._recipe, self._seeds, self._shard, self._pace, self._guide = recipe, seeds, shard, pace, guide
         self._own = _seed_groups(seeds_in_shard(seeds, shard))
         self._boundary, self._is_first_pass = _boundary_jobs(recipe, shard), True
-        self._choices, self._numbers = SeededChoices(recipe.seed, "corpus", shard), count()
+        self._choices, self._jobs, self._layers = SeededChoices(recipe.seed, "corpus", shard), Counter[str](), 0
         scope = recipe.scope
         self._cover = _cover_plans(scope, shard)
         sources = [_BOUNDARY] if _small_families(scope) else []
@@ -127,8 +129,10 @@ class Schedule:
         self._charged: dict[int, _Charge] = {}
         self._barren: Counter[str] = Counter()
 
-    def _reseeded(self) -> Recipe:
-        return replace(self._recipe, seed=f"{self._recipe.seed}/{self._shard}/{next(self._numbers)}")
+    def _reseeded(self, source: str) -> Recipe:
+        """Each source counts its own jobs, so that guided search sends the fresh vectors that blind search does."""
+        self._jobs[source] += 1
+        return replace(self._recipe, seed=f"{self._recipe.seed}/{self._shard}/{source}/{self._jobs[source]}")
 
     def _seconds_for_one(self, source: str) -> float:
         pace = self._pace
@@ -144,16 +148,16 @@ class Schedule:
         """With about how many vectors it has."""
         if source == _BOUNDARY:
             while (job := next(self._boundary, None)) is None:
-                self._boundary, self._is_first_pass = _boundary_jobs(self._reseeded(), None), False
+                self._boundary, self._is_first_pass = _boundary_jobs(self._reseeded(source), None), False
             return job, _VECTORS_OF_A_PLAN * len(job.plans)
         size = clip(int(_JOB_SECONDS / self._seconds_for_one(source)), (_LEAST_IN_A_JOB, _MOST_IN_A_JOB))
         if source == KEPT_FAMILY:
             return self._guide.replay_job(self._recipe, size), size
         if source == GUIDED:
-            return self._guide.mutation_job(self._reseeded(), size, self._pace.most_work), size
+            return self._guide.mutation_job(self._reseeded(source), size, self._pace.most_work), size
         if source == _TRIMMING:
-            return self._guide.trimming_job(self._reseeded()), size
-        job = Job(recipe=self._reseeded(), work=self._pace.most_work)
+            return self._guide.trimming_job(self._reseeded(source)), size
+        job = Job(recipe=self._reseeded(source), work=self._pace.most_work)
         if source == CORPUS:
             job.seeds = next(_seed_groups([self._choices.pick(self._seeds) for _ in range(size)]))
             return job, size
@@ -162,8 +166,12 @@ class Schedule:
             if len(job.plans) < size:
                 self._progress[_COVER] = inf
             return job, size
-        job.family, job.count = source, size
-        return job, size
+        job.family, job.count = source, min(size, _MOST_TANGLES_IN_A_JOB) if source == TANGLES.name else size
+        if source == RANDOM_LAYERS.name:
+            # They are one series, since the size of their jobs follows the target's pace.
+            job.recipe = replace(self._recipe, seed=f"{self._recipe.seed}/{self._shard}")
+            job.first, self._layers = self._layers, self._layers + size
+        return job, job.count
 
     def _share_of(self, source: str) -> float:
         if source == GUIDED:

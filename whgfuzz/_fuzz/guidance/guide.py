@@ -22,12 +22,12 @@ from .mutants import MUTANTS_OF_A_PARENT, Parent
 
 # The share of the time that mutants get when fresh vectors find all that is new, and when mutants do. With more, a
 # bug that feedback says nothing about would take twice as long to find.
-_LEAST_SHARE, _MOST_SHARE = 0.2, 0.45
+_LEAST_SHARE, _MOST_SHARE = 0.15, 0.33
 # What a source has yielded fades by this for each task of its own.
 _FADING = 0.95
 _HEAVY, _TRIMMED_IN_A_JOB, _REPLAYED_IN_A_JOB, _REPLAYED_BYTES_IN_A_JOB = 1 << 15, 4, 160, 1 << 20
 # The file is written no more often than this, nor for more than a part of the time.
-_SECONDS_BETWEEN_SAVES, _PART_FOR_SAVING = 1.0, 1 / 30
+_SECONDS_BETWEEN_SAVES, _PART_FOR_SAVING = 1.0, 1 / 60
 _MOST_POINTS = 200
 
 
