@@ -34,6 +34,8 @@ class Space(Struct, frozen=True, kw_only=True):
     max_nodes: int = 6
     max_channels: int = 320
     max_extent: int = 320
+    # How far one channel's shift may lie above another's, in a small graph.
+    shift_spread: int = 3
     aim: Aim = NO_AIM
     # The most that a layer-sized graph may cost, in multiply-adds and with each element as ELEMENT_WORK of them.
     work: int = DEFAULT_WORK
@@ -62,4 +64,5 @@ def narrowed(c: Choices, space: Space) -> Space:
         ops=space.ops if space.aim.match else _some(c, space.ops, c.pick((1.0, 0.5, 0.3))) or (c.pick(space.ops),),
         acc32=space.acc32 or c.chance(0.2),
         without=space.without | frozenset(_some(c, FEATURES, c.pick((0.1, 0.3, 0.5)))),
+        shift_spread=c.pick((3, 3, 3, 63)),
     )

@@ -36,7 +36,7 @@ def random_requant(c: Choices, site: Site, accumulators: Sequence[Span]) -> Requ
     most_shift = 127 if wide else 63
     least = max(largest.bit_length() + multiplier_bits - min(site.result_bits, site.limit_bits - 2) + 1, 0)
     count = _per_channel(c, site, channels)
-    shifts = [min(least + extra, most_shift) for extra in c.integers(count or 1, 0, 3 if count else 1)]
+    shifts = [min(least + extra, most_shift) for extra in c.integers(count or 1, 0, space.shift_spread if count else 1)]
     post = None
     if bias == "post":
         room = 1 << min(site.result_bits, site.limit_bits - 2) - 2

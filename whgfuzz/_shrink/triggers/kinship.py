@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import signed
 from whgfuzz_oracle.spec import Spec
+from whgfuzz_strategies.equivalences import IDENTITIES
 
 from ..._core.outcomes import NO_REPLY, Verdict
 from ..._core.trial import Trial
@@ -26,10 +27,12 @@ from .wording import with_conditions
 # The points for each condition of a kind that the failure meets, for each that it misses, and how many of each count.
 _FOR_A_NEED, _AGAINST_A_NEED, _AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.7, 0.1, 0.7, 3
 _FOR_ANOTHER, _AGAINST_ANOTHER, _MOST_OTHERS = 0.5, 0.3, 2
-_FOR_SLIDING, _AGAINST_OTHER_PATHS = 3.0, 0.5
+# A trigger that is not exact has more forms than it says. One that is can be slid into from another bug.
+_FOR_AN_INEXACT, _FOR_SLIDING, _FOR_SLIDING_INTO_AN_EXACT = 0.4, 2.6, 0.8
+_AGAINST_OTHER_PATHS = 0.5
 # A trigger of an earlier run may be accepted, so a mistake there would hide a bug.
 _AGAINST_AN_OLD_TRIGGER = 1.0
-_FOR_TWO_FINDINGS, _SEVERAL_OPERATORS = 0.5, 3
+_FOR_TWO_FINDINGS, _SEVERAL_OPERATORS = 1.0, 3
 # Code picks a kernel by which machine type holds these.
 _TYPED, _WIDTHS = ("source_", "weight_", "multiplier_", "table_", "acc_bound"), (8, 16, 32)
 
@@ -64,6 +67,10 @@ def _points_for_conditions(conditions: Sequence[Condition], values: Values) -> f
     )
 
 
+def _is_exact(trigger: Trigger) -> bool:
+    return trigger.complete and trigger.on_any_values and trigger.failed == trigger.tried
+
+
 def _telling_conditions(trigger: Trigger) -> Sequence[Condition]:
     return trigger.conditions[1:] if trigger.complete and not repro_of(trigger).is_of_the_wiring else ()
 
@@ -71,20 +78,20 @@ def _telling_conditions(trigger: Trigger) -> Sequence[Condition]:
 def _points(trigger: Trigger, other: Repro, spec: Spec) -> float:
     is_of_any_operator = len(trigger.conditions[0].one_of) >= _SEVERAL_OPERATORS
     for_traits = likeness(repro_of(trigger), other, spec, is_of_any_operator=is_of_any_operator)
-    return for_traits + _points_for_conditions(_telling_conditions(trigger), other.values)
+    for_conditions = _points_for_conditions(_telling_conditions(trigger), other.values)
+    return for_traits + for_conditions + (-_FOR_AN_INEXACT if _is_exact(trigger) else _FOR_AN_INEXACT)
 
 
 def are_kin(one: Trigger, other: Trigger, spec: Spec) -> bool:
-    """For two triggers of one run. If each repro has the other's marked needs, the conditions of both count."""
+    """For two triggers of one run. Each repro must have the marked needs of the other's trigger, if that is exact."""
     if not (one.conditions and other.conditions) or {one.outcome, other.outcome} & set(NO_REPLY):
         return False
     mine, its = repro_of(one), repro_of(other)
-    points = _points(one, its, spec)
-    pairs = (_telling_conditions(one), its.values), (_telling_conditions(other), mine.values)
-    marked = [(need, values) for conditions, values in pairs for need in filter(is_a_marked_need, conditions)]
-    if all(nearly_holds(need, values.get(need.quantity)) for need, values in marked):
-        points += max(_points_for_conditions(*pairs[1]), 0)
-    return points > _FOR_TWO_FINDINGS
+    for trigger, values in (one, its.values), (other, mine.values):
+        marked = filter(is_a_marked_need, _telling_conditions(trigger) if _is_exact(trigger) else ())
+        if not all(nearly_holds(need, values.get(need.quantity)) for need in marked):
+            return False
+    return _points(one, its, spec) + _points_for_conditions(_telling_conditions(other), mine.values) > _FOR_TWO_FINDINGS
 
 
 def _expects_alike(trigger: Trigger, failure: Failure) -> bool:
@@ -110,8 +117,8 @@ def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -
         if not (is_of_its_kind and _expects_alike(trigger, failure) and _misses_only_soft(trigger, failure)):
             return -inf
     points = _points(trigger, failure.repro, failure.view.run.solution.spec)
-    if slides and (is_new or trigger.is_patchy):
-        points += _FOR_SLIDING
+    if slides:
+        points += _FOR_SLIDING_INTO_AN_EXACT if _is_exact(trigger) else _FOR_SLIDING
     if verdict.paths and not set(trigger.paths) <= set(verdict.paths):
         points -= _AGAINST_OTHER_PATHS
     return points if is_new else points - _AGAINST_AN_OLD_TRIGGER
@@ -145,10 +152,13 @@ def widened(trigger: Trigger, failure: Failure, *, is_first: bool) -> Trigger | 
     (operators, *others), missed, verdict = trigger.conditions, failure.misses(trigger), failure.verdict
     if stage_of(trigger.outcome) != stage_of(verdict.outcome) or not _misses_only_soft(trigger, failure):
         return None
+    names = tuple(dict.fromkeys((*operators.one_of, failure.view.op.name)))
+    if len(operators.one_of) < min(len(names), _SEVERAL_OPERATORS) and not set(names) <= set(IDENTITIES):
+        return None
     loosened = (_loosened(one, failure) if one in missed else one for one in others)
     kept = list(filter(None, loosened))
-    is_exact = trigger.on_any_values or (is_first and trigger.failed == trigger.tried > 0)
-    if any(map(is_a_need, missed)) and (is_exact or not any(map(is_a_need, kept))):
+    must_stay = trigger.on_any_values or (is_first and trigger.failed == trigger.tried > 0)
+    if any(map(is_a_need, missed)) and (must_stay or not any(map(is_a_need, kept))):
         return None
     wider = replace(
         trigger,
@@ -158,5 +168,5 @@ def widened(trigger: Trigger, failure: Failure, *, is_first: bool) -> Trigger | 
         tried=0,
         is_widened=True,
     )
-    operators = replace(operators, one_of=tuple(dict.fromkeys((*operators.one_of, failure.view.op.name))))
+    operators = replace(operators, one_of=names)
     return with_conditions(wider, [operators, *kept], failure.view)

@@ -35,7 +35,7 @@ MOST_CALLS = 800
 # A call that ends the process costs a new start, which is counted as this many calls.
 _PRICE_OF_A_START = 8
 _MOST_WAYS, _MOST_SHRINKS, _SHRINK_SECONDS = 4, 5, 1.0
-_PLAINLY_ALIKE = 1.0
+_PLAINLY_ALIKE, _SMALL = 1.0, 8
 # Values that overflow nothing, and so are unlikely to meet another bug.
 PLAIN_VALUES = 1, 60
 
@@ -105,9 +105,14 @@ class Lab:
         expects = expectation_of(variant.trial.solution, self._verdict.outcome)
         return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None
 
+    def _is_too_small(self, variant: Variant) -> bool:
+        """The repro would hardly have kept a large size that its bug does not need."""
+        pairs = [(self.repro[name], variant[name]) for name in ("terms", "out_elements")]
+        return any(isinstance(own, int) and isinstance(its, int) and own > max(2 * its, _SMALL) for own, its in pairs)
+
     def _is_of_this_bug(self, variant: Variant) -> bool:
         """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to the like."""
-        if not self.envelope.left_unexplained_by(variant) & self.neighbours:
+        if not (self.envelope.left_unexplained_by(variant) & self.neighbours or self._is_too_small(variant)):
             return True
         conditions = [*self.envelope.fewest(), Condition(OPERATOR, one_of=tuple(self.envelope.seen[OPERATOR]))]
         unmet = {self.envelope.quantities[one.quantity].theme for one in conditions if not variant.meets([one])}

@@ -135,6 +135,11 @@ class _Scale(NamedTuple):
         return for_them - self.for_a_doubling * min(log2(hi / lo), 3)
 
 
+def _extent(repro: Repro) -> int:
+    """To an operator other than conv, channels and pixels are often all one."""
+    return repro.largest("out_pixels") * (1 if repro.largest("terms") else repro.largest("channels"))
+
+
 def _computed_bits(repro: Repro) -> int:
     return repro.largest("input_bits", "acc_bits", "product_bits", "y_bits")
 
@@ -146,8 +151,8 @@ def _array_bits(repro: Repro) -> int:
 
 _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(1, 0.9, 1.0), lambda repro: repro.largest("terms")),
-    (_Scale(1, 0.7, 0.8), lambda repro: repro.largest("out_pixels")),
-    (_Scale(1, 0.5, 0.4), lambda repro: repro.largest("group_out_channels") or repro.largest("channels")),
+    (_Scale(1, 0.7, 0.8), _extent),
+    (_Scale(1, 0.5, 0.3), lambda repro: repro.largest("group_out_channels") or repro.largest("channels")),
     (_Scale(7, 0.0, 0.8), _computed_bits),
     (_Scale(7, 0.0, 0.4), lambda repro: repro.largest("input_bits")),
     (_Scale(7, 0.7, 0.4), lambda repro: max(repro.widest("_bound_bits"), repro.largest("source_bits"))),
