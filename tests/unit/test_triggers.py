@@ -11,7 +11,7 @@ from devkit.gated import Gated
 from tests.support import DIALECT
 from whgfuzz._core.scope import EVERYTHING, Scope
 from whgfuzz._dials.quantity import Kind
-from whgfuzz._dials.table import all_quantities, measure
+from whgfuzz._dials.table import all_quantities, measure, quantity_named
 from whgfuzz._dials.view import view_at, views_of
 from whgfuzz._faults import plant
 from whgfuzz._files.entries import entry_to_try
@@ -25,9 +25,12 @@ from whgfuzz._targets.specs import load_spec
 from whgfuzz._targets.target import Launch
 from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import GraphBuilder, Require
+from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.spec import BUILT_IN
-from whgfuzz_oracle.values import DEFAULT_LIMITS
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, one_input
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.random_graphs import random_case
 
@@ -98,6 +101,19 @@ def test_a_trigger_names_each_condition_and_no_other(packing):
 @pytest.mark.slow
 def test_a_quantity_is_told_from_those_that_move_with_it(gate, words):
     assert measured(layer(), gated([gate])).trigger.fails_when == ("conv", words)
+
+
+def test_a_width_is_named_although_the_repro_has_it_from_padding():
+    trigger = measured(layer(width=90), gated([("out_width", ">=", 33), ("pad_w", ">=", 1)])).trigger
+    assert trigger.fails_when == ("conv", "pad_w >= 1 (0 passes)", "out_width >= 33 (32 passes)")
+
+
+def test_a_cut_keeps_the_values_of_a_sparse_repro():
+    builder = GraphBuilder()
+    builder.node(Conv(weights=(0, 0, 0, 5), out_channels=1), builder.input(4, check=Require(0, 9)))
+    (view,) = views_of(solve(Case(encode(builder.finish()), (one_input((4, 1, 1), (0, 0, 0, 7)),))))
+    cut = next(quantity_named("in_channels", view).turn(view.spot(), 3))
+    assert solve(cut.case()).answer.results[0][0].data == (35,)
 
 
 def test_a_tie_is_named_for_each_operator_that_rounds_it():

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import from_array, resized, to_array
+from whgfuzz_oracle.arrays import from_array, to_array
 from whgfuzz_oracle.graph import Graph, Node
 from whgfuzz_oracle.integers import Span, hull
 from whgfuzz_oracle.operators import Operator
@@ -23,7 +23,7 @@ from whgfuzz_strategies.quantities import PAIRS
 from whgfuzz_strategies.rewriting import Editor
 
 from .quantity import NO, YES, Kind, Quantity, Turn, flag
-from .spot import MOST_VALUES, Spot, depth_of, is_depthwise
+from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized_with_values
 from .view import View
 
 MOST_SIZE, MOST_WINDOW = 4096, 64
@@ -45,7 +45,7 @@ def _resize(feed: dict[int, Tensor], tensor: int, axis: int, size: int) -> bool:
     shape[axis] = size
     if prod(shape) > MOST_VALUES:
         return False
-    feed[tensor] = from_array(resized(to_array(feed[tensor]), shape))
+    feed[tensor] = from_array(resized_with_values(to_array(feed[tensor]), shape))
     return True
 
 
@@ -193,6 +193,10 @@ def _turn_extent(side: str, axis: int, spot: Spot, size: int) -> Iterator[Spot]:
         height, width = (pad - slack // 2 if at == axis else pad for at, pad in enumerate(conv.pad))
         for padded in spot.with_fields(pad=(height, width)):
             yield from _with_extent(padded, padded.node.source, axis, size)
+    if side == "result" and isinstance(conv, Conv) and conv.slack(axis, 1)[0] >= size * conv.stride[axis]:
+        # The padding alone gives a larger result.
+        height, width = (min(pad, 1) if at == axis else pad for at, pad in enumerate(conv.pad))
+        spot = next(spot.with_fields(pad=(height, width)), spot)
     yield from _with_extent(spot, getattr(spot.node, side), axis, size)
 
 
@@ -231,8 +235,8 @@ def _turn_square(name: str, spot: Spot, word: str) -> Iterator[Spot]:
 
 
 def _turn_pixels(spot: Spot, size: int) -> Iterator[Spot]:
-    for flat in islice(_with_extent(spot, spot.node.result, 0, 1), 1):
-        yield from _with_extent(flat, flat.node.result, 1, size)
+    for flat in islice(_turn_extent("result", 0, spot, 1), 1):
+        yield from _turn_extent("result", 1, flat, size)
 
 
 def _pixels(view: View) -> int | None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import gcd, prod
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import array_of, resized, values_of
+from whgfuzz_oracle.arrays import Array, array_of, resized, values_of
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Graph, Node
 from whgfuzz_oracle.integers import Span
@@ -30,6 +31,14 @@ def depth_of(conv: Conv) -> int:
 
 def is_depthwise(conv: Conv) -> bool:
     return conv.groups > 1 and depth_of(conv) == 1
+
+
+def resized_with_values(array: Array, shape: Sequence[int], *, zeros_from: int | None = None) -> Array:
+    """A shrunk case is mostly zeros. So an axis is cut at its start, if a cut at its end would leave nothing else."""
+    for axis, size in enumerate(shape):
+        if size < array.shape[axis] and not np.take(array, range(size), axis).any():
+            array = np.take(array, range(-size, 0), axis)
+    return resized(array, shape, zeros_from=zeros_from)
 
 
 class Spot(Struct, frozen=True):
@@ -99,7 +108,7 @@ class Spot(Struct, frozen=True):
         if channels * depth * prod(kernel) > MOST_VALUES:
             return None
         weights = array_of(conv.weights).reshape(conv.out_channels, -1, *conv.kernel)
-        weights = resized(weights, (channels, depth, *kernel), zeros_from=1 if self.keeps_sums else None)
+        weights = resized_with_values(weights, (channels, depth, *kernel), zeros_from=1 if self.keeps_sums else None)
         block = conv.requant.selecting([channel % conv.out_channels for channel in range(channels)])
         return replace(
             conv, weights=values_of(weights), out_channels=channels, groups=groups, kernel=kernel, requant=block

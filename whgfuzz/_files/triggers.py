@@ -62,11 +62,6 @@ class Trigger(Struct, kw_only=True):
     measured_at: str = ""
 
     @property
-    def is_patchy(self) -> bool:
-        """Some cases that meet it pass."""
-        return self.is_widened or self.failed < self.tried or not self.on_any_values
-
-    @property
     def is_bare(self) -> bool:
         """It names only operators, so meeting it says little."""
         return not any(self.expects) and all(one.quantity.endswith("operator") for one in self.conditions)

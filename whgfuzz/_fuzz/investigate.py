@@ -106,7 +106,17 @@ class _Investigation(Reduction):
             trigger = self._nearest_kin(failure)
         return self._known.name_of(trigger) if trigger else None
 
+    def _shrink_the_plainest(self, shrinker: Shrinker) -> None:
+        """Opening every require of a large graph can hide a bug that opening its one last require shows."""
+        trial, verdict = self._experiment.plainest(self.best, self.verdict)
+        if trial is not self.best and shrinker.finished:
+            further = shrinker.starting_from(trial, verdict)
+            further.run()
+            if further.finished:
+                self.best, self.verdict = further.best, further.verdict
+
     def on_shrunk(self, shrinker: Shrinker) -> None:
+        self._shrink_the_plainest(shrinker)
         if trigger := trigger_met(self.best, self.verdict, self._known.triggers):
             self._belongs_to = self._known.name_of(trigger)
             return

@@ -249,6 +249,24 @@ def crop_equal_kernels(subject: Subject) -> Iterator[Editor]:
 
 
 @rewrite("conv[kernel>1]")
+def lower_equal_sizes(subject: Subject, node: Node) -> Iterator[Editor]:
+    """A kernel may have to stay square, or as large as its stride."""
+    conv = node.op
+    assert isinstance(conv, Conv)
+    sizes = [*conv.kernel, *conv.stride, *conv.pad]
+    for size in sorted({size for size in conv.kernel if size > 2 and sizes.count(size) > 1}):
+        for less, is_from_the_end in product(sorted({2, size - 1}), (False, True)):
+            stride, pad = ([less if one == size else one for one in pair] for pair in (conv.stride, conv.pad))
+            smaller, editor = replace(conv, stride=tuple(stride), pad=tuple(pad)), Editor(subject)
+            before, after = (0, size - less) if is_from_the_end else (size - less, 0)
+            for axis in [axis for axis in (0, 1) if conv.kernel[axis] == size]:
+                smaller = _with_taps(smaller, axis, range(before, size - after))
+                _shorten_input(editor, node.source, axis, before, after)
+            editor.set_op(node.result, smaller)
+            yield editor
+
+
+@rewrite("conv[kernel>1]")
 def pad_in_place_of_the_input(subject: Subject, node: Node) -> Iterator[Editor]:
     """Where the kernel must stay large, most of the values under it may not matter."""
     conv, values = node.op, subject.computed()

@@ -24,7 +24,17 @@ from .._core.scope import Scope
 from .._core.trial import Trial
 from .._targets.crashes import crash_signature, same_crash
 from .._targets.truth import Truth
-from . import case_passes, crop_passes, fold_passes, graph_passes, node_passes, sweeps, table_passes, value_passes
+from . import (
+    case_passes,
+    crop_passes,
+    fold_passes,
+    graph_passes,
+    node_passes,
+    shape_passes,
+    sweeps,
+    table_passes,
+    value_passes,
+)
 from .order import sort_key
 from .slots import Slot, slots_of
 from .subject import Candidate, Subject
@@ -47,6 +57,7 @@ STRUCTURE: tuple[AnyPass, ...] = (
     graph_passes.splice_out_a_node,
     graph_passes.read_past_a_node,
     graph_passes.merge_inputs,
+    graph_passes.chain_two_branches,
     graph_passes.repeat_a_source,
     graph_passes.drop_a_source,
     graph_passes.put_ids_in_order,
@@ -61,18 +72,21 @@ STRUCTURE: tuple[AnyPass, ...] = (
     crop_passes.crop_equal_tensors,
     crop_passes.crop_channels,
     crop_passes.drop_idle_slices,
+    shape_passes.give_all_one_shape,
     node_passes.rebuild_smaller,
     node_passes.redraw_smaller,
     node_passes.drop_scalars,
     crop_passes.reduce_stride_and_padding,
     crop_passes.crop_the_kernel,
     crop_passes.crop_equal_kernels,
+    crop_passes.lower_equal_sizes,
     table_passes.coarsen_the_table,
     fold_passes.fold_parameters_into_the_input,
     value_passes.flatten_lists,
 )
 _VALUES: tuple[AnyPass, ...] = (
     value_passes.tighten_ranges,
+    value_passes.clip_inputs_with_their_range,
     fold_passes.move_a_value_with_its_shift,
     fold_passes.move_a_value_with_a_field,
     fold_passes.move_a_factor_with_its_input,

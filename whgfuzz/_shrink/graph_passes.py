@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import permutations
+from itertools import pairwise, permutations
 from math import prod
 
 from msgspec.structs import replace
@@ -129,6 +129,16 @@ def merge_inputs(subject: Subject) -> Iterator[Editor]:
             editor = Editor(subject)
             editor.redirect(dropped, kept)
             editor.spare.discard(dropped)
+            yield editor
+
+
+def chain_two_branches(subject: Subject) -> Iterator[Editor]:
+    """A node reads the result before it in place of an input, which keeps the order in which they run."""
+    tensors = subject.graph.tensors
+    for first, second in pairwise(subject.graph.nodes):
+        if subject.is_input(second.source) and tensors[second.source].channels == tensors[first.result].channels:
+            editor = Editor(subject)
+            editor.set_source(second.result, first.result)
             yield editor
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from whgfuzz_oracle.graph import Require
 from whgfuzz_oracle.integers import clip, hull, magnitude, signed
 from whgfuzz_strategies.rewriting import Editor
@@ -45,6 +47,20 @@ def tighten_ranges(subject: Subject) -> Iterator[Editor]:
         for span in hull([*values, 0]), hull(values or [0]):
             editor = Editor(subject)
             editor.set_check(entry.tensor, Require(*span))
+            yield editor
+
+
+def clip_inputs_with_their_range(subject: Subject) -> Iterator[Editor]:
+    """A value may have to stay at an end of its range."""
+    for entry in subject.graph.inputs:
+        if (check := subject.graph.tensors[entry.tensor].check) is None:
+            continue
+        for most in [most for most in (1, 3, 15, 127) if most < magnitude(check.span)]:
+            span, editor = (clip(check.lo, (-most, most)), clip(check.hi, (-most, most))), Editor(subject)
+            editor.set_check(entry.tensor, replace(check, lo=span[0], hi=span[1]))
+            for feed in [feed for feed in editor.feeds if entry.tensor in feed]:
+                values = feed[entry.tensor]
+                feed[entry.tensor] = replace(values, data=tuple([clip(value, span) for value in values.data]))
             yield editor
 
 

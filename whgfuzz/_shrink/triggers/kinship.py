@@ -17,8 +17,9 @@ from ..._core.trial import Trial
 from ..._dials.quantity import Kind
 from ..._dials.table import quantity_named
 from ..._dials.view import View
+from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
-from .likeness import Repro, Values, likeness, repro_at, repro_of
+from .likeness import SEVERAL_OPERATORS, Repro, Values, is_of_any, likeness, repro_at, repro_of
 from .measuring import anchor_of
 from .meeting import fails_alike, stage_of
 from .needs import is_a_marked_need, is_a_need, is_soft, nearly_holds
@@ -32,7 +33,7 @@ _FOR_AN_INEXACT, _FOR_SLIDING, _FOR_SLIDING_INTO_AN_EXACT = 0.4, 2.6, 0.8
 _AGAINST_OTHER_PATHS = 0.5
 # A trigger of an earlier run may be accepted, so a mistake there would hide a bug.
 _AGAINST_AN_OLD_TRIGGER = 1.0
-_FOR_TWO_FINDINGS, _SEVERAL_OPERATORS = 1.0, 3
+_FOR_TWO_FINDINGS = 1.0
 # Code picks a kernel by which machine type holds these.
 _TYPED, _WIDTHS = ("source_", "weight_", "multiplier_", "table_", "acc_bound"), (8, 16, 32)
 
@@ -76,8 +77,7 @@ def _telling_conditions(trigger: Trigger) -> Sequence[Condition]:
 
 
 def _points(trigger: Trigger, other: Repro, spec: Spec) -> float:
-    is_of_any_operator = len(trigger.conditions[0].one_of) >= _SEVERAL_OPERATORS
-    for_traits = likeness(repro_of(trigger), other, spec, is_of_any_operator=is_of_any_operator)
+    for_traits = likeness(repro_of(trigger), other, spec, is_of_any_operator=is_of_any(trigger, OPERATOR))
     for_conditions = _points_for_conditions(_telling_conditions(trigger), other.values)
     return for_traits + for_conditions + (-_FOR_AN_INEXACT if _is_exact(trigger) else _FOR_AN_INEXACT)
 
@@ -153,7 +153,7 @@ def widened(trigger: Trigger, failure: Failure, *, is_first: bool) -> Trigger | 
     if stage_of(trigger.outcome) != stage_of(verdict.outcome) or not _misses_only_soft(trigger, failure):
         return None
     names = tuple(dict.fromkeys((*operators.one_of, failure.view.op.name)))
-    if len(operators.one_of) < min(len(names), _SEVERAL_OPERATORS) and not set(names) <= set(IDENTITIES):
+    if len(operators.one_of) < min(len(names), SEVERAL_OPERATORS) and not set(names) <= set(IDENTITIES):
         return None
     loosened = (_loosened(one, failure) if one in missed else one for one in others)
     kept = list(filter(None, loosened))

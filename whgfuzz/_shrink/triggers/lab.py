@@ -17,7 +17,7 @@ from ..._core.differences import WRONG_VALUE
 from ..._core.outcomes import CRASH, NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
 from ..._dials.fields import NONE
-from ..._dials.quantity import YES, Quantity, Value
+from ..._dials.quantity import NO, YES, Quantity, Value
 from ..._dials.spot import Spot
 from ..._dials.table import all_quantities, quantity_named
 from ..._dials.values import redrawn
@@ -89,11 +89,20 @@ class Lab:
             return same_crash(crash_signature(verdict), crash_signature(self._verdict))
         return stage_of(verdict.outcome) == stage_of(self._verdict.outcome)
 
+    def _is_below(self, variant: Variant, name: str) -> bool:
+        own, its = self.repro[name], variant[name]
+        return isinstance(own, int) and isinstance(its, int) and its < own
+
     def _could_show(self, variant: Variant) -> bool:
-        """Zeros and clamps hide a wrong value whatever the trigger."""
+        """Zeros, clamps and equal inputs hide a wrong value whatever the trigger."""
         if self._verdict.outcome != WRONG_VALUE:
             return True
         if self.repro["check"] == NONE and YES in (variant["result_above_check"], variant["result_below_check"]):
+            return False
+        if variant["multiplier_min"] == variant["multiplier_max"] == 0 != self.repro["multiplier_max"]:
+            return False
+        is_levelled = (self.repro["input_varies"], variant["input_varies"]) == (YES, NO)
+        if is_levelled and not self._is_below(variant, "out_elements") and not self._is_below(variant, "in_channels"):
             return False
         return not _is_blank(variant.view) or _is_blank(self.repro.view)
 

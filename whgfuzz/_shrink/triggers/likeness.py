@@ -30,6 +30,7 @@ Values: TypeAlias = Mapping[str, Value | None]
 
 # Not a quantity, since it needs the target's reply: how far off the first wrong value is.
 WRONG_BY = "wrong_by"
+SEVERAL_OPERATORS = 3
 
 
 class Repro(NamedTuple):
@@ -38,6 +39,8 @@ class Repro(NamedTuple):
     values: Values
     outcome: str
     expects: Collection[str]
+    # It was seen to fail whichever operator feeds the node.
+    is_of_any_feeder: bool = False
 
     def _of_either_node(self, names: Iterable[str]) -> list[Value | None]:
         return [self.values.get(prefix + name) for name in names for prefix in ("", FEEDER)]
@@ -59,11 +62,18 @@ class Repro(NamedTuple):
     @property
     def is_of_the_wiring(self) -> bool:
         """A slip in planning memory shows through whichever nodes stand there, and no trigger holds all its forms."""
-        return self.largest("nodes") > 2 or min(self.largest("nodes"), self.largest("outputs")) > 1
+        if self.largest("nodes") != 2:
+            return self.largest("nodes") > 2
+        return self.is_of_any_feeder or self.largest("outputs") > 1 or FEEDER + OPERATOR not in self.values
+
+
+def is_of_any(trigger: Trigger, operator: str) -> bool:
+    """`operator` names the quantity: the node's own, or its feeder's."""
+    return any(one.quantity == operator and len(one.one_of) >= SEVERAL_OPERATORS for one in trigger.conditions)
 
 
 def repro_of(trigger: Trigger) -> Repro:
-    return Repro(trigger.repro_values(), trigger.outcome, trigger.expects)
+    return Repro(trigger.repro_values(), trigger.outcome, trigger.expects, is_of_any(trigger, FEEDER + OPERATOR))
 
 
 def wrong_by(expected: Answer, verdict: Verdict) -> int:
@@ -171,9 +181,15 @@ def _field_size(repro: Repro, spec: Spec) -> int:
     return max(sizes)
 
 
+def _are_of_the_wiring(one: Repro, other: Repro) -> bool:
+    """Shrinking ends at the same feeder wherever any will do."""
+    has_its_feeder = one.is_of_any_feeder and one.values.get(FEEDER + OPERATOR) == other.values.get(FEEDER + OPERATOR)
+    return one.is_of_the_wiring and (other.is_of_the_wiring or has_its_feeder)
+
+
 def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool = False) -> float:
     """Above 0, they are more likely one bug than two."""
-    points = 0.0
+    points = _FOR_THE_WIRING if _are_of_the_wiring(one, other) else 0.0
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):
             points += weight if holds(one) and holds(other) else -weight
@@ -182,8 +198,6 @@ def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool =
         points += _FIELD.points(_field_size(one, spec), _field_size(other, spec))
         if one.operators or other.operators:
             points += _FOR_THE_OPERATOR if one.operators == other.operators else -_FOR_THE_OPERATOR
-    if one.is_of_the_wiring and other.is_of_the_wiring:
-        points += _FOR_THE_WIRING
     if one.outcome != other.outcome:
         points -= _FOR_THE_OUTCOME if stage_of(one.outcome) != stage_of(other.outcome) else _FOR_THE_REFUSAL
     elif one.outcome not in (WRONG_VALUE, WRONG_LOAD, WRONG_PROFILE):

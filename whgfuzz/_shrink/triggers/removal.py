@@ -101,7 +101,7 @@ class Experiment:
             opened = replace(graph, tensors=tuple(tensors), outputs=tuple(dict.fromkeys((*graph.outputs, *guarded))))
             yield self._expect(Case(encode(opened, trial.solution.spec), trial.case.decodes))
 
-    def _plainest(self, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
+    def plainest(self, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
         for forms, outcome in (self._with_one_decode, verdict.outcome), (self._with_requires_opened, WRONG_VALUE):
             for form in filter(None, forms(trial, verdict)):
                 if (found := self._test(form)).outcome == outcome:
@@ -114,7 +114,7 @@ class Experiment:
 
         With `only`, the condition at that place is tried, and not each. Callers take the places in turn.
         """
-        trial, verdict = self._plainest(trial, verdict)
+        trial, verdict = self.plainest(trial, verdict)
         alike, suspect = [one for one in self._known if fails_alike(one, verdict)], Suspect(trial.solution)
         met = sorted(filter(suspect.meets, alike), key=lambda one: (one.is_bare, one.is_widened))
         if not met:

@@ -135,18 +135,22 @@ class Study:
 
     def _sweep_derived(self, quantity: Quantity) -> None:
         """The other turns may have left it where it was, as a wide pad does a result's extent."""
-        lab, sizes = self._lab, [one for one in self._envelope.seen.get(quantity.name, ()) if isinstance(one, int)]
+        sizes = [one for one in self._envelope.seen.get(quantity.name, ()) if isinstance(one, int)]
         if not sizes:
             return
         least, most = hull(sizes)
-        below = Condition(quantity.name, least=least)
-        if least > quantity.span[0]:
-            step = Step(quantity, least - 1)
-            bases = (base for base in (lab.repro, *lab.failing) if step.applies_to(base))
-            ways = (way for base in bases for way in islice(lab.ways(base, step), 1) if not way.meets([below]))
-            lab.take(step, islice(ways, 2))
+        lower = least - 1
+        while lower >= quantity.span[0] and self._fails_at_most(Step(quantity, lower)) and lower:
+            lower //= 2
         if most < _LONG and quantity.span[1] > MOST_WINDOW:
             self._sweep_sizes(quantity, most)
+
+    def _fails_at_most(self, step: Step) -> bool | None:
+        assert isinstance(step.value, int)
+        lab, low_enough = self._lab, Condition(step.quantity.name, most=step.value)
+        bases = (base for base in (lab.repro, *lab.failing) if step.applies_to(base))
+        ways = (way for base in bases for way in islice(lab.ways(base, step), 1) if way.meets([low_enough]))
+        return lab.take(step, islice(ways, 2))
 
     def _has_no_check(self, quantity: Quantity) -> bool:
         return self._base[FEEDER + "check" if quantity.name.startswith(FEEDER) else "check"] == NONE
