@@ -28,7 +28,7 @@ from whgfuzz._core.vector import case_in, size_of
 from whgfuzz._faults import plant
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.rules import GRADES, grade_of
-from whgfuzz_oracle.values import Case, one_input
+from whgfuzz_oracle.values import Case, Decode, Tensor, one_input
 from whgfuzz_strategies.families.parts import one_node
 
 SEEDS = 0, 1, 2
@@ -173,6 +173,51 @@ def test_a_layer_that_must_stay_large_keeps_one_weight_and_one_input(seed):
     best = end_of(layer((24, 6, 6), 12, (3, 3)), seed, test)
     values = *best.solution.graph.nodes[0].op.weights, *best.case.decodes[0].inputs[0].data
     assert [value for value in values if value] == [1, 1]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_kernel_and_its_stride_come_down_together(seed):
+    test = when(lambda op, x, y: op.kernel[0] > 1 and len({*op.kernel, *op.stride}) == 1 and any(y.data))
+    best = end_of(layer((3, 11, 11), 2, (5, 5), stride=(5, 5)), seed, test)
+    assert best.solution.graph.nodes[0].op.kernel == (2, 2)
+
+
+def test_a_value_comes_down_with_the_end_of_its_range():
+    def test(trial):
+        values, check = (
+            trial.case.decodes and trial.case.decodes[0].inputs[0].data,
+            trial.solution.graph.tensors[0].check,
+        )
+        return FAILS if values and check and 0 < check.hi == max(values) and check.hi < len(values) else PASSED
+
+    start = Case(encode(one_node(Rq(), 1, (0, 96))), (one_input((1, 1, 400), [*range(97), *[0] * 303]),))
+    assert end_of(lambda _: start, 0, test).case.decodes[0].inputs[0].data in ((0, 1), (1, 0))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("is_a_chain", [True, False])
+def test_two_tensors_that_must_be_of_one_size_come_down_together(is_a_chain, seed):
+    def build(random):
+        builder = whgfuzz.GraphBuilder()
+        sources = [builder.input(1, check=Require(*I8)) for _ in range(1 if is_a_chain else 2)]
+        first = builder.node(Sigmoid(in_frac=3, out_frac=7), sources[0])
+        last = builder.node(conv(random, 1, 2, (3, 4), pad=(0, 1)), first if is_a_chain else sources[1])
+        tensors = [Tensor((1, 5, 6), numbers(random, 30)) for _ in sources]
+        return Case(encode(builder.finish(last)), (Decode(tuple(tensors)),))
+
+    def test(trial):
+        """A padded conv takes over the buffer of the source before it."""
+        nodes, results = trial.solution.graph.nodes, trial.expected.results
+        if len(nodes) < 2 or not results or isinstance(results[0], str) or not isinstance(nodes[1].op, Conv):
+            return PASSED
+        shapes = trial.solution.model.shapes(trial.case.decodes[0])
+        is_reused = nodes[0].source != nodes[1].source and prod(shapes[nodes[0].source]) == prod(
+            shapes[nodes[1].result]
+        )
+        return FAILS if is_reused and any(nodes[1].op.pad) else PASSED
+
+    best = shrunk(trial_of(build(Random(seed))), test).best
+    assert [tensor.shape for tensor in best.case.decodes[0].inputs] == [(1, 1, 1)]
 
 
 @pytest.mark.parametrize("shape", [(90, 1, 1), (1, 90, 1), (1, 1, 90)])
