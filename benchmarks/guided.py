@@ -95,7 +95,9 @@ def nested(seed: int, faults: int, seconds: float, constants: bool, blind: bool)
 @main.command()
 @click.argument("names", nargs=-1, type=click.Choice(list(FAULTS)), metavar="[FAULT]...")
 @click.option("--seeds", default=5, show_default=True)
-@click.option("--time", "seconds", default=15.0, show_default=True)
+@click.option(
+    "--time", "seconds", default=15.0, show_default=True, help="For blind search. Guided search gets twice that."
+)
 @click.option("--build", "folder", type=click.Path(path_type=Path), default="build/rust-faults", show_default=True)
 @click.option("--only", type=click.Choice(["blind", "guided"]))
 def rust(names: tuple[str, ...], seeds: int, seconds: float, folder: Path, only: str | None) -> None:
@@ -105,7 +107,8 @@ def rust(names: tuple[str, ...], seeds: int, seconds: float, folder: Path, only:
     searches = {only: searches[only]} if only else searches
     times: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     for seed, name, (search, (program, *options)) in product(range(seeds), faults, searches.items()):
-        times[name, search].append(seconds_to_find([program], seed, seconds, *options, bugs=name))
+        limit = 2 * seconds if search == "guided" else seconds
+        times[name, search].append(seconds_to_find([program], seed, limit, *options, bugs=name))
         click.echo(f"seed {seed}, {name}, {search}: {times[name, search][-1]} s", err=True)
     rows = {name: [name] for name in faults} | {"all": faults}
     for name in faults:
@@ -114,6 +117,11 @@ def rust(names: tuple[str, ...], seeds: int, seconds: float, folder: Path, only:
     for heading, some in rows.items():
         cells = [in_words([time for name in some for time in times[name, search]]) for search in searches]
         click.echo(f"| {heading} | {' | '.join(cells)} |")
+    if not only:
+        found = [name for name in faults if median(times[name, "blind"]) < inf]
+        ratios = sorted(median(times[name, "guided"]) / median(times[name, "blind"]) for name in found)
+        click.echo(f"\nguided over blind, for the {len(found)} that most blind runs find:")
+        click.echo(", ".join(f"{ratio:.2f}" for ratio in ratios))
 
 
 if __name__ == "__main__":

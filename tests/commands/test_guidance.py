@@ -83,7 +83,7 @@ def test_kept_vectors_outlive_a_rebuild_a_plain_build_and_a_merge(cli, tmp_path)
         )
         return report_in(tmp_path), {one.request for one in read_kept(tmp_path / folder).vectors}
 
-    first, kept = fuzz("out", 800, edges=0)
+    first, kept = fuzz("out", 2000, edges=0)
     assert first["feedback"]["edges"] == first["feedback"]["edges_over_time"][-1][1] == 3
     assert first["by_family"]["guided"]["pass"] > 0 and first["feedback"]["kept"] == len(kept) > 0
     plain, after_plain = fuzz("out", 60)

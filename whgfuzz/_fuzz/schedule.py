@@ -184,7 +184,8 @@ class Schedule:
             return Job(recipe=self._recipe, seeds=group, is_own=True)
         while (least := min(self._progress.values(), default=inf)) < inf:
             if self._is_open and self._guide.can_mutate and GUIDED not in self._progress:
-                self._progress |= {GUIDED: least, _TRIMMING: least}
+                # Each waits its turn first, so that a shallow bug is found as soon as without guidance.
+                self._progress |= {one: least + _JOB_SECONDS / self._share_of(one) for one in (GUIDED, _TRIMMING)}
             source = min(self._progress, key=self._progress.__getitem__)
             job, vectors = self._job_of(source)
             seconds, share = vectors * self._seconds_for_one(source), self._share_of(source)
