@@ -64,7 +64,7 @@ class Step:
         op = replace(self.op, **changes) if changes else self.op
         try:
             return op.run([x], [self.span], self.stages, ())
-        except (SpecError, OverflowError):
+        except (SpecError, OverflowError, ValueError):
             # An earlier bug took x outside its interval, which the oracle rejects. That should not become a crash.
             return op.run([np.clip(x, *self.span)], [self.span], self.stages, ())
 

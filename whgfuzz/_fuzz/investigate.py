@@ -24,7 +24,7 @@ from .._shrink.engine import Shrinker
 from .._shrink.triggers.kinship import Failure, failure_of, kinship, widened
 from .._shrink.triggers.likeness import repro_of
 from .._shrink.triggers.measuring import Measured
-from .._shrink.triggers.meeting import fails_alike, trigger_met
+from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
 from .._targets.bench import Bench, Setup
 from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
@@ -70,6 +70,8 @@ class _Investigation(Reduction):
         super().__init__(bench, trial_of(bench, caught.vector), caught.verdict, caught.id, caught.earlier, seconds)
         self._caught, self._known, self._ranks = caught, known, ranks
         self._experiment = Experiment(bench, partial(bench.ask, name=caught.id), known.triggers)
+        # A trigger of the wiring is too rough to steer by, or to claim a shrunk failure.
+        self._sharp = [one for one in known.triggers if not repro_of(one).is_of_the_wiring]
         self._belongs_to: str | None = None
         self._needs_a_trigger = False
         self._widened: tuple[Trigger, Trigger] | None = None
@@ -79,7 +81,7 @@ class _Investigation(Reduction):
         """A failure that is of no known bug is shrunk away from them all."""
         tested = self._experiment.run(self.start, verdict)
         if not tested.trigger or tested.trigger.is_bare:
-            self.avoided = [one for one in self._known.triggers if not repro_of(one).is_of_the_wiring]
+            self.avoided = self._sharp
         return tested.trial, tested.verdict
 
     def on_other_failure(self, trial: Trial, verdict: Verdict) -> None:
@@ -117,10 +119,11 @@ class _Investigation(Reduction):
 
     def on_shrunk(self, shrinker: Shrinker) -> None:
         self._shrink_the_plainest(shrinker)
-        if trigger := trigger_met(self.best, self.verdict, self._known.triggers):
+        if trigger := trigger_met(self.best, self.verdict, self._sharp):
             self._belongs_to = self._known.name_of(trigger)
             return
-        slides_to, self.avoided = self._slides_to(shrinker), self._known.triggers
+        slides_to, suspect = self._slides_to(shrinker), Suspect(self.best.solution)
+        self.avoided = [one for one in self._known.triggers if one in self._sharp or not suspect.meets(one)]
         failure = failure_of(self.best, self.verdict) if shrinker.finished else None
         if failure and (trigger := self._nearest_kin(failure, slides_to)):
             self._join(trigger, failure)

@@ -26,7 +26,7 @@ from .needs import is_a_marked_need, is_a_need, is_soft, nearly_holds
 from .wording import with_conditions
 
 # The points for each condition of a kind that the failure meets, for each that it misses, and how many of each count.
-_FOR_A_NEED, _AGAINST_A_NEED, _AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.7, 0.1, 0.7, 3
+_FOR_A_NEED, _AGAINST_A_NEED, _AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.7, 0.1, 1.1, 3
 _FOR_ANOTHER, _AGAINST_ANOTHER, _MOST_OTHERS = 0.5, 0.3, 2
 # A trigger that is not exact has more forms than it says. One that is can be slid into from another bug.
 _FOR_AN_INEXACT, _FOR_SLIDING, _FOR_SLIDING_INTO_AN_EXACT = 0.4, 2.6, 0.8

@@ -7,6 +7,7 @@ bug, and each that only one has counts against. The points were fitted to shrunk
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from math import log2
 from typing import NamedTuple, TypeAlias
@@ -30,6 +31,9 @@ Values: TypeAlias = Mapping[str, Value | None]
 
 # Not a quantity, since it needs the target's reply: how far off the first wrong value is.
 WRONG_BY = "wrong_by"
+# Nor are these, which no turn sets: all of a graph's operators, the most readers of a tensor, and how many of its
+# outputs a node reads.
+_ALL_OPERATORS, _MOST_READERS, _READ_OUTPUTS = "all_operators", "most_readers", "read_outputs"
 SEVERAL_OPERATORS = 3
 
 
@@ -92,7 +96,13 @@ def has_wrapped(difference: int) -> bool:
 
 def repro_at(view: View, trial: Trial, verdict: Verdict) -> Repro:
     values = {one.name: value for one in all_quantities(view) if (value := one.measure(view)) is not None}
-    values[WRONG_BY] = wrong_by(trial.expected, verdict)
+    readers = Counter(source for node in view.graph.nodes for source in set(node.sources))
+    values |= {
+        WRONG_BY: wrong_by(trial.expected, verdict),
+        _ALL_OPERATORS: " ".join(sorted(node.op.name for node in view.graph.nodes)),
+        _MOST_READERS: max(readers.values()),
+        _READ_OUTPUTS: len(readers.keys() & view.graph.outputs),
+    }
     return Repro(values, verdict.outcome, [expectation_of(trial.solution, verdict.outcome)])
 
 
@@ -112,6 +122,7 @@ _TRAITS: list[tuple[float, Callable[[Repro], bool]]] = [
     (0.8, _above(0, "pad")),
     (1.2, _above(1, "nodes")),
     (1.6, _above(1, "outputs")),
+    (1.5, _above(0, _READ_OUTPUTS)),
     (0.9, _above(1, "inputs")),
     (0.9, _above(1, "decodes")),
     (1.0, _flagged(YES, "unread_result")),
@@ -169,7 +180,8 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(4, 1.0, 0.1), _array_bits),
 ]
 _FIELD = _Scale(4, 1.4, 0.3)
-_FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL, _FOR_THE_WIRING = 0.9, 1.4, 0.5, 1.2
+_FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.4, 0.5
+_AGAINST_AN_OPERATOR, _AGAINST_TWICE_THE_NODES, _AGAINST_A_READER = 1.8, 3.5, 1.5
 
 
 def _field_size(repro: Repro, spec: Spec) -> int:
@@ -181,15 +193,20 @@ def _field_size(repro: Repro, spec: Spec) -> int:
     return max(sizes)
 
 
-def _are_of_the_wiring(one: Repro, other: Repro) -> bool:
-    """Shrinking ends at the same feeder wherever any will do."""
-    has_its_feeder = one.is_of_any_feeder and one.values.get(FEEDER + OPERATOR) == other.values.get(FEEDER + OPERATOR)
-    return one.is_of_the_wiring and (other.is_of_the_wiring or has_its_feeder)
+def _points_for_the_graphs(one: Repro, other: Repro) -> float:
+    """Against two of several nodes. A node whose operator is idle has become a stand-in, the same one in each."""
+    if any(repro.largest("nodes") < 2 or _ALL_OPERATORS not in repro.values for repro in (one, other)):
+        return 0
+    mine, its = (set(str(repro.values[_ALL_OPERATORS]).split()) for repro in (one, other))
+    operators = max(len(mine ^ its), 0 if one.values[OPERATOR] == other.values[OPERATOR] else 1)
+    doublings = abs(log2(one.largest("nodes") / other.largest("nodes")))
+    readers = abs(one.largest(_MOST_READERS) - other.largest(_MOST_READERS))
+    return -(_AGAINST_AN_OPERATOR * operators + _AGAINST_TWICE_THE_NODES * doublings + _AGAINST_A_READER * readers)
 
 
 def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool = False) -> float:
     """Above 0, they are more likely one bug than two."""
-    points = _FOR_THE_WIRING if _are_of_the_wiring(one, other) else 0.0
+    points = _points_for_the_graphs(one, other)
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):
             points += weight if holds(one) and holds(other) else -weight

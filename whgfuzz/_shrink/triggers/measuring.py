@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from whgfuzz_oracle.values import Limits
 from ..._core.outcomes import CRASH, Verdict
 from ..._core.scope import Scope
 from ..._core.trial import Trial
-from ..._dials.quantity import Kind
+from ..._dials.quantity import YES, Kind
 from ..._dials.table import FEEDER
 from ..._dials.view import View, views_of
 from ..._dials.wiring import OPERATOR
@@ -51,6 +51,16 @@ def anchor_of(trial: Trial, verdict: Verdict) -> View | None:
     return next((view for view in views if view.node.result in tensors), views[-1])
 
 
+def _of_the_wiring(envelope: Envelope, named: Container[str]) -> Iterator[Condition]:
+    """What a repro of many nodes would have lost in shrinking, if it could. No single turn takes these out alone."""
+    seen = envelope.seen
+    nodes, readers = (min(one for one in seen[name] if isinstance(one, int)) for name in ("nodes", "readers"))
+    if nodes > 2 and readers and seen["output"] == {YES} and "output" not in named:
+        yield Condition("output", one_of=(YES,))
+    if nodes > 2 and "nodes" not in named:
+        yield Condition("nodes", least=nodes)
+
+
 def _conditions(envelope: Envelope) -> list[Condition]:
     """The operators come first, since only those that failed are known to."""
     chosen, quantities = envelope.fewest(), envelope.quantities
@@ -70,7 +80,7 @@ def _conditions(envelope: Envelope) -> list[Condition]:
             )
         elif name not in operators:
             found.append(condition)
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys([*found, *_of_the_wiring(envelope, {one.quantity for one in found})]))
 
 
 def _whatever(envelope: Envelope, conditions: Iterable[Condition], *, is_exact: bool) -> list[str]:

@@ -51,7 +51,8 @@ def is_a_marked_need(condition: Condition) -> bool:
     if name.startswith(_MODES):
         return True
     if name.endswith(("_min", "_max")):
-        return name.startswith(_STORED) and max(least, -(condition.most or 0)) >= 1 << _SMALL - 1
+        is_large = max(least, -(condition.most or 0)) >= 1 << _SMALL - 1
+        return name.startswith(_STORED) and (is_large or condition.least == condition.most)
     return least > (_FEW_CHANNELS if name.endswith("channels") else _SMALL)
 
 
