@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from benchmarks.triggers import conv_case
 from devkit.fault_witnesses import WITNESSES
 from devkit.gated import Gated
+from devkit.in_process import asking_optimised, shrunk
 from tests.support import DIALECT
+from tests.unit.test_shrinker import OPTIMISED
 from whgfuzz._core.scope import EVERYTHING, Scope
 from whgfuzz._dials.quantity import Kind
 from whgfuzz._dials.table import all_quantities, measure, quantity_named
@@ -16,6 +18,7 @@ from whgfuzz._dials.view import view_at, views_of
 from whgfuzz._faults import plant
 from whgfuzz._files.entries import entry_to_try
 from whgfuzz._shrink.engine import Shrinker
+from whgfuzz._shrink.triggers.kinship import failure_of
 from whgfuzz._shrink.triggers.likeness import Repro, likeness
 from whgfuzz._shrink.triggers.measuring import find_trigger
 from whgfuzz._shrink.triggers.meeting import Suspect
@@ -161,6 +164,17 @@ def test_each_size_can_be_set_on_its_own():
         wanted = quantity.measure(view) + 2
         turned = filter(None, map(view_at, quantity.turn(view.spot(), wanted)))
         assert any(measure(quantity.name, one) == wanted and one.run.values for one in turned), quantity.name
+
+
+def test_bugs_of_several_nodes_are_told_apart_by_their_graphs():
+    def repro(fault, seed):
+        done = shrunk(trial_of(OPTIMISED[fault](Random(seed))), asking_optimised(fault))
+        return failure_of(done.best, done.verdict).repro
+
+    faults = "lossy_inverse", "fused_past_reader", "arena_shared_output", "arena_short_sight"
+    firsts, seconds = ({fault: repro(fault, seed) for fault in faults} for seed in (0, 1))
+    alike = [(one, other) for one in faults for other in faults if likeness(firsts[one], seconds[other], BUILT_IN) > 0]
+    assert alike == [(fault, fault) for fault in faults]
 
 
 def test_two_forms_of_a_slip_in_planning_memory_are_alike():

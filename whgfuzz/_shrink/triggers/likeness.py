@@ -178,6 +178,8 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(7, 0.0, 0.4), lambda repro: repro.largest("input_bits")),
     (_Scale(7, 0.7, 0.4), lambda repro: max(repro.widest("_bound_bits"), repro.largest("source_bits"))),
     (_Scale(4, 1.0, 0.1), _array_bits),
+    # Few bugs need many nodes, and how those are wired is then mostly chance.
+    (_Scale(5, 4.5, 0.0), lambda repro: repro.largest("nodes")),
 ]
 _FIELD = _Scale(4, 1.4, 0.3)
 _FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.4, 0.5
