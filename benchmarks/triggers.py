@@ -18,8 +18,10 @@ from typing import Any
 
 import click
 
-from devkit import c_faults
+from benchmarks.optimised import exposures
+from devkit import c_faults, optimised_faults
 from devkit.gated import Gate, Gated, fields_at, holds
+from devkit.plain_faults import HELD_OUT
 from devkit.rust_faults import FAULTS, build
 from whgfuzz._core.outcomes import Verdict
 from whgfuzz._core.scope import EVERYTHING
@@ -161,24 +163,31 @@ def accuracy(seed: int, faults: int) -> None:
     )
 
 
+def target_and_bugs(example: str, folder: Path) -> tuple[list[object], list[str]]:
+    """Without the bugs that are too narrow to be met in every round."""
+    if example == "c":
+        return [c_faults.build(folder)], list(c_faults.FAULTS)
+    if example == "rust":
+        return [build(folder).plain], [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
+    names = HELD_OUT if example == "plain" else exposures(Path("generated"), list(optimised_faults.FAULTS))
+    return [sys.executable, "-m", "devkit.several", example], sorted(names)
+
+
 @main.command()
-@click.argument("example", type=click.Choice(["c", "rust"]))
+@click.argument("example", type=click.Choice(["c", "rust", "plain", "optimised"]))
 @click.option("--seed", default=0, show_default=True)
 @click.option("--rounds", default=20, show_default=True)
 @click.option("--time", "seconds", default=45.0, show_default=True)
 @click.option("--build", "folder", type=click.Path(path_type=Path), help="By default build/EXAMPLE-faults.")
 def five(example: str, seed: int, rounds: int, seconds: float, folder: Path | None) -> None:
-    """Five bugs at once that the catalogue does not know: the C example's, or the Rust example's broader ones."""
-    random, folder, good = Random(seed), (folder or Path(f"build/{example}-faults")).resolve(), 0
-    if example == "c":
-        program, names = c_faults.build(folder), list(c_faults.FAULTS)
-    else:
-        program, names = build(folder).plain, [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
+    """Five bugs at once that the catalogue does not know, from one of the sets in devkit/."""
+    random, good = Random(seed), 0
+    target, names = target_and_bugs(example, (folder or Path(f"build/{example}-faults")).resolve())
     for number in range(rounds):
         bugs = random.sample(names, 5)
         with tempfile.TemporaryDirectory() as temporary:
-            report = fuzz(Path(temporary), [program], "--seed", rounds * seed + number, "--time", seconds, bugs=bugs)
-            replay = [*WHGFUZZ, "run", f"{temporary}/findings", "--", program]
+            report = fuzz(Path(temporary), target, "--seed", rounds * seed + number, "--time", seconds, bugs=bugs)
+            replay = [*WHGFUZZ, "run", f"{temporary}/findings", "--", *target]
             runs = {
                 bug: subprocess.run(replay, capture_output=True, env=os.environ | {"WHG_BUGS": bug}) for bug in bugs
             }
