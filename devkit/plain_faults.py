@@ -1,7 +1,7 @@
 """Model-written mistakes of the sort that a first implementation makes, outside the catalogue.
 
 `PLAIN` are the ones that the Hypothesis strategies are meant to find at once. `HELD_OUT` are for a blind figure:
-never tune against them.
+never tune a generator against them.
 """
 
 from math import isqrt, sqrt

@@ -83,12 +83,12 @@ def _points(trigger: Trigger, other: Repro, spec: Spec) -> float:
 
 
 def are_kin(one: Trigger, other: Trigger, spec: Spec) -> bool:
-    """For two triggers of one run. Each repro must have the marked needs of the other's trigger, if that is exact."""
+    """For two triggers of one run. Each repro must have the other trigger's marked needs, if that always held."""
     if not (one.conditions and other.conditions) or {one.outcome, other.outcome} & set(NO_REPLY):
         return False
     mine, its = repro_of(one), repro_of(other)
     for trigger, values in (one, its.values), (other, mine.values):
-        marked = filter(is_a_marked_need, _telling_conditions(trigger) if _is_exact(trigger) else ())
+        marked = filter(is_a_marked_need, _telling_conditions(trigger) if trigger.failed == trigger.tried > 0 else ())
         if not all(nearly_holds(need, values.get(need.quantity)) for need in marked):
             return False
     return _points(one, its, spec) + _points_for_conditions(_telling_conditions(other), mine.values) > _FOR_TWO_FINDINGS

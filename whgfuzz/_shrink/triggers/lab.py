@@ -28,7 +28,7 @@ from ..._targets.crashes import crash_signature, same_crash
 from ..engine import Shrinker
 from .envelope import Envelope
 from .likeness import likeness, repro_at
-from .meeting import expectation_of, stage_of
+from .meeting import expectation_of
 from .variants import Variant, Variants
 
 MOST_CALLS = 800
@@ -87,7 +87,7 @@ class Lab:
     def _fails_alike(self, verdict: Verdict) -> bool:
         if verdict.outcome == self._verdict.outcome == CRASH:
             return same_crash(crash_signature(verdict), crash_signature(self._verdict))
-        return stage_of(verdict.outcome) == stage_of(self._verdict.outcome)
+        return verdict.outcome == self._verdict.outcome
 
     def _is_below(self, variant: Variant, name: str) -> bool:
         own, its = self.repro[name], variant[name]

@@ -182,7 +182,7 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(5, 4.5, 0.0), lambda repro: repro.largest("nodes")),
 ]
 _FIELD = _Scale(4, 1.4, 0.3)
-_FOR_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.4, 0.5
+_FOR_THE_OPERATOR, _AGAINST_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.9, 1.4, 0.5
 _AGAINST_AN_OPERATOR, _AGAINST_TWICE_THE_NODES, _AGAINST_A_READER = 1.8, 3.5, 1.5
 
 
@@ -216,7 +216,7 @@ def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool =
     if not (is_of_any_operator or one.is_of_the_wiring):
         points += _FIELD.points(_field_size(one, spec), _field_size(other, spec))
         if one.operators or other.operators:
-            points += _FOR_THE_OPERATOR if one.operators == other.operators else -_FOR_THE_OPERATOR
+            points += _FOR_THE_OPERATOR if one.operators == other.operators else -_AGAINST_THE_OPERATOR
     if one.outcome != other.outcome:
         points -= _FOR_THE_OUTCOME if stage_of(one.outcome) != stage_of(other.outcome) else _FOR_THE_REFUSAL
     elif one.outcome not in (WRONG_VALUE, WRONG_LOAD, WRONG_PROFILE):

@@ -43,6 +43,8 @@ def expectation_of(solution: Solution, outcome: str) -> str:
 def fails_alike(trigger: Trigger, verdict: Verdict) -> bool:
     if stage_of(trigger.outcome) != stage_of(verdict.outcome):
         return False
+    if trigger.is_bare and trigger.outcome != verdict.outcome:
+        return False
     if verdict.outcome == CRASH:
         return same_crash_in_any_build(trigger.crash_signature, crash_signature(verdict))
     return not verdict.paths or set(trigger.paths) <= set(verdict.paths)

@@ -164,7 +164,8 @@ class Study:
             fails = self._turn(quantity, value)
             if is_open and fails is False:
                 self._bisect(quantity, edge + direction, value)
-            if is_open and fails is not None:
+            # A bug that needs a large value may take one of either sign.
+            if is_open and fails is not None and not (fails and value == -edge and abs(edge) > I16[1]):
                 return
 
     def _sweep_sizes(self, quantity: Quantity, size: int) -> None:
