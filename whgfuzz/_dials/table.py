@@ -15,6 +15,7 @@ from whgfuzz_oracle.spec import Spec
 
 from .fields import field_quantities
 from .quantity import Quantity, Turn, Value
+from .require_ends import require_end_quantities
 from .sizes import size_quantities
 from .spot import Spot
 from .values import bound_quantities, value_quantities
@@ -40,7 +41,7 @@ def _of_a_stage(stage: str) -> dict[str, Quantity]:
 
 @cache
 def _of_a_graph() -> dict[str, Quantity]:
-    return {one.name: one for one in graph_quantities()}
+    return {one.name: one for one in chain(graph_quantities(), require_end_quantities())}
 
 
 def _turn_at_the_feeder(turn: Turn, spot: Spot, value: Any) -> Iterator[Spot]:

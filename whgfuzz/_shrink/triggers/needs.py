@@ -16,7 +16,7 @@ _STORED = "source", "result", "input", "weight", "multiplier", "bias"
 _MODES = "kernel", "stride", "pad", "groups", "nodes", "inputs", "outputs", "decodes"
 _MARKED_CHOICES = (
     *_IDLE, "source_above_check", "source_below_check", "stored_wide", "declared", "max_elements", "unread_result",
-    "equal_nodes", "tie",
+    "equal_nodes", "tie", "at_require_min", "at_require_max",
 )  # fmt: skip
 _FEW_CHANNELS, _SMALL = 4, 8
 _EXTENTS = (

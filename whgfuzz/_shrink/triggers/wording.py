@@ -49,6 +49,8 @@ _FLAGS = {
     "result_below_check": ("a result below its check", "no result below its check"),
     "source_above_check": ("an input above its check", "no input above its check"),
     "source_below_check": ("an input below its check", "no input below its check"),
+    "at_require_min": ("a value at the lower end of a require", "no value at the lower end of a require"),
+    "at_require_max": ("a value at the upper end of a require", "no value at the upper end of a require"),
 }
 # The fields of a pattern that mean the same, where the names differ. One value that meets a pattern's bound is enough.
 _FIELDS = {"multiplier_max": "multiplier", "multiplier_min": "multiplier", "acc_bound_bits": "acc_bits"}
