@@ -125,6 +125,12 @@ def test_a_tie_is_named_for_each_operator_that_rounds_it():
     assert trigger.fails_when == ("conv or rq", "rounding = ties up", "a negative value on a tie")
 
 
+def test_a_value_at_the_end_of_a_require_is_named():
+    start = trial_of(WITNESSES["require-excludes-top"][-1])
+    trigger = measured(start, asking(plant(["require-excludes-top"]).answer)).trigger
+    assert "a value at the upper end of a require" in trigger.fails_when
+
+
 def test_another_bug_nearby_does_not_blur_a_trigger():
     trigger = measured(layer(), gated([("in_channels", ">=", 48)], [("kernel_h", ">=", 5)])).trigger
     assert trigger.fails_when == ("conv", "in_channels >= 48 (47 passes)")
