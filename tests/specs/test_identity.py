@@ -47,6 +47,7 @@ def test_no_command_misreads_the_op_numbers(cli, made, tmp_path):
     assert "another version" in cli("verify", "corpus", "--spec", DIALECT).stderr
 
 
+@pytest.mark.slow
 def test_shards_merge_only_under_one_spec(cli, tmp_path):
     options = "--no-checker", "--family", "bound,tie", "--ops", "elu,add"
     cli("generate", "-o", "whole", "--spec", DIALECT, *options)

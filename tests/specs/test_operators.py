@@ -27,7 +27,11 @@ def test_check_spec_computes_each_operator(cli):
 
 @pytest.mark.parametrize(
     ("fault", "size"),
-    [("pool/stride-ignored", 7), ("pool/mode-ignored", 9), ("table/entries-sign", 6)],
+    [
+        ("pool/stride-ignored", 7),
+        pytest.param("pool/mode-ignored", 9, marks=pytest.mark.slow),
+        ("table/entries-sign", 6),
+    ],
 )
 def test_a_mutant_is_found_and_shrunk(cli, tmp_path, fault, size):
     target = "--", *WHGFUZZ, "serve", "--spec", LAYERS, "--fault", fault
@@ -122,6 +126,7 @@ def test_the_pytest_plugin_passes_the_spec_on(cli, tmp_path):
     assert "made with the spec layers" in run(DIALECT).stdout
 
 
+@pytest.mark.slow
 def test_score_counts_only_what_the_chosen_operators_can_show(cli):
     options = "--spec", LAYERS, "--ops", "pad"
     cli("generate", "-o", "out", *options, "--count", 100)

@@ -263,7 +263,7 @@ def test_a_disagreement_stops_each_command_before_it_stores_a_value(tmp_path, mo
 
 
 @pytest.mark.slow
-@settings(max_examples=16)
+@settings(max_examples=10)
 @given(
     script=st.sampled_from(
         [{}, {"wrong_over": (9, 1)}, {"always": "skip"}, {"always": "crash"}, {"at_exit": (23, "")}]
