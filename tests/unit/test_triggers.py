@@ -136,6 +136,11 @@ def test_another_bug_nearby_does_not_blur_a_trigger():
     assert trigger.fails_when == ("conv", "in_channels >= 48 (47 passes)")
 
 
+def test_a_bug_that_needs_either_of_two_sizes_keeps_the_one_that_its_repro_has():
+    found = measured(layer(width=3), gated([("in_height", ">=", 5)], [("in_width", ">=", 5)]))
+    assert found.trigger.fails_when == ("conv", "in_height >= 5 (4 passes)") and found.twin
+
+
 def test_a_trigger_works_from_the_fields_of_a_spec():
     spec = load_spec(DIALECT)
     scope, target = Scope(spec=spec, ops=("sigmoid",)), Gated([{"op": "sigmoid", "when": [("in_frac", ">=", 5)]}])

@@ -52,6 +52,17 @@ def test_a_shallow_known_bug_does_not_hide_one_that_needs_all_that_it_does(cli):
     assert "in_width >= 65 (64 passes)" in done.stdout
 
 
+def test_two_bugs_in_one_finding_are_not_fixed_with_one_of_them(cli, tmp_path):
+    tall, long = ({"op": "conv", "when": [[extent, ">=", 4]]} for extent in ("in_height", "in_width"))
+    cli("fuzz", "-o", "both", "--seed", 1, *SMALL, "--", *command_for(tall, long), code=1)
+    assert len(findings_in(tmp_path / "both")) == 1
+    for name, left in ("tall", tall), ("long", long):
+        cli("merge", "both", "-o", name)
+        done = cli("fuzz", "-o", name, "--count", 0, "--", *command_for(left), code=1)
+        assert f"{left['when'][0][0]} >= 4 (3 passes)" in done.stdout
+    cli("fuzz", "-o", "both", "--count", 0, "--", *command_for())
+
+
 def test_shrink_reports_the_trigger_and_spares_a_file_of_the_twins_name(cli, tmp_path):
     cli("generate", "-o", "c", "--family", "random", "--ops", "conv", "--count", 20)
     (tmp_path / "small.twin.ndjson").write_text("mine")

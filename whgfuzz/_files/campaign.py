@@ -10,6 +10,7 @@ findings/NAME/finding.json       all that is known of it
 findings/NAME/report.txt         the same for people
 findings/NAME/twin.ndjson        the nearest case that passes
 findings/NAME/unshrunk.ndjson    the case as it was met; the suffix keeps it out of a run of the folder
+findings/NAME/earlier-*.ndjson   other repros of the group
 """
 
 from __future__ import annotations
@@ -110,6 +111,14 @@ class Store:
         path = self._details(name) / "unshrunk.ndjson"
         return list(read_vectors(path, limits=self._limits)) if path.exists() else []
 
+    def other_repro_files(self, name: str) -> list[Path]:
+        return sorted(self._details(name).glob("earlier-*.ndjson"))
+
+    def other_repros(self, name: str) -> list[list[Vector]]:
+        return list(
+            filter(None, (list(read_vectors(path, limits=self._limits)) for path in self.other_repro_files(name)))
+        )
+
     def runs_by_seed(self) -> dict[str, int]:
         return _state_of(self.folder).runs_by_seed
 
@@ -144,7 +153,7 @@ class Store:
     def fold_into(self, kept: str, name: str) -> None:
         """Removes a finding, and keeps all its repros beside another's."""
         self.keep_other_repro(kept, self.repro(name))
-        for path in self._details(name).glob("earlier-*.ndjson"):
+        for path in self.other_repro_files(name):
             write_atomically(self._details(kept) / path.name, path.read_bytes())
         self.remove(name)
 

@@ -24,7 +24,7 @@ from .queue import Kind, kind_of
 
 # How many more failures of a new finding are shrunk, in the hope of a smaller repro, and of one of a stronger grade.
 _TRIES_FOR_A_SMALLER, _TRIES_FOR_A_STRONGER = 4, 3
-_MOST_TRIGGERS = 24
+_MOST_TRIGGERS = _MOST_OTHER_REPROS = 24
 
 
 class Filed(NamedTuple):
@@ -106,6 +106,8 @@ class Filing:
         elif fresh and fresh.trigger and group and group.trigger:
             self._add_trigger(group, fresh.trigger, result.vectors)
         assert group is not None
+        if result.look_alike and len(self._store.other_repro_files(group.name)) < _MOST_OTHER_REPROS:
+            self._store.keep_other_repro(group.name, [result.look_alike])
         self.count(group, failures)
         return Filed(group.name, is_news)
 

@@ -41,11 +41,13 @@ class Investigated(Struct, kw_only=True):
     """`finding` has no name yet. It is None for a failure that adds nothing to the finding that it `belongs_to`.
 
     `widened` gives one of that finding's triggers, and the wider one that is to take its place.
+    `look_alike` is the shrunk case, if it goes to that finding on points alone.
     """
 
     finding: Finding | None = None
     belongs_to: str | None = None
     widened: tuple[Trigger, Trigger] | None = None
+    look_alike: Vector | None = None
     operators: tuple[str, ...] = ()
     vectors: list[Vector] = []
     unshrunk: list[Vector] = []
@@ -75,6 +77,7 @@ class _Investigation(Reduction):
         self._belongs_to: str | None = None
         self._needs_a_trigger = False
         self._widened: tuple[Trigger, Trigger] | None = None
+        self._look_alike: Vector | None = None
         self._aside: dict[str, Caught] = {}
 
     def starting_point(self, verdict: Verdict) -> tuple[Trial, Verdict]:
@@ -130,6 +133,7 @@ class _Investigation(Reduction):
 
     def _join(self, trigger: Trigger, failure: Failure) -> None:
         self._belongs_to = name = self._known.name_of(trigger)
+        self._look_alike = self.best.vector(f"{name}/finding/0")
         is_first = trigger is self._known.triggers[self._known.names.index(name)]
         if wider := widened(trigger, failure, is_first=is_first):
             self._widened, self.avoided = None if trigger.is_bare else (trigger, wider), ()
@@ -162,7 +166,9 @@ class _Investigation(Reduction):
     def result(self, needs: Iterable[str], *, recurred: bool = True) -> Investigated:
         best, aside = self.best, list(self._aside.values())
         if self.recurrence is None:
-            return Investigated(belongs_to=self._belongs_to, widened=self._widened, aside=aside)
+            return Investigated(
+                belongs_to=self._belongs_to, widened=self._widened, look_alike=self._look_alike, aside=aside
+            )
         vectors = [trial.vector("finding") for trial in (*self.earlier, best)]
         is_steady = self.recurrence.is_steady
         finding = replace(
@@ -196,6 +202,7 @@ class _Investigation(Reduction):
             finding=finding,
             belongs_to=self._belongs_to if self.measured else None,
             widened=self._widened,
+            look_alike=self._look_alike,
             operators=operators_in(best),
             vectors=vectors,
             unshrunk=[self._caught.vector],

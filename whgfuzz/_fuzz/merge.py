@@ -41,13 +41,15 @@ def _group_in(merged: Store, finding: Finding) -> Finding | None:
 
 def _merge_finding(merged: Store, source: Store, finding: Finding) -> None:
     group, repro = _group_in(merged, finding), source.repro(finding.name)
+    name = group.name if group else merged.unused_name(finding.name)
+    for other in source.other_repros(finding.name):
+        merged.keep_other_repro(name, other)
     if group and _preference(group) <= _preference(finding):
         if group.hash != finding.hash:
-            merged.keep_other_repro(group.name, repro)
+            merged.keep_other_repro(name, repro)
         return
     if group:
-        merged.keep_other_repro(group.name, merged.repro(group.name))
-    name = group.name if group else merged.unused_name(finding.name)
+        merged.keep_other_repro(name, merged.repro(name))
     merged.save(replace(finding, name=name), repro, source.unshrunk(finding.name))
 
 

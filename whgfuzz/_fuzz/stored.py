@@ -69,6 +69,14 @@ class Stored:
     def _replay(self, vectors: Sequence[Vector], passes: int, history: Sequence[bytes] = ()) -> Replayed:
         return self._executor.start(replay, self._setup, vectors, passes, history)()
 
+    def _count_as_not_judged(self, replayed: Replayed, what: str, name: str) -> None:
+        self._tally.asked += 1
+        if replayed.left_out:
+            self._tally.leave_out(f"{what}, by the filters", name)
+        else:
+            reason = replayed.not_judged or "not passed often enough yet to be called fixed; a rerun goes on"
+            self._tally.fail_to_judge(f"{what}, {reason}", name)
+
     def _judge(self, finding: Finding, vectors: Sequence[Vector]) -> Caught | None:
         """Sets the finding's status."""
         needed = finding.recurrence.passes_needed()
@@ -81,12 +89,7 @@ class Stored:
             finding.status, finding.passes = FIXED, finding.passes + replayed.passes
         else:
             finding.status, finding.passes = LEFT_OUT, finding.passes + replayed.passes
-            self._tally.asked += 1
-            if replayed.left_out:
-                self._tally.leave_out("of the findings, by the filters", finding.name)
-            else:
-                reason = replayed.not_judged or "not passed often enough yet to be called fixed; a rerun goes on"
-                self._tally.fail_to_judge(f"of the findings, {reason}", finding.name)
+            self._count_as_not_judged(replayed, "of the findings", finding.name)
             return None
         self.judged += 1
         return replayed.caught
@@ -98,6 +101,17 @@ class Stored:
             on_replayed(finding)
             if caught and finding.status == FAILING and not finding.shrunk:
                 self._triage.resume(finding, caught)
+            if finding.status == FIXED:
+                self._replay_other_repros(finding)
+
+    def _replay_other_repros(self, finding: Finding) -> None:
+        """A group may hold two bugs, so a repro that outlives the fix is taken up as a new failure."""
+        for repro in self._store.other_repros(finding.name):
+            replayed = self._replay(repro, 1)
+            if replayed.caught:
+                self._store.add_pending(replayed.caught.vector, replayed.caught.earlier)
+            elif not replayed.passes:
+                self._count_as_not_judged(replayed, "of the findings' other repros", finding.name)
 
     def replay_known(self, known: Mapping[str, KnownFailure], on_replayed: Callable[[Finding], None]) -> None:
         """A repro that still fails joins the folder's findings, so that failures can be grouped with it."""

@@ -53,7 +53,10 @@ class Step(NamedTuple):
 
 
 class Lab:
-    """`is_dense` says that the bug strikes on nearly any values, so that they may be drawn afresh."""
+    """`is_dense` says that the bug strikes on nearly any values, so that they may be drawn afresh.
+
+    If it `is_strict`, each failure that contradicts the repro's neighbours is taken for another bug's.
+    """
 
     def __init__(
         self, repro: Variant, verdict: Verdict, test: Callable[[Trial], Verdict], variants: Variants, seconds: float
@@ -69,11 +72,17 @@ class Lab:
         # The passing cases by their numbers in the envelope: for each step, and those that are one step from the repro.
         self.passing_after: dict[Step, list[int]] = {}
         self.neighbours: set[int] = set()
-        self.is_dense = False
+        self.is_dense = self.is_strict = False
         self.calls = self._spent = self._shrinks = 0
         self._same_bug_without: set[str] = set()
         self._other_bug_without: list[set[str]] = []
         self._verdicts = {repro.trial.case: verdict}
+
+    def strict(self) -> Lab:
+        """A new start, with the replies so far and what is left of the budget."""
+        lab = Lab(self.repro, self._verdict, self._test, self.variants, self._deadline - time.monotonic())
+        lab.is_strict, lab.calls, lab._spent, lab._verdicts = True, self.calls, self._spent, self._verdicts
+        return lab
 
     def _ask(self, trial: Trial) -> Verdict:
         if trial.case not in self._verdicts:
@@ -123,6 +132,8 @@ class Lab:
         """A failure that contradicts the repro's neighbours may be another bug's. If not, it shrinks to the like."""
         if not (self.envelope.left_unexplained_by(variant) & self.neighbours or self._is_too_small(variant)):
             return True
+        if self.is_strict:
+            return False
         conditions = [*self.envelope.fewest(), Condition(OPERATOR, one_of=tuple(self.envelope.seen[OPERATOR]))]
         unmet = {self.envelope.quantities[one.quantity].theme for one in conditions if not variant.meets([one])}
         if unmet <= self._same_bug_without:

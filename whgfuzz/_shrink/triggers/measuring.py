@@ -25,11 +25,14 @@ from .envelope import Envelope, edge_of, nearest_passing
 from .lab import Lab, OutOfBudget, Step
 from .likeness import repro_at
 from .meeting import expectation_of
+from .needs import is_a_need
 from .study import Study
 from .variants import Variant, Variants, values_outside
 from .wording import change_in_words, expectation_in_words, with_conditions
 
 _VALUES = "the input values", "the weights"
+# A repro may need this much only to make its bug show.
+_SIZE_TO_SHOW = 3
 
 
 class Measured(NamedTuple):
@@ -123,6 +126,23 @@ def _twin(lab: Lab, conditions: Sequence[Condition]) -> tuple[Trial | None, str]
     return twin.trial, changes[0] if changes else "other values"
 
 
+def _studied(lab: Lab) -> tuple[Study, bool]:
+    """And whether the budget was enough."""
+    study = Study(lab)
+    try:
+        study.run()
+    except OutOfBudget:
+        return study, False
+    return study, True
+
+
+def _has_lost_the_repros_size(lab: Lab) -> bool:
+    """A bug that needs a large height or a large width seems to need neither, once the case has grown."""
+    sizes = [lab.repro[name] for name, one in lab.envelope.quantities.items() if one.kind is Kind.SIZE]
+    is_large = any(isinstance(size, int) and size > _SIZE_TO_SHOW for size in sizes)
+    return is_large and not any(map(is_a_need, _conditions(lab.envelope)))
+
+
 def find_trigger(
     trial: Trial,
     verdict: Verdict,
@@ -140,11 +160,10 @@ def find_trigger(
         return Measured(replace(bare, expects=tuple(expects), fails_when=tuple(words), paths=()))
     repro = Variant(trial, view)
     lab = Lab(repro, verdict, test, Variants(trial, truth, scope, limits), seconds)
-    study, envelope, complete = Study(lab), lab.envelope, True
-    try:
-        study.run()
-    except OutOfBudget:
-        complete = False
+    study, complete = _studied(lab)
+    if complete and _has_lost_the_repros_size(lab):
+        study, complete = _studied(lab := lab.strict())
+    envelope = lab.envelope
     conditions = _conditions(envelope)
     twin, twin_differs = _twin(lab, conditions)
     trigger = replace(

@@ -38,7 +38,8 @@ class Study:
     def run(self) -> None:
         """Raises OutOfBudget."""
         self._try_other_values()
-        self._grow()
+        if not self._lab.is_strict:
+            self._grow()
         turned = [one for one in self._envelope.quantities.values() if not one.is_derived]
         # A shrunk case needs what it has, so these tell most. That counts when the budget is short.
         for quantity in turned:
