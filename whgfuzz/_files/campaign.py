@@ -115,9 +115,7 @@ class Store:
         return sorted(self._details(name).glob("earlier-*.ndjson"))
 
     def other_repros(self, name: str) -> list[list[Vector]]:
-        return list(
-            filter(None, (list(read_vectors(path, limits=self._limits)) for path in self.other_repro_files(name)))
-        )
+        return [list(read_vectors(path, limits=self._limits)) for path in self.other_repro_files(name)]
 
     def runs_by_seed(self) -> dict[str, int]:
         return _state_of(self.folder).runs_by_seed
@@ -152,9 +150,8 @@ class Store:
 
     def fold_into(self, kept: str, name: str) -> None:
         """Removes a finding, and keeps all its repros beside another's."""
-        self.keep_other_repro(kept, self.repro(name))
-        for path in self.other_repro_files(name):
-            write_atomically(self._details(kept) / path.name, path.read_bytes())
+        for repro in self.repro(name), *self.other_repros(name):
+            self.keep_other_repro(kept, repro)
         self.remove(name)
 
     def keep_other_repro(self, name: str, repro: Sequence[Vector]) -> None:
