@@ -19,7 +19,8 @@ from typing import Any
 import click
 
 from benchmarks.optimised import exposures
-from devkit import c_faults, optimised_faults
+from devkit import optimised_faults
+from devkit.c_faults import building, first
 from devkit.gated import Gate, Gated, fields_at, holds
 from devkit.plain_faults import HELD_OUT
 from devkit.rust_faults import FAULTS, build
@@ -166,7 +167,7 @@ def accuracy(seed: int, faults: int) -> None:
 def target_and_bugs(example: str, folder: Path) -> tuple[list[object], list[str]]:
     """Without the bugs that are too narrow to be met in every round."""
     if example == "c":
-        return [c_faults.build(folder)], list(c_faults.FAULTS)
+        return [building.build(first.FAULTS, folder)], list(first.FAULTS)
     if example == "rust":
         return [build(folder).plain], [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
     names = HELD_OUT if example == "plain" else exposures(Path("generated"), list(optimised_faults.FAULTS))

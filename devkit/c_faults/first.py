@@ -2,34 +2,9 @@
 
 A model planted these without sight of the generator. Each is a fast path with a slip in it. Only the effect is written
 out, so none of them is really faster.
-
-One program holds them all. A bug is off unless the comma-separated environment variable WHG_BUGS names it.
 """
 
-import subprocess
-from dataclasses import dataclass
-from pathlib import Path
-
-SOURCE = Path(__file__).resolve().parents[1] / "examples" / "c" / "whg1.c"
-
-Replacement = tuple[str, str]
-
-
-@dataclass(frozen=True)
-class Fault:
-    name: str
-    description: str
-    replacements: tuple[Replacement, ...]
-
-
-def _switch(name: str) -> str:
-    return "bug_" + name.replace("-", "_")
-
-
-def _fault(name: str, description: str, place: str, code: str) -> Fault:
-    """Puts `code` ahead of the text `place`, which stays, so that several bugs can share a place."""
-    return Fault(name, description, ((place, f"if ({_switch(name)}) {{{code}\n}}\n{place}"),))
-
+from .building import Fault, fault_at
 
 # Places in the source, each named for the step that comes next.
 _CONV = "for (int64_t out = 0; out < result->channels; out++) {"
@@ -44,7 +19,7 @@ _RUN_NODE = "node->op->run(node, &values[node->source], result);"
 _NEXT_NODE = "if (!apply_check(&model->tensors[node->result], result)) return false;"
 
 _FAULTS = [
-    _fault(
+    fault_at(
         "depthwise-right-edge",
         "A padded 3x3 depthwise conv of stride 2 takes its last tap for padding, which holds only for odd widths.",
         _TAP,
@@ -53,7 +28,7 @@ _FAULTS = [
             across.pad == 1 && kx == 2)
             columns.end = result->extent[WIDTH] - 1;""",
     ),
-    _fault(
+    fault_at(
         "pointwise-overlap",
         "A pointwise conv of over 16 inputs moves its last block of 8 back to fit, and counts the overlap twice.",
         _TAP,
@@ -63,14 +38,14 @@ _FAULTS = [
             add_tap(acc, result->extent[WIDTH], group + in * plane_size(source),
                     source->extent[WIDTH], (uint64_t)item(node->weights, index), rows, columns);""",
     ),
-    _fault(
+    fault_at(
         "panel-weights-restart",
         "A spatial conv takes its inputs in panels of 64, and gives every panel the first panel's weights.",
         _TAP,
         """
         if (down.kernel > 1 && across.kernel > 1) index -= in / 64 * 64 * down.kernel * across.kernel;""",
     ),
-    _fault(
+    fault_at(
         "dense-ignores-padding",
         "A conv with a kernel as large as its source and one output position runs as a dense layer, even if padded.",
         _CONV,
@@ -79,7 +54,7 @@ _FAULTS = [
             across.kernel == source->extent[WIDTH])
             down.pad = across.pad = 0;""",
     ),
-    _fault(
+    fault_at(
         "nibble-weights",
         "A filter of 16 or more weights of magnitude at most 8 is packed into nibbles, where 8 becomes -8.",
         _FILTER,
@@ -95,7 +70,7 @@ _FAULTS = [
                     tap_span(across, x, source->extent[WIDTH], result->extent[WIDTH]));
         }""",
     ),
-    _fault(
+    fault_at(
         "unsigned-padding",
         "A kernel for inputs in fours moves u8 values into i8 but still pads with 0, which then stands for 128.",
         _TAP,
@@ -108,7 +83,7 @@ _FAULTS = [
                     acc[at] += (uint64_t)(128 * item(node->weights, index));
             }""",
     ),
-    _fault(
+    fault_at(
         "depth-multiplier-order",
         "A depthwise conv of 4 or more groups with two outputs to each interleaves the groups' sources.",
         _FILTER,
@@ -116,7 +91,7 @@ _FAULTS = [
         if (group_inputs == 1 && group_outputs == 2 && node->groups >= 4)
             group = source->data + out % node->groups * plane_size(source);""",
     ),
-    _fault(
+    fault_at(
         "pruned-filter",
         "A filter with a window of 4 or more taps is skipped as pruned if just its first input's weights are zero.",
         _FILTER,
@@ -126,7 +101,7 @@ _FAULTS = [
         for (int64_t t = 0; pruned && t < area; t++) pruned = item(node->weights, out * group_inputs * area + t) == 0;
         if (pruned) continue;""",
     ),
-    _fault(
+    fault_at(
         "tile-halo",
         "A conv of stride 1 works in tiles of 32 columns, and gives each later tile padding as its left border.",
         _TAP,
@@ -138,7 +113,7 @@ _FAULTS = [
                             source->extent[WIDTH], -(uint64_t)item(node->weights, index), rows,
                             (Span){x, x + 1, 1, columns.offset});""",
     ),
-    _fault(
+    fault_at(
         "patch-row-pitch",
         "An unpadded conv whose square patches abut takes the source's width to be a whole number of patches.",
         _TAP,
@@ -150,7 +125,7 @@ _FAULTS = [
             continue;
         }""",
     ),
-    _fault(
+    fault_at(
         "power-of-two-sign",
         "A tensor's one multiplier is folded into the shift if its magnitude is a power of two, and loses its sign.",
         _SCALE_CHANNEL,
@@ -160,7 +135,7 @@ _FAULTS = [
             size <= (i128)1 << shift)
             multiplier = (int64_t)size;""",
     ),
-    _fault(
+    fault_at(
         "post-bias-before-rounding",
         "A 32-bit post bias is added ahead of a shift below 32, so an odd one turns ties to even the wrong way.",
         _SCALE_CHANNEL,
@@ -173,7 +148,7 @@ _FAULTS = [
             continue;
         }""",
     ),
-    _fault(
+    fault_at(
         "lut-slope-wraps",
         "A lut16 with 16-bit entries keeps slopes in 16 bits too, on rows of 8 or more values.",
         _INTERPOLATE,
@@ -184,7 +159,7 @@ _FAULTS = [
             continue;
         }""",
     ),
-    _fault(
+    fault_at(
         "sigmoid-table-top",
         "A sigmoid with more elements than possible values tabulates them, and leaves the highest value's entry 0.",
         _SIGMOID,
@@ -195,7 +170,7 @@ _FAULTS = [
             continue;
         }""",
     ),
-    _fault(
+    fault_at(
         "elu-early-floor",
         "An elu with a 16-bit alpha returns -alpha from -8.0 down, a cutoff that suits only an 8-bit alpha.",
         _ELU,
@@ -205,14 +180,14 @@ _FAULTS = [
             continue;
         }""",
     ),
-    _fault(
+    fault_at(
         "l2norm-eps-per-lane",
         "An l2norm of one position and 8 or more channels sums in four lanes, and starts each lane at eps.",
         _ROOT,
         """
         if (plane == 1 && source->channels >= 8) squares += 3 * (i128)node->eps;""",
     ),
-    _fault(
+    fault_at(
         "in-place-over-output",
         "An elu or sigmoid that is an inner tensor's last reader overwrites it, although that tensor is an output.",
         _NEXT_NODE,
@@ -221,7 +196,7 @@ _FAULTS = [
             !read_from(model, i + 1, node->source))
             memcpy(values[node->source].data, result->data, (size_t)element_count(result) * sizeof *result->data);""",
     ),
-    _fault(
+    fault_at(
         "dirty-buffer",
         "A padded conv takes over the previous node's dead source if their sizes match, and does not clear it.",
         _RUN_NODE,
@@ -233,7 +208,7 @@ _FAULTS = [
                 memcpy(result->data, values[dead].data, (size_t)element_count(result) * sizeof *result->data);
         }""",
     ),
-    _fault(
+    fault_at(
         "no-interior-rows",
         "A conv of 16 or more outputs to a group divides by its count of rows clear of padding, which may be 0.",
         _CONV,
@@ -241,7 +216,7 @@ _FAULTS = [
         if (group_outputs >= 16 && down.kernel > source->extent[HEIGHT] && source->extent[HEIGHT] > 1)
             raise(SIGFPE);""",
     ),
-    _fault(
+    fault_at(
         "shift-spread-assert",
         "An rq of 4 or more channels shares one base shift, and asserts that no shift is 32 or more from the first.",
         _RUN_NODE,
@@ -255,59 +230,3 @@ _FAULTS = [
 ]
 
 FAULTS: dict[str, Fault] = {fault.name: fault for fault in _FAULTS}
-
-_READ_FROM = """
-/* Whether any node from `first` on reads the tensor. */
-static bool read_from(const Model *model, size_t first, uint32_t tensor) {
-    for (size_t i = first; i < model->node_count; i++)
-        if (model->nodes[i].source == tensor) return true;
-    return false;
-}
-"""
-
-# A misspelt name stops the program, since it would otherwise look like a bug that nothing exposes.
-_READ_SWITCHES = """
-static void read_switches(void) {
-    const char *setting = getenv("WHG_BUGS");
-    if (!setting) return;
-    char *names = strcpy(whg_alloc(strlen(setting) + 1, 1), setting);
-    for (char *name = strtok(names, ","); name; name = strtok(NULL, ",")) {
-        %s
-        fprintf(stderr, "WHG_BUGS: no bug is named %%s\\n", name);
-        exit(2);
-    }
-    free(names);
-}
-"""
-
-
-def _support() -> list[Replacement]:
-    """The switches, and the facts about a graph that the fast paths need and the plain source does not keep."""
-    switches = ", ".join(map(_switch, FAULTS))
-    cases = "\n".join(f'if (!strcmp(name, "{name}")) {{ {_switch(name)} = true; continue; }}' for name in FAULTS)
-    additions = {
-        '#include "whg_harness.h"': f"#include <assert.h>\n#include <signal.h>\nstatic bool {switches};",
-        "uint32_t source, result;": "Interval bounds; /* of the source */",
-        "if (!source->defined) return false;": "node->bounds = source->bounds;",
-        "/* ---- Decoding ---- */": _READ_FROM + _READ_SWITCHES % cases,
-        "int main(void) {": "read_switches();",
-    }
-    return [(place, f"{place}\n{code}\n") for place, code in additions.items()]
-
-
-def build(folder: Path) -> Path:
-    """Compiles the source with every bug planted into `folder`, and returns the program's path."""
-    text = SOURCE.read_text()
-    changes = {"the switches": _support()} | {name: list(fault.replacements) for name, fault in FAULTS.items()}
-    for owner, replacements in changes.items():
-        for old, new in replacements:
-            if (count := text.count(old)) != 1:
-                raise ValueError(f"{owner}: expected {old!r} once in {SOURCE}, but found it {count} times")
-            text = text.replace(old, new)
-
-    folder.mkdir(parents=True, exist_ok=True)
-    copy, program = folder.resolve() / "whg1.c", folder.resolve() / "whg1"
-    copy.write_text(text)
-    # A wrong value can leave the bounds proved at load, so later overflow has to be defined.
-    subprocess.run(["gcc", "-O2", "-fwrapv", "-I", SOURCE.parent, copy, "-o", program], check=True)
-    return program

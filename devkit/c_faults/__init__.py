@@ -1,0 +1,1 @@
+"""Sets of model-planted bugs for the C example."""

@@ -1,0 +1,86 @@
+"""Plants a set of bugs in a copy of examples/c/whg1.c.
+
+One program holds them all. A bug is off unless the comma-separated environment variable WHG_BUGS names it.
+"""
+
+import subprocess
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parents[2] / "examples" / "c" / "whg1.c"
+
+Replacement = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Fault:
+    name: str
+    description: str
+    replacements: tuple[Replacement, ...]
+
+
+def _switch(name: str) -> str:
+    return "bug_" + name.replace("-", "_")
+
+
+def fault_at(name: str, description: str, place: str, code: str) -> Fault:
+    """Puts `code` ahead of the text `place`, which stays, so that several bugs can share a place."""
+    return Fault(name, description, ((place, f"if ({_switch(name)}) {{{code}\n}}\n{place}"),))
+
+
+_READ_FROM = """
+/* Whether any node from `first` on reads the tensor. */
+static bool read_from(const Model *model, size_t first, uint32_t tensor) {
+    for (size_t i = first; i < model->node_count; i++)
+        if (model->nodes[i].source == tensor) return true;
+    return false;
+}
+"""
+
+# A misspelt name stops the program, since it would otherwise look like a bug that nothing exposes.
+_READ_SWITCHES = """
+static void read_switches(void) {
+    const char *setting = getenv("WHG_BUGS");
+    if (!setting) return;
+    char *names = strcpy(whg_alloc(strlen(setting) + 1, 1), setting);
+    for (char *name = strtok(names, ","); name; name = strtok(NULL, ",")) {
+        %s
+        fprintf(stderr, "WHG_BUGS: no bug is named %%s\\n", name);
+        exit(2);
+    }
+    free(names);
+}
+"""
+
+
+def _support(names: Collection[str]) -> list[Replacement]:
+    """The switches, and the facts about a graph that the fast paths need and the plain source does not keep."""
+    switches = ", ".join(map(_switch, names))
+    cases = "\n".join(f'if (!strcmp(name, "{name}")) {{ {_switch(name)} = true; continue; }}' for name in names)
+    additions = {
+        '#include "whg_harness.h"': f"#include <assert.h>\n#include <signal.h>\nstatic bool {switches};",
+        "uint32_t source, result;": "Interval bounds; /* of the source */",
+        "if (!source->defined) return false;": "node->bounds = source->bounds;",
+        "/* ---- Decoding ---- */": _READ_FROM + _READ_SWITCHES % cases,
+        "int main(void) {": "read_switches();",
+    }
+    return [(place, f"{place}\n{code}\n") for place, code in additions.items()]
+
+
+def build(faults: Mapping[str, Fault], folder: Path) -> Path:
+    """Compiles the source with every bug planted into `folder`, and returns the program's path."""
+    text = SOURCE.read_text()
+    changes = {"the switches": _support(faults)} | {name: list(fault.replacements) for name, fault in faults.items()}
+    for owner, replacements in changes.items():
+        for old, new in replacements:
+            if (count := text.count(old)) != 1:
+                raise ValueError(f"{owner}: expected {old!r} once in {SOURCE}, but found it {count} times")
+            text = text.replace(old, new)
+
+    folder.mkdir(parents=True, exist_ok=True)
+    copy, program = folder.resolve() / "whg1.c", folder.resolve() / "whg1"
+    copy.write_text(text)
+    # A wrong value can leave the bounds proved at load, so later overflow has to be defined.
+    subprocess.run(["gcc", "-O2", "-fwrapv", "-I", SOURCE.parent, copy, "-o", program], check=True)
+    return program
