@@ -17,7 +17,7 @@ from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.requant import Requant
 from whgfuzz_strategies.reading import sizing_fields
 
-from .lists import Numbers, list_quantities, scaled
+from .lists import Numbers, list_quantities, scaled, zero_run_quantity
 from .quantity import YES, Kind, Quantity, Turn, Value, flag
 from .sizes import MOST_SIZE
 from .spot import Spot
@@ -199,6 +199,7 @@ def _of_a_block() -> Iterator[Quantity]:
     yield choice("shifts", styles[1:], lambda block: _style(block.shift), partial(_turn_style, "shift"))
     yield choice("bias", (NONE, "pre", "post"), _bias, _turn_bias)
     yield from list_quantities("multiplier", MULTIPLIERS)
+    yield zero_run_quantity("multiplier", MULTIPLIERS, MULTIPLIERS.read)
     yield from list_quantities("bias", BIASES)
     yield from (one for one in list_quantities("shift", _SHIFTS) if one.kind is Kind.CHOICE)
 
@@ -207,7 +208,9 @@ def field_quantities(kind: type[Operator]) -> Iterator[Quantity]:
     types = dict(kind.fields())
     for name, type_ in types.items():
         if isinstance(type_, ArrayOf):
-            yield from list_quantities("weight" if kind is Conv else name, entries_of(name, type_))
+            called, entries = "weight" if kind is Conv else name, entries_of(name, type_)
+            yield from list_quantities(called, entries)
+            yield zero_run_quantity(called, entries, attrgetter(f"op.{name}"))
         elif name and isinstance(type_, Integer) and not isinstance(type_, Width):
             yield _integer(name, type_, name in sizing_fields(kind) and type_.storable[1] > 255)
     if any(isinstance(type_, Block) for type_ in types.values()):

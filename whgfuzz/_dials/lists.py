@@ -1,4 +1,4 @@
-"""Quantities of a list of numbers: its ends, its width, and whether they differ."""
+"""Quantities of a list of numbers: its ends, its width, its zeros, and whether they differ."""
 
 from __future__ import annotations
 
@@ -6,13 +6,17 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
 from msgspec import Struct
 
+from whgfuzz_oracle.arrays import Array
 from whgfuzz_oracle.integers import I64, Span, clip, signed, signed_bits
 
 from .quantity import NO, Kind, Quantity, flag
-from .spot import Spot
+from .spot import MOST_VALUES, Spot
 from .view import View
+
+ZERO_RUN = "_zero_run"
 
 
 class Numbers(Struct, frozen=True):
@@ -40,8 +44,12 @@ def _with_end(values: Sequence[int], pick: Callable[..., int], wanted: int) -> l
 
 
 def _turn_end(numbers: Numbers, pick: Callable[..., int], spot: Spot, wanted: int) -> Iterator[Spot]:
+    """If that levels the list, which hides many bugs, the second way moves all of it."""
     if values := numbers.held(spot):
-        yield from numbers.write(spot, _with_end(values, pick, wanted))
+        yield from numbers.write(spot, moved := _with_end(values, pick, wanted))
+        if min(moved) == max(moved) and min(values) != max(values):
+            by = wanted - pick(values)
+            yield from numbers.write(spot, [value + by for value in values])
 
 
 def _turn_bits(numbers: Numbers, spot: Spot, bits: int) -> Iterator[Spot]:
@@ -56,6 +64,42 @@ def _turn_differ(numbers: Numbers, spot: Spot, word: str) -> Iterator[Spot]:
         largest = max(values, key=abs)
         other = largest - 1 if largest > 1 else largest + 1 if largest != -1 else -2
         yield from numbers.write(spot, [largest if word == NO or at % 3 == 0 else other for at in range(len(values))])
+
+
+def _longest_zero_run(values: Sequence[int] | Array | None) -> int | None:
+    """None without a zero, so that having none is never taken for a condition."""
+    if values is None or 0 not in values:
+        return None
+    others = np.flatnonzero(np.asarray(values) != 0)
+    return int(np.diff(others, prepend=-1, append=len(values)).max()) - 1
+
+
+def _turn_zero_run(numbers: Numbers, spot: Spot, most: int) -> Iterator[Spot]:
+    """Only down. A run is broken by 1, or else by the largest value, which is sure to be within the range."""
+    values = numbers.held(spot)
+    if not values or (_longest_zero_run(values) or 0) <= most:
+        return
+    for filler in dict.fromkeys((1, max(values, key=abs) or -1)):
+        broken, run = list(values), 0
+        for at, value in enumerate(values):
+            run = 0 if value else run + 1
+            if run > most:
+                broken[at], run = filler, 0
+        yield from numbers.write(spot, broken)
+
+
+def zero_run_quantity(name: str, numbers: Numbers, whole: Callable[[View], Sequence[int] | Array | None]) -> Quantity:
+    """Code that skips zeros can skip too much, and a shrunk case is mostly zeros."""
+    turn = partial(_turn_zero_run, numbers)
+    return Quantity(
+        name + ZERO_RUN,
+        Kind.NUMBER,
+        numbers.theme,
+        lambda view: _longest_zero_run(whole(view)),
+        turn,
+        span=(0, MOST_VALUES),
+        is_of_values=True,
+    )
 
 
 def list_quantities(name: str, numbers: Numbers, *, can_differ: bool = True) -> Iterator[Quantity]:

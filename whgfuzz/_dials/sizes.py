@@ -228,6 +228,16 @@ def _turn_largest(name: str, spot: Spot, size: int) -> Iterator[Spot]:
     return _with_window(spot, name, (height, width))
 
 
+def _kernel_area(view: View) -> int:
+    assert isinstance(view.op, Conv)
+    return prod(view.op.kernel)
+
+
+def _turn_area(spot: Spot, size: int) -> Iterator[Spot]:
+    for pair in (1, size), (size, 1):
+        yield from islice(_with_window(spot, "kernel", pair), 2)
+
+
 def _turn_square(name: str, spot: Spot, word: str) -> Iterator[Spot]:
     least, most = hull(getattr(spot.op, name))
     for pair in [(most, most), (least, least)] if word == YES else [(most, most + 1), (most + 1, most)]:
@@ -351,6 +361,8 @@ def _relations_in_a_conv() -> Iterator[Quantity]:
     def has_half_padding(view: View) -> bool:
         return isinstance(view.op, Conv) and view.op.pad == _half_kernel(view.op)
 
+    span = 1, MOST_WINDOW
+    yield _size("kernel_area", _WINDOW["kernel"], _kernel_area, _turn_area, span=span, is_derived=True)
     yield flag("equal_channels", _CHANNELS, has_equal_channels, _turn_equal_channels, is_derived=True)
     yield flag("half_padding", _WINDOW["pad"], has_half_padding, _turn_half_padding, is_derived=True)
     yield flag("window_of_padding", _WINDOW["pad"], _has_a_window_of_padding, _turn_window_of_padding, is_derived=True)

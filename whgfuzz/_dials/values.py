@@ -23,7 +23,7 @@ from whgfuzz_strategies.layered.tensors import random_array
 from whgfuzz_strategies.rewriting import Program
 
 from .fields import BIASES, MULTIPLIERS, NONE, entries_of
-from .lists import Numbers, list_quantities, scaled
+from .lists import Numbers, list_quantities, scaled, zero_run_quantity
 from .quantity import NO, YES, Kind, Quantity, flag
 from .spot import Spot
 from .view import View, view_at
@@ -122,6 +122,10 @@ def _ends(array: NDArray[Any] | None) -> Span | None:
 
 
 FED = Numbers(_VALUES, lambda view: _ends(view.source), _fed, _write_fed)
+
+
+def _given_values(view: View) -> NDArray[Any] | None:
+    return None if view.feeder or view.source is None else view.source.ravel()
 
 
 def _write_scalars(spot: Spot, values: list[int]) -> Iterator[Spot]:
@@ -257,6 +261,7 @@ def value_quantities(kind: type[Operator]) -> Iterator[Quantity]:
     for name, test in _ROUNDINGS.items():
         yield flag(name, _VALUES, partial(_rounds, test), _turn_rounding, is_derived=True, is_of_values=True)
     yield from list_quantities("input", FED)
+    yield zero_run_quantity("input", FED, _given_values)
     if kind.takes("scalars"):
         yield from list_quantities("scalar", _SCALARS)
     yield from _stage_quantities("acc", lambda view: _ends(view.sums), is_a_bound=False)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from ..._dials.lists import ZERO_RUN
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
@@ -29,8 +30,12 @@ def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:
 def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
     name = quantity.name
     if quantity.kind is Kind.CHOICE:
-        return [Condition(name, one_of=tuple([option for option in quantity.options if option in values]))]
+        options = tuple([option for option in quantity.options if option in values])
+        return [Condition(name, one_of=options)] if options != quantity.options or name.endswith(OPERATOR) else []
     numbers = [value for value in values if isinstance(value, int)]
+    if name.endswith(ZERO_RUN):
+        # Too many zeros hide any bug.
+        return [Condition(name, least=min(numbers))]
     ends = [Condition(name, least=min(numbers)), Condition(name, most=max(numbers))]
     return [*ends, *_residues(name, numbers)] if quantity.kind is Kind.SIZE else ends
 

@@ -133,6 +133,8 @@ def _loosened(condition: Condition, failure: Failure) -> Condition | None:
     if is_a_need(replace(condition, **{"most" if end == "least" else "least": None})):
         looser = replace(condition, **{end: value}, passes=None)
         return looser if is_a_need(looser) else None
+    if is_a_need(other_end := replace(condition, **{end: None}, passes=None)):
+        return other_end
     if quantity.kind is Kind.SIZE or not condition.quantity.startswith(_TYPED):
         return None
     ends = _WIDTHS if condition.quantity.endswith("_bits") else [one for bits in _WIDTHS for one in _ends_of(bits)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ..._dials.fields import NONE
+from ..._dials.lists import ZERO_RUN
 from ..._dials.quantity import NO, YES, Kind, Value
 from ..._dials.table import FEEDER, quantity_named
 from ..._dials.view import View
@@ -35,7 +36,7 @@ def is_a_need(condition: Condition) -> bool:
         return False
     if condition.one_of:
         return _IDLE.get(condition.quantity, NO) not in condition.one_of and condition.quantity not in _USUAL
-    idle = 0 if condition.quantity.startswith(("pad", "shift")) else 1
+    idle = 0 if condition.quantity.startswith(("pad", "shift")) or condition.quantity.endswith(ZERO_RUN) else 1
     return (condition.least or 0) > idle or (condition.most or 0) < 0
 
 
@@ -48,7 +49,7 @@ def is_a_marked_need(condition: Condition) -> bool:
         return False
     if condition.one_of:
         return name.endswith(_MARKED_CHOICES)
-    if name.startswith(_MODES):
+    if name.startswith(_MODES) or name.endswith(ZERO_RUN):
         return True
     if name.endswith(("_min", "_max")):
         is_large = max(least, -(condition.most or 0)) >= 1 << _SMALL - 1
@@ -65,7 +66,7 @@ def nearly_holds(condition: Condition, value: Value | None) -> bool:
 def is_soft(condition: Condition, view: View) -> bool:
     """Of the kinds that an experiment can take for a cause, when they only decide whether the bug shows."""
     name, quantity = condition.quantity.removeprefix(FEEDER), quantity_named(condition.quantity, view)
-    if quantity is None:
+    if quantity is None or name.endswith(ZERO_RUN):
         return False
     if quantity.kind is Kind.SIZE:
         return condition.least is None or (name in _EXTENTS and condition.least <= 3)

@@ -8,6 +8,7 @@ from whgfuzz_oracle.integers import I32, hull, signed
 from whgfuzz_strategies.numbers import I8, I16, inside
 
 from ..._dials.fields import NONE
+from ..._dials.lists import ZERO_RUN
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.sizes import MOST_WINDOW
 from ..._dials.table import FEEDER
@@ -119,7 +120,10 @@ class Study:
     def _sweep(self, quantity: Quantity) -> None:
         seen = self._envelope.seen.get(quantity.name, set())
         numbers = [value for value in seen if isinstance(value, int)]
-        if quantity.options:
+        if quantity.name.endswith(ZERO_RUN):
+            if numbers and self._turn(quantity, 0) is False:
+                self._bisect(quantity, min(numbers), 0)
+        elif quantity.options:
             for option in [option for option in quantity.options if seen and option not in seen]:
                 self._turn(quantity, option)
         elif numbers:

@@ -10,6 +10,7 @@ from whgfuzz_oracle.integers import ROUNDING_NAMES
 from whgfuzz_strategies.quantities import fields_of
 
 from ..._core.differences import WRONG_PROFILE
+from ..._dials.lists import ZERO_RUN
 from ..._dials.quantity import YES, Value
 from ..._dials.table import FEEDER, quantity_named
 from ..._dials.view import View
@@ -88,6 +89,9 @@ def _in_words(condition: Condition) -> str:
         return owner + _residue_in_words(name, condition)
     if condition.one_of:
         return (owner and ("in the feeder, " if name in _FLAGS else owner)) + _choice_in_words(name, condition.one_of)
+    if name.endswith(ZERO_RUN):
+        zeros = "a zero" if condition.least == 1 else f"{condition.least} zeros in a row"
+        return f"{zeros} in {owner or 'the '}{name.removesuffix(ZERO_RUN)} list"
     if is_lone_value(condition):
         return f"{owner}{name} = {condition.least}"
     bound = f">= {condition.least}" if condition.most is None else f"<= {condition.most}"
