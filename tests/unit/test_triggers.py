@@ -170,7 +170,7 @@ def test_a_failure_on_other_paths_is_of_another_bug(packing):
 def test_each_size_can_be_set_on_its_own():
     (view,) = views_of(solve(layer().case))
     sizes = [one for one in all_quantities(view) if one.kind is Kind.SIZE]
-    assert len(sizes) == 21
+    assert len(sizes) == 22
     for quantity in sizes:
         wanted = quantity.measure(view) + 2
         turned = filter(None, map(view_at, quantity.turn(view.spot(), wanted)))

@@ -17,7 +17,7 @@ from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._files.triggers import Trigger
 from .._targets.crashes import crash_signature, names_a_place, same_crash
 from .caught import Caught
-from .groups import group_for, is_covered, name_for, repro_rank, seem_one_bug
+from .groups import closest_two, group_for, is_covered, name_for, repro_rank
 from .investigate import Investigated
 from .known import KnownBugs, known_bugs
 from .queue import Kind, kind_of
@@ -97,7 +97,7 @@ class Filing:
         if group and result.widened:
             old, wider = result.widened
             group.trigger, *group.other_triggers = [wider if one == old else one for one in group.triggers]
-            self._widenings += 1
+            self._widenings += wider.conditions != old.conditions or wider.expects != old.expects
         if fresh and not group:
             group = group_for(fresh, self.groups())
         is_news = group is None or group.status == FIXED
@@ -142,18 +142,18 @@ class Filing:
     def merge_kin(self, spec: Spec) -> None:
         """Once a run is over, its findings have their best repros and triggers, and some show to be of one bug."""
         made = [self._store.findings[name] for name in self._made]
-        kept: list[Finding] = []
-        for finding in sorted(made, key=lambda one: repro_rank(one.grade, one.size)):
-            if (group := next((one for one in kept if seem_one_bug(one, finding, spec)), None)) is None:
-                kept.append(finding)
-                continue
+        made.sort(key=lambda one: repro_rank(one.grade, one.size))
+        while pair := closest_two(made, spec):
+            group, finding = pair
+            made.remove(finding)
             group.other_triggers += finding.triggers
             group.failures += finding.failures
             self.counted[group.name] += self.counted.pop(finding.name, 0)
             self._store.update(group)
             self._store.fold_into(group.name, finding.name)
             self.found_now.remove(finding.name)
-            self.merged[finding.name] = group.name
+            for name in finding.name, *[name for name, into in self.merged.items() if into == finding.name]:
+                self.merged[name] = group.name
 
     def refile(self, finding: Finding, result: Investigated) -> None:
         """Takes the result of shrinking a stored finding further."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
+from itertools import combinations
 
 import msgspec
 
@@ -14,7 +15,7 @@ from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
 from .._files.triggers import Trigger
-from .._shrink.triggers.kinship import are_kin
+from .._shrink.triggers.agreement import agreement
 from .._shrink.triggers.meeting import stage_of
 from .._targets.crashes import names_a_place, same_crash
 
@@ -62,11 +63,11 @@ def same_bug(one: Finding, other: Finding) -> bool:
     return one.outcome == other.outcome and (one.hash == other.hash or set(one.needs) == set(other.needs))
 
 
-def seem_one_bug(one: Finding, other: Finding, spec: Spec) -> bool:
-    """A looser test than `same_bug`, for two findings of one run. The report shows the triggers of both."""
-    if not (one.trigger and other.trigger):
-        return False
-    return are_kin(one.trigger, other.trigger, spec) or are_kin(other.trigger, one.trigger, spec)
+def closest_two(findings: Sequence[Finding], spec: Spec) -> tuple[Finding, Finding] | None:
+    """Of those that seem to be of one bug: a looser test than `same_bug`, for the findings of one run."""
+    pairs = list(combinations(findings, 2))
+    points = [agreement(one.triggers, other.triggers, spec) for one, other in pairs]
+    return pairs[points.index(max(points))] if max(points, default=0) > 0 else None
 
 
 def group_for(finding: Finding, others: Iterable[Finding]) -> Finding | None:

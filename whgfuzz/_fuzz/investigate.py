@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 
@@ -16,11 +17,13 @@ from .._core.outcomes import NO_REPLY, Verdict
 from .._core.recurrence import Recurrence
 from .._core.trial import Trial
 from .._core.vector import Vector, size_of, vector_line
+from .._dials.lists import ZERO_RUN
 from .._files.findings import FAILING, FLAKY, Finding, Twin, exhibit_of, finding_for
 from .._files.spec_record import record_of
 from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
+from .._shrink.triggers.agreement import agreement
 from .._shrink.triggers.kinship import Failure, failure_of, kinship, widened
 from .._shrink.triggers.likeness import repro_of
 from .._shrink.triggers.measuring import Measured
@@ -35,6 +38,10 @@ from .replay import trial_of
 
 # One more would say little of a finding that has this many.
 _ENOUGH_TRIGGERS = 4
+# With this many points of kinship, a shrunk failure joins a finding of this run before its own trigger is measured.
+_SURE, _SURE_IF_IT_MEETS_THE_TRIGGER = 2.5, -0.5
+# These count beside the agreement of the triggers.
+_FOR_SLIDING, _FOR_MEETING = 3.5, 1.0
 
 
 class Investigated(Struct, kw_only=True):
@@ -76,6 +83,7 @@ class _Investigation(Reduction):
         self._sharp = [one for one in known.triggers if not repro_of(one).is_of_the_wiring]
         self._belongs_to: str | None = None
         self._needs_a_trigger = False
+        self._hints: defaultdict[str | None, float] = defaultdict(float)
         self._widened: tuple[Trigger, Trigger] | None = None
         self._look_alike: Vector | None = None
         self._aside: dict[str, Caught] = {}
@@ -91,13 +99,31 @@ class _Investigation(Reduction):
         if verdict.outcome not in self._aside:
             self._aside[verdict.outcome] = caught_from(self.name, trial, verdict, aside=True)
 
-    def _nearest_kin(self, failure: Failure, slides_to: str | None = None) -> Trigger | None:
+    def _points(self, failure: Failure, slides_to: str | None = None) -> list[float]:
         known = self._known
-        points = [
+        return [
             kinship(trigger, failure, slides=name == slides_to, is_new=name in self._ranks)
             for name, trigger in zip(known.names, known.triggers)
         ]
-        return known.triggers[points.index(max(points))] if max(points, default=0) > 0 else None
+
+    def _nearest_kin(self, failure: Failure, slides_to: str | None = None, sure: float = 0) -> Trigger | None:
+        """`sure` is what a finding of this run asks for. An older one has no later chance to take the failure."""
+        points = self._points(failure, slides_to)
+        if not points:
+            return None
+        trigger = self._known.triggers[points.index(max(points))]
+        if self._known.name_of(trigger) not in self._ranks:
+            sure = 0
+        elif sure and not failure.misses(trigger):
+            sure -= _FOR_MEETING
+        return trigger if max(points) > sure else None
+
+    def _is_claimed_by(self, name: str, failure: Failure | None) -> bool:
+        """A trigger can be too wide, and then other bugs meet it too."""
+        if failure is None or name not in self._ranks:
+            return True
+        points = [it for owner, it in zip(self._known.names, self._points(failure)) if owner == name]
+        return max(points) > _SURE_IF_IT_MEETS_THE_TRIGGER
 
     def _slides_to(self, shrinker: Shrinker) -> str | None:
         """The finding at which shrinking ends if it avoids none."""
@@ -109,7 +135,10 @@ class _Investigation(Reduction):
         trigger = trigger_met(free.best, free.verdict, self.avoided)
         if trigger is None and free.best is not self.best and (failure := failure_of(free.best, free.verdict)):
             trigger = self._nearest_kin(failure)
-        return self._known.name_of(trigger) if trigger else None
+        # Shrinking makes zeros, so any failure may slide to a bug that needs them.
+        if trigger is None or any(one.quantity.endswith(ZERO_RUN) for one in trigger.conditions):
+            return None
+        return self._known.name_of(trigger)
 
     def _shrink_the_plainest(self, shrinker: Shrinker) -> None:
         """Opening every require of a large graph can hide a bug that opening its one last require shows."""
@@ -122,14 +151,28 @@ class _Investigation(Reduction):
 
     def on_shrunk(self, shrinker: Shrinker) -> None:
         self._shrink_the_plainest(shrinker)
-        if trigger := trigger_met(self.best, self.verdict, self._sharp):
-            self._belongs_to = self._known.name_of(trigger)
-            return
-        slides_to, suspect = self._slides_to(shrinker), Suspect(self.best.solution)
-        self.avoided = [one for one in self._known.triggers if one in self._sharp or not suspect.meets(one)]
         failure = failure_of(self.best, self.verdict) if shrinker.finished else None
-        if failure and (trigger := self._nearest_kin(failure, slides_to)):
+        if trigger := trigger_met(self.best, self.verdict, self._sharp):
+            name = self._known.name_of(trigger)
+            if not trigger.conditions or self._is_claimed_by(name, failure):
+                self._belongs_to = name
+                return
+            self._hints[name] += _FOR_MEETING
+        slides_to, suspect = None if trigger else self._slides_to(shrinker), Suspect(self.best.solution)
+        self._hints[slides_to] += _FOR_SLIDING
+        self.avoided = [one for one in self._known.triggers if not suspect.meets(one)]
+        if failure and (trigger := self._nearest_kin(failure, slides_to, _SURE)):
             self._join(trigger, failure)
+
+    def measure(self) -> None:
+        super().measure()
+        if self._belongs_to or not self.measured:
+            return
+        own, spec = [self.measured.trigger], self.bench.setup.spec
+        points = {name: agreement(self._known.triggers_of(name), own, spec) + self._hints[name] for name in self._ranks}
+        if max(points.values(), default=0) > 0:
+            self._belongs_to = name = max(points, key=points.__getitem__)
+            self._look_alike = self.best.vector(f"{name}/finding/0")
 
     def _join(self, trigger: Trigger, failure: Failure) -> None:
         self._belongs_to = name = self._known.name_of(trigger)

@@ -23,6 +23,9 @@ class KnownBugs(Struct, frozen=True):
     def name_of(self, trigger: Trigger) -> str:
         return next(name for name, one in zip(self.names, self.triggers) if one is trigger)
 
+    def triggers_of(self, name: str) -> list[Trigger]:
+        return [one for owner, one in zip(self.names, self.triggers) if owner == name]
+
     @property
     def hazards(self) -> list[Trigger]:
         """Those that cost a process or a time limit."""

@@ -33,7 +33,6 @@ _FOR_AN_INEXACT, _FOR_SLIDING, _FOR_SLIDING_INTO_AN_EXACT = 0.4, 2.6, 0.8
 _AGAINST_OTHER_PATHS = 0.5
 # A trigger of an earlier run may be accepted, so a mistake there would hide a bug.
 _AGAINST_AN_OLD_TRIGGER = 1.0
-_FOR_TWO_FINDINGS = 1.0
 # Code picks a kernel by which machine type holds these.
 _TYPED, _WIDTHS = ("source_", "weight_", "multiplier_", "table_", "acc_bound"), (8, 16, 32)
 
@@ -80,18 +79,6 @@ def _points(trigger: Trigger, other: Repro, spec: Spec) -> float:
     for_traits = likeness(repro_of(trigger), other, spec, is_of_any_operator=is_of_any(trigger, OPERATOR))
     for_conditions = _points_for_conditions(_telling_conditions(trigger), other.values)
     return for_traits + for_conditions + (-_FOR_AN_INEXACT if _is_exact(trigger) else _FOR_AN_INEXACT)
-
-
-def are_kin(one: Trigger, other: Trigger, spec: Spec) -> bool:
-    """For two triggers of one run. Each repro must have the other trigger's marked needs, if that always held."""
-    if not (one.conditions and other.conditions) or {one.outcome, other.outcome} & set(NO_REPLY):
-        return False
-    mine, its = repro_of(one), repro_of(other)
-    for trigger, values in (one, its.values), (other, mine.values):
-        marked = filter(is_a_marked_need, _telling_conditions(trigger) if trigger.failed == trigger.tried > 0 else ())
-        if not all(nearly_holds(need, values.get(need.quantity)) for need in marked):
-            return False
-    return _points(one, its, spec) + _points_for_conditions(_telling_conditions(other), mine.values) > _FOR_TWO_FINDINGS
 
 
 def _expects_alike(trigger: Trigger, failure: Failure) -> bool:

@@ -110,7 +110,7 @@ class Lab:
             return False
         if variant["multiplier_min"] == variant["multiplier_max"] == 0 != self.repro["multiplier_max"]:
             return False
-        is_levelled = (self.repro["input_varies"], variant["input_varies"]) == (YES, NO)
+        is_levelled = variant["input_varies"] == NO and self.envelope.seen.get("input_varies") == {YES}
         if is_levelled and not self._is_below(variant, "out_elements") and not self._is_below(variant, "in_channels"):
             return False
         return not _is_blank(variant.view) or _is_blank(self.repro.view)

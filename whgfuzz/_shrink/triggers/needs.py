@@ -19,7 +19,7 @@ _MARKED_CHOICES = (
     *_IDLE, "source_above_check", "source_below_check", "stored_wide", "declared", "max_elements", "unread_result",
     "equal_nodes", "tie", "at_require_min", "at_require_max",
 )  # fmt: skip
-_FEW_CHANNELS, _SMALL = 4, 8
+_FEW_CHANNELS, _TINY, _SMALL = 4, 4, 8
 _EXTENTS = (
     "in_height", "in_width", "out_height", "out_width", "out_pixels", "out_elements", "in_channels", "channels",
     "terms",
@@ -61,6 +61,12 @@ def nearly_holds(condition: Condition, value: Value | None) -> bool:
     """Shrinking seldom ends at the very edge of a product such as `out_pixels`."""
     least = condition.least or 0
     return condition.holds(value) or (isinstance(value, int) and least > _SMALL and 3 * least <= 4 * value <= 5 * least)
+
+
+def only_shows(condition: Condition) -> bool:
+    """Any bug might need it in order to show."""
+    name, size = condition.quantity.removeprefix(FEEDER), max(abs(condition.least or 0), abs(condition.most or 0))
+    return name.endswith(_OF_VISIBILITY) or (name.startswith("input_") and size <= _TINY)
 
 
 def is_soft(condition: Condition, view: View) -> bool:
