@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from .._core.vector import answer_in, family_in, size_of
-from .._shrink.triggers.likeness import has_wrapped, wrong_by
+from .._shrink.triggers.slips import has_wrapped, wrong_by
 from .caught import Caught
 from .groups import repro_rank
 

@@ -6,9 +6,11 @@ fitted to the triggers of about 80 planted bugs.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from math import inf
 from statistics import mean
+
+from msgspec.structs import replace
 
 from whgfuzz_oracle.spec import Spec
 
@@ -16,31 +18,43 @@ from ..._core.outcomes import NO_REPLY
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.crashes import same_crash
-from .likeness import Values, is_of_any, likeness, repro_of
+from .likeness import SLIP, Values, is_of_any, likeness, repro_of
 from .needs import is_a_marked_need, nearly_holds, only_shows
 
-_FOR_AN_EDGE, _MOST_EDGES = 1.35, 5
+_FOR_AN_EDGE, _MOST_EDGES = 1.8, 5
+# Most bugs of several nodes have some of these conditions.
+_FOR_AN_EDGE_OF_THE_WIRING, _OF_THE_WIRING = 0.5, ("readers", "nodes", "output", "input", "check", "unread_result")
 # The same quantity is bounded on the same side, but elsewhere.
-_FOR_A_SIDE, _MOST_SIDES = 0.8, 3
-_AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.85, 2
-_AGAINST_THE_WIRING = 0.9
-
-
-def _edge(condition: Condition) -> object:
-    return condition.quantity, condition.least, condition.most, condition.one_of, condition.modulus
+_FOR_A_SIDE, _MOST_SIDES = 0.9, 3
+_AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.8, 2
+_FOR_THE_SLIP, _AGAINST_THE_SLIP = 1.1, 0.3
+# To hide one bug in another's finding is worse than to report one twice.
+_AGAINST_ANY_TWO = 0.7
 
 
 def _side(condition: Condition) -> object:
     return condition.quantity, condition.least is None, condition.most is None, bool(condition.modulus)
 
 
-def _points_for_shared(one: Trigger, other: Trigger) -> float:
-    mine, its = (
-        [it for it in trigger.conditions if not (it.quantity.endswith(OPERATOR) or only_shows(it))]
-        for trigger in (one, other)
+def _telling(trigger: Trigger) -> set[Condition]:
+    telling = (one for one in trigger.conditions if not (one.quantity.endswith(OPERATOR) or only_shows(one)))
+    return {replace(one, passes=None) for one in telling}
+
+
+def _points_for_shared(mine: Set[Condition], its: Set[Condition]) -> float:
+    edges, sides = mine & its, set(map(_side, mine - its)) & set(map(_side, its - mine))
+    of_the_wiring = len([one for one in edges if one.quantity.endswith(_OF_THE_WIRING)])
+    return (
+        _FOR_AN_EDGE * min(len(edges) - of_the_wiring, _MOST_EDGES)
+        + _FOR_AN_EDGE_OF_THE_WIRING * of_the_wiring
+        + _FOR_A_SIDE * min(len(sides), _MOST_SIDES)
     )
-    edges, sides = (len(set(map(key, mine)) & set(map(key, its))) for key in (_edge, _side))
-    return _FOR_AN_EDGE * min(edges, _MOST_EDGES) + _FOR_A_SIDE * min(max(sides - edges, 0), _MOST_SIDES)
+
+
+def _points_for_the_slips(mine: Values, its: Values) -> float:
+    if SLIP not in mine or SLIP not in its:
+        return 0
+    return _FOR_THE_SLIP if mine[SLIP] == its[SLIP] else -_AGAINST_THE_SLIP
 
 
 def _points_against(trigger: Trigger, values: Values) -> float:
@@ -61,8 +75,8 @@ def _points(one: Trigger, other: Trigger, spec: Spec) -> float:
         return -inf
     mine, its = repro_of(one), repro_of(other)
     points = likeness(mine, its, spec, is_of_any_operator=is_of_any(one, OPERATOR) or is_of_any(other, OPERATOR))
-    points += _points_for_shared(one, other) - _points_against(one, its.values) - _points_against(other, mine.values)
-    return points - (_AGAINST_THE_WIRING if mine.is_of_the_wiring and its.is_of_the_wiring else 0)
+    points += _points_for_shared(_telling(one), _telling(other)) + _points_for_the_slips(mine.values, its.values)
+    return points - _points_against(one, its.values) - _points_against(other, mine.values) - _AGAINST_ANY_TWO
 
 
 def agreement(some: Sequence[Trigger], others: Sequence[Trigger], spec: Spec) -> float:

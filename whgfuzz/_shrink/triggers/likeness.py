@@ -14,7 +14,6 @@ from typing import NamedTuple, TypeAlias
 
 from whgfuzz_oracle.field_types import Integer
 from whgfuzz_oracle.spec import Spec
-from whgfuzz_oracle.values import Answer, Tensor
 from whgfuzz_strategies.equivalences import IDENTITIES
 
 from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_VALUE
@@ -26,11 +25,12 @@ from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Trigger
 from .meeting import expectation_of, stage_of
+from .slips import has_wrapped, slip_of, wrong_by
 
 Values: TypeAlias = Mapping[str, Value | None]
 
-# Not a quantity, since it needs the target's reply: how far off the first wrong value is.
-WRONG_BY = "wrong_by"
+# Not quantities, since they need the target's reply: how far off the first wrong value is, and in what way.
+WRONG_BY, SLIP = "wrong_by", "slip"
 # Nor are these, which no turn sets: all of a graph's operators, the most readers of a tensor, and how many of its
 # outputs a node reads.
 _ALL_OPERATORS, _MOST_READERS, _READ_OUTPUTS = "all_operators", "most_readers", "read_outputs"
@@ -80,20 +80,6 @@ def repro_of(trigger: Trigger) -> Repro:
     return Repro(trigger.repro_values(), trigger.outcome, trigger.expects, is_of_any(trigger, FEEDER + OPERATOR))
 
 
-def wrong_by(expected: Answer, verdict: Verdict) -> int:
-    """0 unless a value is wrong."""
-    at, actual = verdict.difference, verdict.actual
-    if not (at and actual) or at.decode is None or at.output is None or at.element is None:
-        return 0
-    want, have = (answer.results[at.decode][at.output] for answer in (expected, actual))
-    assert isinstance(want, Tensor) and isinstance(have, Tensor)
-    return min(abs(want.data[at.element] - have.data[at.element]), 1 << 64)
-
-
-def has_wrapped(difference: int) -> bool:
-    return difference > 0 and difference % 256 == 0
-
-
 def repro_at(view: View, trial: Trial, verdict: Verdict) -> Repro:
     values = {one.name: value for one in all_quantities(view) if (value := one.measure(view)) is not None}
     readers = Counter(source for node in view.graph.nodes for source in set(node.sources))
@@ -103,6 +89,8 @@ def repro_at(view: View, trial: Trial, verdict: Verdict) -> Repro:
         _MOST_READERS: max(readers.values()),
         _READ_OUTPUTS: len(readers.keys() & view.graph.outputs),
     }
+    if slip := slip_of(trial.expected, verdict):
+        values[SLIP] = slip
     return Repro(values, verdict.outcome, [expectation_of(trial.solution, verdict.outcome)])
 
 
