@@ -54,6 +54,8 @@ def short_dot(c: Choices, name: str, pairing: tuple[Span, Span], dot: tuple[int,
 @ACCUMULATE.over(["conv"], ((U16, I8), (I8, I16), (U8, I16)), [(530, "square")], [None])
 @ACCUMULATE.over(["conv"], ((I8, I8), (U8, I8)), [(1080, "square"), (300, "channels")], [None])
 @ACCUMULATE.over(["conv"], (((0, 15), signed(4)), ((0, 1), I8), (I8, (-1, 1))), [(300, "channels")], [None])
+# Code that takes out a zero point also sums the weights alone. With a narrow source, it may do so in 16 bits.
+@ACCUMULATE.over(["conv"], ((signed(7), I8), (signed(4), I8)), [(300, "channels")], [None])
 # The longest dot product within upstream's sizes.
 @ACCUMULATE.over(["conv"], ((U8, I8), (U16, I8)), [(300, "window")], [None])
 @ACCUMULATE.over(["conv"], [(I8, I8)], [(2051, "channels")], ["pre"])
