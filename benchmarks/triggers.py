@@ -20,7 +20,7 @@ import click
 
 from benchmarks.optimised import exposures
 from devkit import optimised_faults
-from devkit.c_faults import building, first
+from devkit.c_faults import building, first, second
 from devkit.gated import Gate, Gated, fields_at, holds
 from devkit.plain_faults import HELD_OUT
 from devkit.rust_faults import FAULTS, build
@@ -51,6 +51,7 @@ _NEAR = {
 # One of each, since a threshold on one can make a threshold on the other idle.
 _SIZES = ("in_channels", "terms"), ("channels",), ("in_height", "out_height"), ("in_width", "out_width")
 _EXACT = "kernel_h", "kernel_w", "stride_h", "stride_w", "pad_h", "pad_w", "rounding"
+_C_SETS = {"c": first.FAULTS, "c-second": second.FAULTS}
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
 
 
@@ -166,8 +167,8 @@ def accuracy(seed: int, faults: int) -> None:
 
 def target_and_bugs(example: str, folder: Path) -> tuple[list[object], list[str]]:
     """Without the bugs that are too narrow to be met in every round."""
-    if example == "c":
-        return [building.build(first.FAULTS, folder)], list(first.FAULTS)
+    if faults := _C_SETS.get(example):
+        return [building.build(faults, folder)], list(faults)
     if example == "rust":
         return [build(folder).plain], [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
     names = HELD_OUT if example == "plain" else exposures(Path("generated"), list(optimised_faults.FAULTS))
@@ -175,7 +176,7 @@ def target_and_bugs(example: str, folder: Path) -> tuple[list[object], list[str]
 
 
 @main.command()
-@click.argument("example", type=click.Choice(["c", "rust", "plain", "optimised"]))
+@click.argument("example", type=click.Choice([*_C_SETS, "rust", "plain", "optimised"]))
 @click.option("--seed", default=0, show_default=True)
 @click.option("--rounds", default=20, show_default=True)
 @click.option("--time", "seconds", default=45.0, show_default=True)

@@ -40,7 +40,8 @@ from .replay import trial_of
 _ENOUGH_TRIGGERS = 4
 # With this many points of kinship, a shrunk failure joins a finding of this run before its own trigger is measured.
 _SURE, _SURE_IF_IT_MEETS_THE_TRIGGER = 2.5, -0.5
-# These count beside the agreement of the triggers.
+# Otherwise the triggers must agree this well. Findings that agree less get another chance when the run ends.
+_AGREEMENT = 0.7
 _FOR_SLIDING, _FOR_MEETING = 3.5, 1.0
 
 
@@ -170,7 +171,7 @@ class _Investigation(Reduction):
             return
         own, spec = [self.measured.trigger], self.bench.setup.spec
         points = {name: agreement(self._known.triggers_of(name), own, spec) + self._hints[name] for name in self._ranks}
-        if max(points.values(), default=0) > 0:
+        if max(points.values(), default=0) > _AGREEMENT:
             self._belongs_to = name = max(points, key=points.__getitem__)
             self._look_alike = self.best.vector(f"{name}/finding/0")
 

@@ -6,6 +6,7 @@ fitted to the triggers of about 80 planted bugs.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence, Set
 from math import inf
 from statistics import mean
@@ -14,12 +15,13 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.spec import Spec
 
+from ..._core.differences import WRONG_REFUSAL
 from ..._core.outcomes import NO_REPLY
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.crashes import same_crash
 from .likeness import SLIP, Values, is_of_any, likeness, repro_of
-from .needs import is_a_marked_need, nearly_holds, only_shows
+from .needs import is_a_marked_need, is_a_need, nearly_holds, only_shows
 
 _FOR_AN_EDGE, _MOST_EDGES = 1.8, 5
 # Most bugs of several nodes have some of these conditions.
@@ -29,10 +31,14 @@ _FOR_A_SIDE, _MOST_SIDES = 0.9, 3
 _AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.8, 2
 _FOR_THE_SLIP, _AGAINST_THE_SLIP = 1.1, 0.3
 # To hide one bug in another's finding is worse than to report one twice.
-_AGAINST_ANY_TWO = 0.7
+_AGAINST_ANY_TWO, _AGAINST_TWO_OF_SEVERAL_NODES = 0.7, 1.5
+_FOR_A_MISSING_CHECK = 9
 
 
 def _side(condition: Condition) -> object:
+    """A large value is one need, whether it is measured at a list's top, at its bottom or in bits."""
+    if is_a_need(condition):
+        return re.sub("_(min|max|bits)$", "", condition.quantity)
     return condition.quantity, condition.least is None, condition.most is None, bool(condition.modulus)
 
 
@@ -66,20 +72,40 @@ def _points_against(trigger: Trigger, values: Values) -> float:
     return _AGAINST_A_MARKED_NEED * min(len(missed), _MOST_NEEDS)
 
 
+def _is_a_missing_check(trigger: Trigger) -> bool:
+    """The target never gives this refusal, so whatever else it does with such a case follows from that."""
+    return trigger.outcome == WRONG_REFUSAL and len(trigger.conditions) == 1
+
+
 def _points(one: Trigger, other: Trigger, spec: Spec) -> float:
     if not (one.conditions and other.conditions):
         return -inf
-    if {one.outcome, other.outcome} & set(NO_REPLY) and not (
-        one.outcome == other.outcome and same_crash(one.crash_signature, other.crash_signature)
-    ):
-        return -inf
+    expect_one_refusal = any(set(one.expects) & set(other.expects))
+    if {one.outcome, other.outcome} & set(NO_REPLY):
+        if expect_one_refusal and (_is_a_missing_check(one) or _is_a_missing_check(other)):
+            return _FOR_A_MISSING_CHECK
+        if one.outcome != other.outcome or not same_crash(one.crash_signature, other.crash_signature):
+            return -inf
     mine, its = repro_of(one), repro_of(other)
-    points = likeness(mine, its, spec, is_of_any_operator=is_of_any(one, OPERATOR) or is_of_any(other, OPERATOR))
-    points += _points_for_shared(_telling(one), _telling(other)) + _points_for_the_slips(mine.values, its.values)
-    return points - _points_against(one, its.values) - _points_against(other, mine.values) - _AGAINST_ANY_TWO
+    return (
+        likeness(mine, its, spec, is_of_any_operator=is_of_any(one, OPERATOR) or is_of_any(other, OPERATOR))
+        + _points_for_shared(_telling(one), _telling(other))
+        + (_FOR_AN_EDGE if expect_one_refusal else 0)
+        + _points_for_the_slips(mine.values, its.values)
+        - _points_against(one, its.values)
+        - _points_against(other, mine.values)
+        - _AGAINST_ANY_TWO
+        - (_AGAINST_TWO_OF_SEVERAL_NODES if min(mine.largest("nodes"), its.largest("nodes")) > 1 else 0)
+    )
 
 
 def agreement(some: Sequence[Trigger], others: Sequence[Trigger], spec: Spec) -> float:
-    """Above 0 if two findings' triggers are of one bug. The best pair counts for half, and all pairs for the rest."""
+    """Above 0 if two findings' triggers are of one bug.
+
+    A lone trigger may be like only one of a bug's forms, so its best match counts for half. Among several on each side,
+    some pair would match by chance.
+    """
     points = [it for one in some for other in others if (it := _points(one, other, spec)) > -inf]
-    return (max(points) + mean(points)) / 2 if points else -inf
+    if not points:
+        return -inf
+    return (max(points) + mean(points)) / 2 if min(len(some), len(others)) == 1 else mean(points)
