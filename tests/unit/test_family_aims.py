@@ -2,15 +2,17 @@
 
 from itertools import combinations, product
 
+import numpy as np
 import pytest
 
-from whgfuzz_oracle.integers import I32, I64, within
+from whgfuzz_oracle.integers import I32, I64, hull, within
 from whgfuzz_oracle.leaning import open_rules
 from whgfuzz_oracle.solve import solve
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.families import BOUNDARY_FAMILIES
 from whgfuzz_strategies.families.covering import covering
 from whgfuzz_strategies.families.reach import STAGES, reach
+from whgfuzz_strategies.numbers import I8, I16
 
 seeds = pytest.mark.parametrize("seed", range(10))
 
@@ -45,6 +47,16 @@ def test_a_graph_is_malformed_only_on_purpose(family):
     for arguments, solution in solutions(family, 0):
         malformed = solution.load_refusal is not None and solution.load_refusal.step <= 6
         assert malformed == (family in ("malformed", "truncated") or arguments == ("malformed",)), arguments
+
+
+def test_some_filter_sums_past_16_bits_where_a_byte_kernel_would_take_out_a_zero_point():
+    def does(solution):
+        (node,) = solution.graph.nodes
+        (lo, hi), filters = solution.bounds.intervals[node.source], node.op.out_channels
+        sums = np.array(node.op.weights, object).reshape(filters, -1).sum(axis=1)
+        return -64 <= lo < 0 < hi < 64 and within(hull(node.op.weights), I8) and not within(hull(sums), I16)
+
+    assert any(does(solution) for _, solution in solutions("accumulate", 0))
 
 
 @pytest.mark.parametrize("strength, sizes", [(3, [5] * 6), (2, [7, 7, 7, 4, 2, 3, 5])])

@@ -119,6 +119,29 @@ def test_a_cut_keeps_the_values_of_a_sparse_repro():
     assert solve(cut.case()).answer.results[0][0].data == (35,)
 
 
+def dot(weights, values, span):
+    builder = GraphBuilder()
+    builder.node(Conv(weights=weights), builder.input(len(values), check=Require(*span)))
+    return trial_of(Case(encode(builder.finish()), (one_input((len(values), 1, 1), values),)))
+
+
+def test_passes_on_equal_inputs_count_once_such_inputs_have_failed():
+    bug = gated([("weight_max", "=", 8), ("in_channels", ">=", 16)])
+    repro = dot((0,) * 15 + (8,), (0,) * 15 + (1,), (0, 1))
+    trigger = find_trigger(repro, bug(repro), bug, Truth(), EVERYTHING, DEFAULT_LIMITS, 600).trigger
+    assert "weight_max = 8" in trigger.fails_when
+
+
+def test_a_run_of_zeros_is_named():
+    def skipping_too_much(trial):
+        weights = [node.op.weights for node in trial.solution.graph.nodes if isinstance(node.op, Conv)]
+        has_a_run = any(not any(one[at : at + 3]) for one in weights for at in range(len(one) - 2))
+        return (gated([]) if has_a_run else gated())(trial)
+
+    trigger = measured(dot((5, 0, 0, 0, 7), (1, 2, 3, 4, 5), (0, 9)), skipping_too_much).trigger
+    assert "3 zeros in a row in the weight list" in trigger.fails_when
+
+
 def test_a_tie_is_named_for_each_operator_that_rounds_it():
     start = trial_of(WITNESSES["ties-away-from-zero"][-1])
     trigger = measured(start, asking(plant(["ties-away-from-zero"]).answer)).trigger

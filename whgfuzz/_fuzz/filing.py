@@ -106,7 +106,8 @@ class Filing:
         elif fresh and fresh.trigger and group and group.trigger:
             self._add_trigger(group, fresh.trigger, result.vectors)
         assert group is not None
-        if result.look_alike and len(self._store.other_repro_files(group.name)) < _MOST_OTHER_REPROS:
+        has_room = len(self._store.other_repro_files(group.name)) < _MOST_OTHER_REPROS
+        if result.look_alike and has_room and group is not fresh:
             self._store.keep_other_repro(group.name, [result.look_alike])
         self.count(group, failures)
         return Filed(group.name, is_news)

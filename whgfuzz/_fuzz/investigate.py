@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import partial
 
@@ -23,8 +22,7 @@ from .._files.spec_record import record_of
 from .._files.triggers import Trigger
 from .._shrink.driver import Reduction
 from .._shrink.engine import Shrinker
-from .._shrink.triggers.agreement import agreement
-from .._shrink.triggers.kinship import Failure, failure_of, kinship, widened
+from .._shrink.triggers.kinship import Failure, failure_of, widened
 from .._shrink.triggers.likeness import repro_of
 from .._shrink.triggers.measuring import Measured
 from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
@@ -34,15 +32,11 @@ from .caught import Caught, case_in_words, caught_from, operators_in, signature_
 from .features import features_of
 from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank
 from .known import KnownBugs
+from .placing import Placing
 from .replay import trial_of
 
 # One more would say little of a finding that has this many.
 _ENOUGH_TRIGGERS = 4
-# With this many points of kinship, a shrunk failure joins a finding of this run before its own trigger is measured.
-_SURE, _SURE_IF_IT_MEETS_THE_TRIGGER = 2.5, -0.5
-# Otherwise the triggers must agree this well. Findings that agree less get another chance when the run ends.
-_AGREEMENT = 0.7
-_FOR_SLIDING, _FOR_MEETING = 3.5, 1.0
 
 
 class Investigated(Struct, kw_only=True):
@@ -82,9 +76,9 @@ class _Investigation(Reduction):
         self._experiment = Experiment(bench, partial(bench.ask, name=caught.id), known.triggers)
         # A trigger of the wiring is too rough to steer by, or to claim a shrunk failure.
         self._sharp = [one for one in known.triggers if not repro_of(one).is_of_the_wiring]
+        self._placing = Placing(known, ranks)
         self._belongs_to: str | None = None
         self._needs_a_trigger = False
-        self._hints: defaultdict[str | None, float] = defaultdict(float)
         self._widened: tuple[Trigger, Trigger] | None = None
         self._look_alike: Vector | None = None
         self._aside: dict[str, Caught] = {}
@@ -100,32 +94,6 @@ class _Investigation(Reduction):
         if verdict.outcome not in self._aside:
             self._aside[verdict.outcome] = caught_from(self.name, trial, verdict, aside=True)
 
-    def _points(self, failure: Failure, slides_to: str | None = None) -> list[float]:
-        known = self._known
-        return [
-            kinship(trigger, failure, slides=name == slides_to, is_new=name in self._ranks)
-            for name, trigger in zip(known.names, known.triggers)
-        ]
-
-    def _nearest_kin(self, failure: Failure, slides_to: str | None = None, sure: float = 0) -> Trigger | None:
-        """`sure` is what a finding of this run asks for. An older one has no later chance to take the failure."""
-        points = self._points(failure, slides_to)
-        if not points:
-            return None
-        trigger = self._known.triggers[points.index(max(points))]
-        if self._known.name_of(trigger) not in self._ranks:
-            sure = 0
-        elif sure and not failure.misses(trigger):
-            sure -= _FOR_MEETING
-        return trigger if max(points) > sure else None
-
-    def _is_claimed_by(self, name: str, failure: Failure | None) -> bool:
-        """A trigger can be too wide, and then other bugs meet it too."""
-        if failure is None or name not in self._ranks:
-            return True
-        points = [it for owner, it in zip(self._known.names, self._points(failure)) if owner == name]
-        return max(points) > _SURE_IF_IT_MEETS_THE_TRIGGER
-
     def _slides_to(self, shrinker: Shrinker) -> str | None:
         """The finding at which shrinking ends if it avoids none."""
         if self.verdict.outcome in NO_REPLY or not any(fails_alike(one, self.verdict) for one in self.avoided):
@@ -135,7 +103,7 @@ class _Investigation(Reduction):
         free.run()
         trigger = trigger_met(free.best, free.verdict, self.avoided)
         if trigger is None and free.best is not self.best and (failure := failure_of(free.best, free.verdict)):
-            trigger = self._nearest_kin(failure)
+            trigger = self._placing.likely_kin(failure)
         # Shrinking makes zeros, so any failure may slide to a bug that needs them.
         if trigger is None or any(one.quantity.endswith(ZERO_RUN) for one in trigger.conditions):
             return None
@@ -153,27 +121,20 @@ class _Investigation(Reduction):
     def on_shrunk(self, shrinker: Shrinker) -> None:
         self._shrink_the_plainest(shrinker)
         failure = failure_of(self.best, self.verdict) if shrinker.finished else None
-        if trigger := trigger_met(self.best, self.verdict, self._sharp):
-            name = self._known.name_of(trigger)
-            if not trigger.conditions or self._is_claimed_by(name, failure):
-                self._belongs_to = name
-                return
-            self._hints[name] += _FOR_MEETING
-        slides_to, suspect = None if trigger else self._slides_to(shrinker), Suspect(self.best.solution)
-        self._hints[slides_to] += _FOR_SLIDING
+        met = trigger_met(self.best, self.verdict, self._sharp)
+        if met and self._placing.claims(met, failure):
+            self._belongs_to = self._known.name_of(met)
+            return
+        slides_to, suspect = None if met else self._slides_to(shrinker), Suspect(self.best.solution)
         self.avoided = [one for one in self._known.triggers if not suspect.meets(one)]
-        if failure and (trigger := self._nearest_kin(failure, slides_to, _SURE)):
+        if failure and (trigger := self._placing.sure_kin(failure, slides_to)):
             self._join(trigger, failure)
 
     def measure(self) -> None:
         super().measure()
-        if self._belongs_to or not self.measured:
-            return
-        own, spec = [self.measured.trigger], self.bench.setup.spec
-        points = {name: agreement(self._known.triggers_of(name), own, spec) + self._hints[name] for name in self._ranks}
-        if max(points.values(), default=0) > _AGREEMENT:
-            self._belongs_to = name = max(points, key=points.__getitem__)
-            self._look_alike = self.best.vector(f"{name}/finding/0")
+        if self.measured and not self._belongs_to:
+            self._belongs_to = name = self._placing.in_agreement(self.measured.trigger, self.bench.setup.spec)
+            self._look_alike = self.best.vector(f"{name}/finding/0") if name else None
 
     def _join(self, trigger: Trigger, failure: Failure) -> None:
         self._belongs_to = name = self._known.name_of(trigger)

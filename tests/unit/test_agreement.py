@@ -1,0 +1,127 @@
+"""Which finding a shrunk failure goes to, when it misses every trigger or meets one that is too wide."""
+
+from math import inf
+
+import pytest
+from msgspec.structs import replace
+
+from tests.unit.test_triggers import gated, layer, trial_of
+from whgfuzz._core.outcomes import Verdict
+from whgfuzz._core.vector import case_in
+from whgfuzz._files.campaign import Store
+from whgfuzz._files.entries import entry_to_try
+from whgfuzz._files.findings import finding_for
+from whgfuzz._files.triggers import Condition, Trigger
+from whgfuzz._fuzz.filing import Filing
+from whgfuzz._fuzz.investigate import Investigated
+from whgfuzz._fuzz.known import KnownBugs
+from whgfuzz._fuzz.placing import Placing
+from whgfuzz._shrink.triggers.agreement import agreement
+from whgfuzz._shrink.triggers.kinship import failure_of
+from whgfuzz._shrink.triggers.slips import slip_of
+from whgfuzz._targets.verdicts import Judge
+from whgfuzz_oracle.codec import encode
+from whgfuzz_oracle.graph import GraphBuilder, Require
+from whgfuzz_oracle.ops.conv import Conv
+from whgfuzz_oracle.spec import BUILT_IN
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, Tensor, one_input
+
+PLAIN = {
+    "in_channels": 1, "channels": 1, "height": 1, "width": 1, "kernel_h": 1, "kernel_w": 1, "stride_w": 1, "pad_h": 0,
+    "pad_w": 0, "shift": 0, "rounding": 0,
+}  # fmt: skip
+BYTES = Condition("weight_bits", most=8, passes=9), Condition("source_max", most=255)
+CHANNELS = Condition("in_channels", least=17)
+
+
+def failure(**sizes):
+    trial = layer(**PLAIN | sizes)
+    return failure_of(trial, gated([])(trial))
+
+
+def trigger(*conditions, **sizes):
+    measured_at = "; ".join(f"{name}={value}" for name, value in failure(**sizes).repro.values.items())
+    conditions = Condition("operator", one_of=("conv",)), *conditions
+    return Trigger(outcome="wrong-value", conditions=conditions, failed=12, tried=12, measured_at=measured_at)
+
+
+def agree(some, others):
+    return agreement(some, others, BUILT_IN) > 0
+
+
+def test_unlike_repros_are_of_one_bug_if_their_triggers_share_edges():
+    strided, padded = {"stride_w": 2, "width": 3}, {"pad_h": 1}
+    assert agree([trigger(*BYTES, **strided)], [trigger(*BYTES, **padded)])
+    assert not agree([trigger(*BYTES, **strided)], [trigger(**padded)])
+
+
+def test_an_edge_that_any_bug_needs_in_order_to_show_counts_for_nothing():
+    shows = Condition("input_varies", one_of=("yes",)), Condition("input_max", least=1)
+    assert not agree([trigger(*shows, stride_w=2, width=3)], [trigger(*shows, pad_h=1)])
+
+
+def test_one_match_among_many_forms_does_not_join_two_findings():
+    strided, padded = trigger(stride_w=2, width=3), trigger(pad_h=1)
+    in_bytes, padded_in_bytes = trigger(*BYTES, stride_w=2, width=3), trigger(*BYTES, pad_h=1)
+    assert agree([in_bytes], [padded, padded_in_bytes])
+    assert not agree([strided, in_bytes], [padded, padded_in_bytes])
+
+
+def test_a_crash_goes_with_the_check_that_the_target_never_makes():
+    unchecked = replace(trigger(), outcome="wrong-refusal", expects=("channels",))
+    crash = replace(unchecked, outcome="crash", crash_signature="SIGSEGV")
+    assert agree([unchecked], [crash])
+    sometimes_unchecked = replace(unchecked, conditions=(*unchecked.conditions, CHANNELS))
+    others = sometimes_unchecked, replace(unchecked, expects=("require",)), replace(crash, crash_signature="SIGFPE")
+    assert [agreement([other], [crash], BUILT_IN) for other in others] == [-inf] * 3
+
+
+def test_a_trigger_of_this_run_claims_only_a_repro_that_is_like_its_own():
+    wide = trigger(CHANNELS, in_channels=17)
+    known = KnownBugs([wide], ["wide"])
+    alike, other = failure(in_channels=18), failure(in_channels=17, kernel_w=3, stride_w=2, pad_h=1, width=40)
+    assert Placing(known, ["wide"]).claims(wide, alike)
+    assert not Placing(known, ["wide"]).claims(wide, other)
+    assert Placing(known, []).claims(wide, other)
+
+
+def test_sliding_into_a_finding_counts_beside_the_triggers():
+    known, sizes = KnownBugs([trigger(pad_h=1)], ["padded"]), {"stride_w": 2, "width": 3}
+    for slides_to in None, "padded":
+        placing = Placing(known, ["padded"])
+        assert placing.sure_kin(failure(**sizes), slides_to) is None
+        assert placing.in_agreement(trigger(**sizes), BUILT_IN) == slides_to
+
+
+def test_a_run_ends_with_one_finding_for_each_bug_and_keeps_every_repro(tmp_path):
+    store = Store(tmp_path, DEFAULT_LIMITS)
+    filing, names = Filing(store, lambda finding: None), []
+    forms = [
+        ((*BYTES, Condition("stride_w", least=2)), {"stride_w": 2, "width": 3}),
+        ((*BYTES, Condition("kernel_w", least=2)), {"kernel_w": 2, "width": 2}),
+        ((CHANNELS,), {"in_channels": 17}),
+    ]
+    for conditions, sizes in forms:
+        vectors = [layer(**PLAIN | sizes).vector("finding")]
+        finding = replace(finding_for("", vectors), outcome="wrong-value", trigger=trigger(*conditions, **sizes))
+        names.append(filing.file(None, Investigated(finding=finding, vectors=vectors), 10).name)
+    filing.merge_kin(BUILT_IN)
+    ((gone, kept),) = filing.merged.items()
+    stored = Store(tmp_path, DEFAULT_LIMITS)
+    assert {gone, kept} == set(names[:2]) and set(stored.findings) == {kept, names[2]}
+    assert len(stored.findings[kept].triggers) == 2 and stored.findings[kept].failures == 20
+    repros = {case_in(repro[-1]) for repro in (stored.repro(kept), *stored.other_repros(kept))}
+    assert repros == {layer(**PLAIN | sizes).case for _, sizes in forms[:2]}
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "slip"),
+    [(256, 0, "wrapped"), (8, -8, "negated"), (-1490, -1491, "slight"), (-3, 0, "smaller"), (0, 1, "larger")],
+)
+def test_a_slip_is_named(right, wrong, slip):
+    builder = GraphBuilder()
+    builder.node(Conv(weights=(right,)), builder.input(1, check=Require(0, 1)))
+    trial = trial_of(Case(encode(builder.finish()), (one_input((1, 1, 1), (1,)),)))
+    answer = replace(trial.expected, results=((Tensor((1, 1, 1), (wrong,)),),))
+    assert slip_of(trial.expected, Judge().compare(entry_to_try(trial, ""), answer)) == slip
+    assert slip_of(trial.expected, Verdict("crash")) is None
