@@ -133,13 +133,36 @@ def test_passes_on_equal_inputs_count_once_such_inputs_have_failed():
 
 
 def test_a_run_of_zeros_is_named():
-    def skipping_too_much(trial):
-        weights = [node.op.weights for node in trial.solution.graph.nodes if isinstance(node.op, Conv)]
-        has_a_run = any(not any(one[at : at + 3]) for one in weights for at in range(len(one) - 2))
-        return (gated([]) if has_a_run else gated())(trial)
-
-    trigger = measured(dot((5, 0, 0, 0, 7), (1, 2, 3, 4, 5), (0, 9)), skipping_too_much).trigger
+    bug = for_convs_where(lambda conv: any(not any(conv.weights[at : at + 3]) for at in range(len(conv.weights) - 2)))
+    trigger = measured(dot((5, 0, 0, 0, 7), (1, 2, 3, 4, 5), (0, 9)), bug).trigger
     assert "3 zeros in a row in the weight list" in trigger.fails_when
+
+
+def for_convs_where(holds):
+    def test(trial):
+        convs = [node.op for node in trial.solution.graph.nodes if isinstance(node.op, Conv)]
+        return (gated([]) if any(map(holds, convs)) else gated())(trial)
+
+    return test
+
+
+def test_a_pad_that_follows_the_kernel_does_not_hide_a_condition_on_the_kernel():
+    bug = for_convs_where(lambda conv: conv.kernel[0] == 1 < conv.kernel[1] and conv.pad == (0, conv.kernel[1] // 2))
+    other = gated([("kernel_h", "=", 3), ("pad_h", "=", 1), ("in_height", ">=", 4)])
+
+    def both(trial):
+        return verdict if (verdict := bug(trial)).failed else other(trial)
+
+    trigger = measured(layer(in_channels=2, kernel_h=1, pad_h=0), both).trigger
+    for kernel_h, kernel_w in (1, 3), (1, 7), (3, 3), (3, 5):
+        case = layer(kernel_h=kernel_h, pad_h=kernel_h // 2, kernel_w=kernel_w, pad_w=kernel_w // 2)
+        assert Suspect(case.solution).meets(trigger) == (kernel_h == 1)
+
+
+def test_a_stride_equal_to_the_kernel_is_named():
+    bug = for_convs_where(lambda conv: conv.stride == conv.kernel != (1, 1))
+    trigger = measured(layer(in_channels=2, stride_h=3, stride_w=3), bug).trigger
+    assert trigger.fails_when == ("conv", "a stride equal to the kernel")
 
 
 def test_a_tie_is_named_for_each_operator_that_rounds_it():

@@ -27,6 +27,8 @@ from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized_with_values
 from .view import View
 
 MOST_SIZE, MOST_WINDOW = 4096, 64
+# Flags that tie one size to another, so that turning either alone unmakes them.
+TIES = "square_kernel", "square_stride", "square_pad", "abutting", "half_padding", "equal_channels"
 _CHANNELS, _WINDOW = "the channels", {"kernel": "the kernel", "stride": "the stride", "pad": "the padding"}
 
 
@@ -314,6 +316,20 @@ def _turn_half_padding(spot: Spot, word: str) -> Iterator[Spot]:
     return _with_window(spot, "pad", (height, width) if word == YES else (0, 0) if height or width else (0, 1))
 
 
+def _has_abutting_windows(view: View) -> bool:
+    assert isinstance(view.op, Conv)
+    return view.op.stride == view.op.kernel != (1, 1)
+
+
+def _turn_abutting(spot: Spot, word: str) -> Iterator[Spot]:
+    assert isinstance(spot.op, Conv)
+    if word == NO:
+        yield from _with_window(spot, "stride", (1, 1))
+        return
+    yield from _with_window(spot, "stride", spot.op.kernel)
+    yield from _with_window(spot, "kernel", spot.op.stride)
+
+
 def _has_a_window_of_padding(view: View) -> bool:
     assert isinstance(view.op, Conv)
     return any(pad >= size for pad, size in zip(view.op.pad, view.op.kernel))
@@ -365,6 +381,7 @@ def _relations_in_a_conv() -> Iterator[Quantity]:
     yield _size("kernel_area", _WINDOW["kernel"], _kernel_area, _turn_area, span=span, is_derived=True)
     yield flag("equal_channels", _CHANNELS, has_equal_channels, _turn_equal_channels, is_derived=True)
     yield flag("half_padding", _WINDOW["pad"], has_half_padding, _turn_half_padding, is_derived=True)
+    yield flag("abutting", _WINDOW["stride"], _has_abutting_windows, _turn_abutting, is_derived=True)
     yield flag("window_of_padding", _WINDOW["pad"], _has_a_window_of_padding, _turn_window_of_padding, is_derived=True)
     yield flag("exact_fit", _WINDOW["kernel"], _fits_exactly, _turn_exact_fit, is_derived=True)
     yield flag("leftover", _WINDOW["stride"], _leftover, _turn_leftover, is_derived=True)

@@ -17,7 +17,7 @@ _STORED = "source", "result", "input", "weight", "multiplier", "bias"
 _MODES = "kernel", "stride", "pad", "groups", "nodes", "inputs", "outputs", "decodes"
 _MARKED_CHOICES = (
     *_IDLE, "source_above_check", "source_below_check", "stored_wide", "declared", "max_elements", "unread_result",
-    "equal_nodes", "tie", "at_require_min", "at_require_max",
+    "equal_nodes", "tie", "at_require_min", "at_require_max", "abutting",
 )  # fmt: skip
 _FEW_CHANNELS, _TINY, _SMALL = 4, 4, 8
 _EXTENTS = (

@@ -9,7 +9,8 @@ from itertools import islice
 from whgfuzz_strategies.choices import shuffled
 from whgfuzz_strategies.numbers import inside
 
-from ..._dials.quantity import Kind
+from ..._dials.quantity import YES, Kind
+from ..._dials.sizes import TIES
 from ..._dials.table import quantity_named
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
@@ -23,6 +24,7 @@ _HEAVIER, _LIGHT = 4, 512
 # In looking for cases that tell two explanations apart, at most this many bases are varied.
 _MOST_VARIED = 600
 _BASES, _TRIES_TO_TELL_APART, _CHALLENGES, _MOST_ROUNDS = 6, 3, 4, 40
+_TRIES_WITH_THE_TIES = 4
 _NEAR_THE_MIDDLE = 1, -1, 2, -2
 
 
@@ -35,11 +37,14 @@ class Settling:
         self._challenged: Counter[str] = Counter()
         self._varied = 0
         self._upheld: set[Condition] = set()
+        self._tied: set[Step] = set()
+        self._tied_in: Counter[str] = Counter()
 
     def run(self) -> None:
         for _ in range(_MOST_ROUNDS):
             chosen = self._envelope.fewest()
-            if not (self._tell_explanations_apart(chosen) or self._challenge(chosen) or self._find_an_edge(chosen)):
+            experiments = self._keep_the_ties, self._tell_explanations_apart, self._challenge, self._find_an_edge
+            if not any(experiment(chosen) for experiment in experiments):
                 return
 
     def _bases(self, step: Step) -> list[Variant]:
@@ -55,6 +60,38 @@ class Settling:
         """From the nearest value that has failed."""
         seen = [value for value in self._envelope.seen.get(step.quantity.name, ()) if isinstance(value, int)]
         return min([abs(value - step.value) for value in seen], default=0) if isinstance(step.value, int) else 0
+
+    def _keep_the_ties(self, chosen: Collection[Condition]) -> bool:
+        """A larger kernel may have passed only since its pad is then no longer half of it. So the pad follows."""
+        lab, asked = self._lab, False
+        ties = [one for one in chosen if one.quantity in TIES and one.one_of == (YES,)]
+        for step, numbers in sorted(lab.passing_after.items(), key=lambda item: self._distance(item[0])):
+            name = step.quantity.name
+            is_due = step not in self._tied and self._tied_in[name] < _TRIES_WITH_THE_TIES
+            is_of_one_size = step.quantity.kind is Kind.SIZE and not step.quantity.is_derived
+            if not (numbers and is_due and is_of_one_size):
+                continue
+            if not (passing := self._envelope.passing[numbers[0]]).meets(ties):
+                self._tied.add(step)
+                if ways := self._with_the_ties(passing, step, ties):
+                    self._tied_in[name] += 1
+                    if not any(map(lab.outcome, ways)) or self._fails_at_the_repros_size(step, ties):
+                        lab.take(step, ways)
+                        asked = True
+        return asked
+
+    def _fails_at_the_repros_size(self, step: Step, ties: Sequence[Condition]) -> bool:
+        """Tied sizes make the usual layers, where other bugs lie too. Those seldom strike in so small a case."""
+        turned = islice(self._lab.ways(self._lab.repro, step), 2)
+        return any(self._lab.outcome(way) for one in turned for way in self._with_the_ties(one, step, ties))
+
+    def _with_the_ties(self, variant: Variant, step: Step, ties: Sequence[Condition]) -> list[Variant]:
+        ways = [variant]
+        for tie in ties:
+            if ways and not ways[0].meets([tie]):
+                mended = self._lab.ways(ways[0], Step(self._envelope.quantities[tie.quantity], YES))
+                ways = list(islice((way for way in mended if way[step.quantity.name] == step.value), 2))
+        return [way for way in ways if way.meets(ties)]
 
     def _tell_explanations_apart(self, chosen: Mapping[Condition, set[int]]) -> bool:
         """Repeats a step that passed, on bases where it breaks only some of the conditions that could explain it."""

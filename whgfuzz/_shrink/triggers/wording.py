@@ -41,6 +41,7 @@ _FLAGS = {
     "square_input": ("a square input", "an input that is not square"),
     "leftover": ("the stride leaves positions over", "the stride leaves nothing over"),
     "window_of_padding": ("a pad as large as the kernel", "pads smaller than the kernel"),
+    "abutting": ("a stride equal to the kernel", "a stride of 1 or other than the kernel"),
     "half_padding": ("a pad of half the kernel", "a pad other than half the kernel"),
     "equal_channels": ("as many channels out as in", "channels out and in that differ"),
     "unread_result": ("a result that nothing reads", "no result that nothing reads"),
