@@ -54,8 +54,6 @@ def short_dot(c: Choices, name: str, pairing: tuple[Span, Span], dot: tuple[int,
 @ACCUMULATE.over(["conv"], ((U16, I8), (I8, I16), (U8, I16)), [(530, "square")], [None])
 @ACCUMULATE.over(["conv"], ((I8, I8), (U8, I8)), [(1080, "square"), (300, "channels")], [None])
 @ACCUMULATE.over(["conv"], (((0, 15), signed(4)), ((0, 1), I8), (I8, (-1, 1))), [(300, "channels")], [None])
-# Code that takes out a zero point also sums the weights alone. With a narrow source, it may do so in 16 bits.
-@ACCUMULATE.over(["conv"], ((signed(7), I8), (signed(4), I8)), [(300, "channels")], [None])
 # The longest dot product within upstream's sizes.
 @ACCUMULATE.over(["conv"], ((U8, I8), (U16, I8)), [(300, "window")], [None])
 @ACCUMULATE.over(["conv"], [(I8, I8)], [(2051, "channels")], ["pre"])
@@ -88,3 +86,9 @@ def sum_of_a_given_width(c: Choices, name: str, bits: int, terms: int) -> Case:
     weights[0] -= sum(weights) % 2 == 0
     graph = one_node(Conv(weights=tuple(weights)), terms, span)
     return case_of(graph, planes(*[[span[1], span[0] + 1, span[0], c.integer(*span)] for _ in weights]))
+
+
+@ACCUMULATE.over(["conv"], (4, 7))
+def long_sum_of_weights(c: Choices, name: str, source_bits: int) -> Case:
+    """Code that takes out a zero point also sums the weights alone. With a narrow source, it may do so in 16 bits."""
+    return _extreme_dot(c, signed(source_bits), I8, 300, "channels", None)
