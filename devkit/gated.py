@@ -34,6 +34,7 @@ def fields_at(node: Node, intervals: Mapping[int, Span], shapes: Sequence[Shape]
     found = dict(zip(("in_channels", "in_height", "in_width"), shapes[node.source]))
     found |= zip(("channels", "out_height", "out_width"), shapes[node.result])
     found |= zip(("source_min", "source_max"), intervals[node.source])
+    found["source_range"] = found["source_max"] - found["source_min"]
     found |= {name: value for name in op.__struct_fields__ if isinstance(value := getattr(op, name), int)}
     for block in op.blocks().values():
         found |= {

@@ -132,6 +132,18 @@ def test_passes_on_equal_inputs_count_once_such_inputs_have_failed():
     assert "weight_max = 8" in trigger.fails_when
 
 
+def test_a_narrow_range_is_named_wherever_it_lies():
+    trigger = measured(dot((3, 5), (1, 2), (0, 9)), gated([("source_range", "<=", 255)])).trigger
+    assert trigger.fails_when == ("conv", "source_range <= 255 (256 passes)")
+
+
+def test_a_range_that_must_lie_within_a_type_is_not_named_by_its_width():
+    bug = gated([("source_min", ">=", -128), ("source_max", "<=", 127)])
+    trigger = measured(dot((3, 5), (1, 2), (0, 9)), bug).trigger
+    assert Suspect(dot((3, 5), (1, 2), (-128, 127)).solution).meets(trigger)
+    assert not Suspect(dot((3, 5), (201, 202), (200, 209)).solution).meets(trigger)
+
+
 def test_a_run_of_zeros_is_named():
     bug = for_convs_where(lambda conv: any(not any(conv.weights[at : at + 3]) for at in range(len(conv.weights) - 2)))
     trigger = measured(dot((5, 0, 0, 0, 7), (1, 2, 3, 4, 5), (0, 9)), bug).trigger

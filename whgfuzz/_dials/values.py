@@ -15,7 +15,7 @@ from whgfuzz_oracle.arrays import array_of, hull_of, values_of
 from whgfuzz_oracle.bounds import after_check, analyse
 from whgfuzz_oracle.field_types import ArrayOf
 from whgfuzz_oracle.graph import Check, Clamp, Graph, Require
-from whgfuzz_oracle.integers import I64, Span, hull, signed, signed_bits, within
+from whgfuzz_oracle.integers import I64, U64_MAX, Span, hull, signed, signed_bits, within
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.values import Tensor
 from whgfuzz_strategies.choices import Choices
@@ -29,6 +29,8 @@ from .spot import Spot
 from .view import View, view_at
 
 _RANGES, _VALUES, _CHECK = "the ranges", "the input values", "the checks"
+# The highest value of the source's interval less the lowest. A table or a zero point needs it small.
+SOURCE_RANGE = "source_range"
 _CHECKS: dict[str, type[Clamp | Require]] = {"clamp": Clamp, "require": Require}
 _ANYTHING = -(1 << 200), 1 << 200
 
@@ -67,6 +69,32 @@ def _turn_range_end(side: str, end: int, spot: Spot, value: int) -> Iterator[Spo
     check = _check_of(spot.graph, tensor)
     if span := (check.span if check else _interval(spot, tensor)):
         yield from _with_range(spot, tensor, (min(span[0], value), value) if end else (value, max(span[1], value)))
+
+
+def moved(spot: Spot, by: int) -> Iterator[Spot]:
+    """The source's range and its values, all by one amount. Only an input can be moved."""
+    editor, tensor = spot.edit(), spot.node.source
+    if not (_is_input(spot, tensor) and (check := _check_of(spot.graph, tensor))):
+        return
+    editor.set_check(tensor, replace(check, lo=check.lo + by, hi=check.hi + by))
+    reached = [check.lo + by, check.hi + by]
+    for feed in editor.feeds:
+        if tensor in feed and feed[tensor].data:
+            feed[tensor] = Tensor(feed[tensor].shape, tuple([value + by for value in feed[tensor].data]))
+            reached += hull(feed[tensor].data)
+    if within(hull(reached), I64):
+        yield from spot.after(editor)
+
+
+def _source_range(view: View) -> int | None:
+    least, most = view.number("source_min"), view.number("source_max")
+    return None if least is None or most is None else most - least
+
+
+def _turn_source_range(spot: Spot, width: int) -> Iterator[Spot]:
+    if span := _interval(spot, spot.node.source):
+        for ends in (span[0], span[0] + width), (span[1] - width, span[1]):
+            yield from _with_range(spot, spot.node.source, ends)
 
 
 def _scale_range(spot: Spot, bits: int) -> Iterator[Spot]:
@@ -255,6 +283,7 @@ def _of_a_tensor(side: str) -> Iterator[Quantity]:
 
 def value_quantities(kind: type[Operator]) -> Iterator[Quantity]:
     yield from _of_a_tensor("source")
+    yield Quantity(SOURCE_RANGE, Kind.NUMBER, _RANGES, _source_range, _turn_source_range, (0, U64_MAX))
     measure = partial(View.number, field="source_bits")
     yield Quantity("source_bits", Kind.NUMBER, _RANGES, measure, _turn_range_bits, (1, 64), is_derived=True)
     yield from _of_a_tensor("result")

@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..._dials.lists import ZERO_RUN
 from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
 from .variants import Variant
@@ -36,6 +37,9 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
     if name.endswith(ZERO_RUN):
         # Too many zeros hide any bug.
         return [Condition(name, least=min(numbers))]
+    if name.endswith(SOURCE_RANGE):
+        # So does too narrow a range.
+        return [Condition(name, most=max(numbers))]
     ends = [Condition(name, least=min(numbers)), Condition(name, most=max(numbers))]
     return [*ends, *_residues(name, numbers)] if quantity.kind is Kind.SIZE else ends
 

@@ -12,7 +12,7 @@ from ..._dials.lists import ZERO_RUN
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.sizes import MOST_WINDOW
 from ..._dials.table import FEEDER
-from ..._dials.values import redrawn
+from ..._dials.values import SOURCE_RANGE, moved, redrawn
 from ..._files.triggers import Condition
 from .lab import PLAIN_VALUES, Lab, Step
 from .probes import between, far_numbers, first_sizes, further_sizes
@@ -21,6 +21,8 @@ from .variants import Variant
 
 _DENSE_TRIES, _LONG = 6, 64
 _WALKS, _STEPS_OF_A_WALK, _CHECKS = 3, 6, 12
+# How far a range is moved, in doublings of its width.
+_MOVES = 1, 12
 _GROWTH, _GROWN = {"out_height": (3, 4), "out_width": (4, 3), "channels": (1, 2)}, 4
 # After one of these, a later step could hide the bug, or miss it.
 _NOT_STACKED = "the operator", "the checks", "the decodes"
@@ -123,6 +125,9 @@ class Study:
         if quantity.name.endswith(ZERO_RUN):
             if numbers and self._turn(quantity, 0) is False:
                 self._bisect(quantity, min(numbers), 0)
+        elif quantity.name.endswith(SOURCE_RANGE):
+            if numbers:
+                self._sweep_range(quantity, max(numbers))
         elif quantity.options:
             for option in [option for option in quantity.options if seen and option not in seen]:
                 self._turn(quantity, option)
@@ -137,6 +142,17 @@ class Study:
                 self._sweep_sizes(quantity, most)
             elif most < 0 or not quantity.name.endswith("_min"):
                 self._sweep_one_way(quantity, most, 1)
+
+    def _sweep_range(self, quantity: Quantity, width: int) -> None:
+        """If a wide range passes, the narrow one is moved, to tell its width from its ends."""
+        self._sweep_one_way(quantity, width, 1)
+        lab, least = self._lab, self._base["source_min"]
+        passes = any(step.quantity is quantity and fails is False for step, fails in self._turned.items())
+        if passes and quantity.name == SOURCE_RANGE and isinstance(least, int):
+            widest = max(one for one in self._envelope.seen[SOURCE_RANGE] if isinstance(one, int))
+            for by in (sign * (widest + 1 << bits) for bits in _MOVES for sign in (1, -1)):
+                ways = lab.variants.of(moved(self._base.view.spot(), by))
+                lab.take(Step(self._envelope.quantities["source_min"], least + by), ways)
 
     def _sweep_derived(self, quantity: Quantity) -> None:
         """The other turns may have left it where it was, as a wide pad does a result's extent."""
