@@ -8,6 +8,7 @@ import sys
 import pytest
 
 import whgfuzz
+from devkit.c_faults import building, first, second
 from tests.support import GENERATED, ROOT
 from whgfuzz_strategies.families.parts import one_node
 
@@ -21,6 +22,18 @@ def sanitized(tmp_path_factory):
         ["make", "-C", ROOT / "examples/c", "CC=gcc", f"BUILD={build}", build / "whg1-sanitized"], check=True
     )
     return build / "whg1-sanitized"
+
+
+@pytest.mark.slow
+def test_the_corpus_exposes_bugs_that_need_many_lanes_at_once(cli, tmp_path, monkeypatch):
+    if not shutil.which("gcc"):
+        pytest.skip("gcc is not installed")
+    names = "shift-spread-assert", "l2norm-float-root", "patch-buffer-overrun"
+    target = building.build({name: (first.FAULTS | second.FAULTS)[name] for name in names}, tmp_path)
+    cli("run", GENERATED, "--", target)
+    for name in names:
+        monkeypatch.setenv("WHG_BUGS", name)
+        cli("run", GENERATED, "--", target, code=1)
 
 
 @pytest.mark.slow

@@ -92,3 +92,10 @@ def sum_of_a_given_width(c: Choices, name: str, bits: int, terms: int) -> Case:
 def long_sum_of_weights(c: Choices, name: str, source_bits: int) -> Case:
     """Code that takes out a zero point also sums the weights alone. With a narrow source, it may do so in 16 bits."""
     return _extreme_dot(c, signed(source_bits), I8, 300, "channels", None)
+
+
+@ACCUMULATE.over(["conv"], ((58, 9), (116, 5)))
+def long_patch_for_several_filters(c: Choices, name: str, channels: tuple[int, int]) -> Case:
+    """A patch is gathered into a buffer only where enough filters share it."""
+    depth, filters = channels
+    return filled(c, Conv(weights=(), out_channels=filters, kernel=(3, 3)), (depth, 3, 3), (0, 9))

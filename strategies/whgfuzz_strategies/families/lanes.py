@@ -92,3 +92,13 @@ def stray_in_each_part(c: Choices, name: str, tensor: int) -> Iterator[Case]:
     for count, places in (9, range(9)), (67, (17, 40, 63, 66)):
         good = noise(c, (1, 1, count), (0, 8))
         yield case_of(graph, *[with_value(good, 0, at, (9, -1)[(at + tensor) % 2]) for at in places])
+
+
+@LANES.over(SCALING, ((5, 40), (17, 70)), (False, True))
+def scales_far_apart(c: Choices, name: str, sizes: tuple[int, int], is_falling: bool) -> Case:
+    """Code that gives a register's lanes one common shift has only so many bits for the differences."""
+    count, most = sizes
+    shifts = sorted([most * channel // (count - 1) for channel in range(count)], reverse=is_falling)
+    multipliers = [of_bits(c, max(shift - 8, 2)) for shift in shifts]
+    requant = Requant(multiplier=tuple(multipliers), shift=tuple(shifts), rounding=c.pick(ROUNDINGS))
+    return on_values(identity(name, count, requant), *[[*I16, c.integer(*I16)] for _ in shifts], span=I16)

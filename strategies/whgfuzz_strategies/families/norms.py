@@ -98,3 +98,10 @@ def squares_of_the_lowest_value(c: Choices, name: str, span: Span, channels: int
     if channels > 4:
         return case_of(one_node(op, channels, span))
     return _at_positions(op, [[span[0]] * channels, [span[1]] * channels, [1, *[span[0]] * (channels - 1)]])
+
+
+@NORM.over(["l2norm"], (4, 8, 19), (0, 1))
+def roots_of_short_values(c: Choices, name: str, channels: int, short: int) -> Case:
+    """A path for 16-bit values may take its root in a float, which errs just below a large square."""
+    positions = [[2 * t * t, 2 * t, 1 - short, *[0] * (channels - 3)] for t in (127, c.integer(64, 126), 46)]
+    return on_values(L2Norm(out_frac=30), *zip(*positions), span=I16)

@@ -98,6 +98,10 @@ def scaling_block(c: Choices, style: Style, steer: Steer, spreads: Sequence[Spre
     is_lost = lo >= 0 and style.bias != "post" and sum(means) + sum(one.deviation for one in spreads) < 0
     if is_lost or c.chance(0.08 if lo < 0 else 0):
         multipliers = [-multiplier for multiplier in multipliers]
+    if style.shift == BY_CHANNEL and "shift" not in steer.numbers and c.chance(0.15):
+        # A trained layer often has a dead channel, whose scale is far below the others'.
+        dead = c.integer(0, len(shifts) - 1)
+        shifts[dead] = max(shifts[dead], min(shifts[dead] + c.integer(8, 48), 2 * limit.bit_length() + 1))
     if "multiplier" in steer.numbers:
         multipliers = [steer.draw(c, "multiplier", partial(int, multiplier)) for multiplier in multipliers]
     middle, wobble = (lo + hi + 1) // 2, half // 8 + 1

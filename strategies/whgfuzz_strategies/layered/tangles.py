@@ -128,7 +128,8 @@ class Tangle:
         last = self._node()
         first = next((node for node in self.draft.nodes if node.result in last.sources), last)
         twin = self._copy(first, self._near(first) if self.c.chance(0.3) else None)
-        if twin is not None and first is not last:
+        # A near copy may have another number of channels, which the next node's parameters would not fit.
+        if twin is not None and first is not last and self.draft.shapes[twin][0] == self.draft.shapes[first.result][0]:
             twin = self._copy(
                 last,
                 self._near(last) if self.c.chance(0.3) else None,
