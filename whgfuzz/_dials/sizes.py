@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from math import gcd, prod
-from operator import mod
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -22,17 +21,15 @@ from whgfuzz_oracle.values import Tensor
 from whgfuzz_strategies.quantities import PAIRS
 from whgfuzz_strategies.rewriting import Editor
 
-from .quantity import NO, YES, Kind, Quantity, Turn, flag
+from .quantity import YES, Kind, Quantity, Turn, flag
 from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized_with_values
 from .view import View
 
 MOST_SIZE, MOST_WINDOW = 4096, 64
-# Flags that tie one size to another, so that turning either alone unmakes them.
-TIES = "square_kernel", "square_stride", "square_pad", "abutting", "half_padding", "equal_channels"
-_CHANNELS, _WINDOW = "the channels", {"kernel": "the kernel", "stride": "the stride", "pad": "the padding"}
+CHANNELS, WINDOW = "the channels", {"kernel": "the kernel", "stride": "the stride", "pad": "the padding"}
 
 
-def _is_regular(spot: Spot) -> bool:
+def is_regular(spot: Spot) -> bool:
     """Each decode has a tensor of the right rank and channels for each input."""
     wanted = [spot.graph.tensors[entry.tensor].channels for entry in spot.graph.inputs]
     return all(
@@ -58,7 +55,7 @@ def _set_channels(spot: Spot, editor: Editor, tensor: int, count: int) -> bool:
         return True
     if tensor in editor.inputs:
         editor.set_channels(tensor, count)
-        return _is_regular(spot) and all(_resize(feed, tensor, 0, count) for feed in editor.feeds)
+        return is_regular(spot) and all(_resize(feed, tensor, 0, count) for feed in editor.feeds)
     node = editor.nodes[tensor]
     if isinstance(op := node.op, Conv) and not (is_depthwise(op) and op.groups == old):
         groups = gcd(op.groups, count)
@@ -118,17 +115,17 @@ def _groupings(conv: Conv, field: str, size: int) -> Iterator[_Grouping]:
         yield old._replace(groups=groups, **{part: size // groups})
 
 
-def _turn_grouping(field: str, spot: Spot, size: int) -> Iterator[Spot]:
+def turn_grouping(field: str, spot: Spot, size: int) -> Iterator[Spot]:
     assert isinstance(spot.op, Conv)
     yield from _regrouped(spot, _groupings(spot.op, field, size))
     height, width = spot.op.kernel
     if field == "terms" and size % (height * width):
         kernel = next(one for one in ((height, 1), (1, width), (1, 1)) if size % prod(one) == 0)
-        for thinner in spot.with_op(_with_kernel(spot, spot.op, kernel)):
-            yield from _turn_grouping(field, thinner, size)
+        for thinner in spot.with_op(with_kernel(spot, spot.op, kernel)):
+            yield from turn_grouping(field, thinner, size)
 
 
-def _with_kernel(spot: Spot, conv: Conv, kernel: Span) -> Conv | None:
+def with_kernel(spot: Spot, conv: Conv, kernel: Span) -> Conv | None:
     return spot.reshaped(conv, conv.groups, depth_of(conv), conv.out_channels // conv.groups, kernel)
 
 
@@ -141,7 +138,7 @@ def _inputs_behind(graph: Graph, node: Node) -> list[int]:
     return [place for place, entry in enumerate(graph.inputs) if entry.tensor in behind]
 
 
-def _extent_of(spot: Spot, tensor: int, axis: int) -> int:
+def extent_of(spot: Spot, tensor: int, axis: int) -> int:
     """0 if a node does not fit."""
     extents, misfits = carry_extents(spot.graph, [one.shape[1:] for one in spot.program.decodes[-1].inputs])
     return 0 if misfits else extents[tensor][axis]
@@ -161,9 +158,9 @@ def _with_input_extent(spot: Spot, places: Sequence[int], axis: int, size: int) 
     yield from spot.after(editor)
 
 
-def _with_extent(spot: Spot, tensor: int, axis: int, wanted: int) -> Iterator[Spot]:
+def with_extent(spot: Spot, tensor: int, axis: int, wanted: int) -> Iterator[Spot]:
     """Resizes the inputs behind the node, to the two least extents that give the tensor this one."""
-    if not (spot.program.decodes and _is_regular(spot)):
+    if not (spot.program.decodes and is_regular(spot)):
         return
     places = _inputs_behind(spot.graph, spot.node)
     shapes = [list(one.shape[1:]) for one in spot.program.decodes[-1].inputs]
@@ -194,56 +191,46 @@ def _turn_extent(side: str, axis: int, spot: Spot, size: int) -> Iterator[Spot]:
         # A source smaller than the kernel needs padding.
         height, width = (pad - slack // 2 if at == axis else pad for at, pad in enumerate(conv.pad))
         for padded in spot.with_fields(pad=(height, width)):
-            yield from _with_extent(padded, padded.node.source, axis, size)
+            yield from with_extent(padded, padded.node.source, axis, size)
     if side == "result" and isinstance(conv, Conv) and conv.slack(axis, 1)[0] >= size * conv.stride[axis]:
         # The padding alone gives a larger result.
         height, width = (min(pad, 1) if at == axis else pad for at, pad in enumerate(conv.pad))
         spot = next(spot.with_fields(pad=(height, width)), spot)
-    yield from _with_extent(spot, getattr(spot.node, side), axis, size)
+    yield from with_extent(spot, getattr(spot.node, side), axis, size)
 
 
-def _with_window(spot: Spot, name: str, pair: Span) -> Iterator[Spot]:
+def with_window(spot: Spot, name: str, pair: Span) -> Iterator[Spot]:
     """With the source's extents as they are, if they still fit, and then with the result's."""
     conv, result = spot.op, spot.node.result
     assert isinstance(conv, Conv)
-    has_extents = bool(spot.program.decodes) and _is_regular(spot)
-    for changed in spot.with_op(_with_kernel(spot, conv, pair) if name == "kernel" else replace(conv, **{name: pair})):
-        if not has_extents or _extent_of(changed, result, 0) or not _extent_of(spot, result, 0):
+    has_extents = bool(spot.program.decodes) and is_regular(spot)
+    for changed in spot.with_op(with_kernel(spot, conv, pair) if name == "kernel" else replace(conv, **{name: pair})):
+        if not has_extents or extent_of(changed, result, 0) or not extent_of(spot, result, 0):
             yield changed
         if not has_extents:
             continue
         options = [changed]
         for axis in (0, 1):
-            if (wanted := _extent_of(spot, result, axis)) and pair[axis] != getattr(conv, name)[axis]:
-                options = [one for option in options[:1] for one in _with_extent(option, result, axis, wanted)]
+            if (wanted := extent_of(spot, result, axis)) and pair[axis] != getattr(conv, name)[axis]:
+                options = [one for option in options[:1] for one in with_extent(option, result, axis, wanted)]
         yield from (option for option in options if option.program != changed.program)
 
 
 def _turn_axis(name: str, axis: int, spot: Spot, size: int) -> Iterator[Spot]:
     height, width = getattr(spot.op, name)
-    return _with_window(spot, name, (height, size) if axis else (size, width))
+    return with_window(spot, name, (height, size) if axis else (size, width))
 
 
 def _turn_largest(name: str, spot: Spot, size: int) -> Iterator[Spot]:
     old = getattr(spot.op, name)
     height, width = (size if value == max(old) else min(value, size) for value in old)
-    return _with_window(spot, name, (height, width))
-
-
-def _kernel_area(view: View) -> int:
-    assert isinstance(view.op, Conv)
-    return prod(view.op.kernel)
-
-
-def _turn_area(spot: Spot, size: int) -> Iterator[Spot]:
-    for pair in (1, size), (size, 1):
-        yield from islice(_with_window(spot, "kernel", pair), 2)
+    return with_window(spot, name, (height, width))
 
 
 def _turn_square(name: str, spot: Spot, word: str) -> Iterator[Spot]:
     least, most = hull(getattr(spot.op, name))
     for pair in [(most, most), (least, least)] if word == YES else [(most, most + 1), (most + 1, most)]:
-        yield from _with_window(spot, name, pair)
+        yield from with_window(spot, name, pair)
 
 
 def _turn_pixels(spot: Spot, size: int) -> Iterator[Spot]:
@@ -264,23 +251,23 @@ def _turn_elements(spot: Spot, size: int) -> Iterator[Spot]:
     if size % channels == 0:
         yield from _turn_pixels(spot, size // channels)
         return
-    narrower = _turn_grouping("channels", spot, 1) if isinstance(spot.op, Conv) else _with_source_channels(spot, 1)
+    narrower = turn_grouping("channels", spot, 1) if isinstance(spot.op, Conv) else _with_source_channels(spot, 1)
     for one_channel in islice(narrower, 1):
         yield from _turn_pixels(one_channel, size)
 
 
 def _turn_square_source(spot: Spot, word: str) -> Iterator[Spot]:
-    if spot.program.decodes and _is_regular(spot):
-        height, width = (_extent_of(spot, spot.node.source, axis) for axis in (0, 1))
+    if spot.program.decodes and is_regular(spot):
+        height, width = (extent_of(spot, spot.node.source, axis) for axis in (0, 1))
         wanted = max(height, width) + (0 if word == YES else 1)
-        yield from _with_extent(spot, spot.node.source, 0 if height < width else 1, wanted)
+        yield from with_extent(spot, spot.node.source, 0 if height < width else 1, wanted)
 
 
 def _is_square_source(view: View) -> bool | None:
     return len(set(shapes[view.node.source][1:])) == 1 if (shapes := view.run.shapes) else None
 
 
-def _size(name: str, theme: str, measure: Callable[[View], int | None], turn: Turn, **options: Any) -> Quantity:
+def size_quantity(name: str, theme: str, measure: Callable[[View], int | None], turn: Turn, **options: Any) -> Quantity:
     return Quantity(name, Kind.SIZE, theme, measure, turn, **{"span": (1, MOST_SIZE), **options})
 
 
@@ -293,116 +280,31 @@ def _extent(side: str, axis: int) -> Callable[[View], int | None]:
 
 
 def _of_the_window(name: str) -> Iterator[Quantity]:
-    theme, span = _WINDOW[name], (0 if name == "pad" else 1, MOST_WINDOW)
+    theme, span = WINDOW[name], (0 if name == "pad" else 1, MOST_WINDOW)
     for axis, field in enumerate(PAIRS[name]):
-        yield _size(field, theme, _field(field), partial(_turn_axis, name, axis), span=span)
+        yield size_quantity(field, theme, _field(field), partial(_turn_axis, name, axis), span=span)
     turn = partial(_turn_largest, name)
-    yield _size(name, theme, lambda view: max(getattr(view.op, name)), turn, span=span, is_derived=True)
+    yield size_quantity(name, theme, lambda view: max(getattr(view.op, name)), turn, span=span, is_derived=True)
     turn = partial(_turn_square, name)
     yield flag(f"square_{name}", theme, lambda view: len(set(getattr(view.op, name))) == 1, turn, is_derived=True)
-
-
-def _turn_equal_channels(spot: Spot, word: str) -> Iterator[Spot]:
-    assert isinstance(spot.op, Conv)
-    return _turn_grouping("channels", spot, spot.source_channels[0] + (0 if word == YES else spot.op.groups))
-
-
-def _half_kernel(op: Any) -> Span:
-    return op.kernel[0] // 2, op.kernel[1] // 2
-
-
-def _turn_half_padding(spot: Spot, word: str) -> Iterator[Spot]:
-    height, width = _half_kernel(spot.op)
-    return _with_window(spot, "pad", (height, width) if word == YES else (0, 0) if height or width else (0, 1))
-
-
-def _has_abutting_windows(view: View) -> bool:
-    assert isinstance(view.op, Conv)
-    return view.op.stride == view.op.kernel != (1, 1)
-
-
-def _turn_abutting(spot: Spot, word: str) -> Iterator[Spot]:
-    assert isinstance(spot.op, Conv)
-    if word == NO:
-        yield from _with_window(spot, "stride", (1, 1))
-        return
-    yield from _with_window(spot, "stride", spot.op.kernel)
-    yield from _with_window(spot, "kernel", spot.op.stride)
-
-
-def _has_a_window_of_padding(view: View) -> bool:
-    assert isinstance(view.op, Conv)
-    return any(pad >= size for pad, size in zip(view.op.pad, view.op.kernel))
-
-
-def _turn_window_of_padding(spot: Spot, word: str) -> Iterator[Spot]:
-    assert isinstance(spot.op, Conv)
-    height, width = (min(pad, size - 1) for pad, size in zip(spot.op.pad, spot.op.kernel))
-    return _with_window(spot, "pad", spot.op.kernel if word == YES else (height, width))
-
-
-def _leftover(view: View) -> bool | None:
-    assert isinstance(view.op, Conv)
-    if (shapes := view.run.shapes) is None:
-        return None
-    return any(mod(*view.op.slack(axis, shapes[view.node.source][1 + axis])) for axis in (0, 1))
-
-
-def _turn_leftover(spot: Spot, word: str) -> Iterator[Spot]:
-    if word == NO and spot.program.decodes and _is_regular(spot):
-        for axis in 0, 1:
-            spot = next(_with_extent(spot, spot.node.result, axis, _extent_of(spot, spot.node.result, axis)), spot)
-        yield spot
-
-
-def _fits_exactly(view: View) -> bool | None:
-    """At the decode's extents, or with none at those that are declared."""
-    assert isinstance(view.op, Conv)
-    graph, shapes = view.graph, view.run.shapes
-    given = [shapes[one.tensor][1:] if shapes else (one.max_h, one.max_w) for one in graph.inputs]
-    extents = carry_extents(graph, given)[0][view.node.source]
-    return any(extent and view.op.slack(axis, extent)[0] == 0 for axis, extent in enumerate(extents))
-
-
-def _turn_exact_fit(spot: Spot, word: str) -> Iterator[Spot]:
-    assert isinstance(spot.op, Conv)
-    if word == NO:
-        yield from spot.with_fields(pad=(spot.op.pad[0] + 1, spot.op.pad[1] + 1))
-
-
-def _relations_in_a_conv() -> Iterator[Quantity]:
-    def has_equal_channels(view: View) -> bool:
-        return view.number("channels") == view.number("in_channels")
-
-    def has_half_padding(view: View) -> bool:
-        return isinstance(view.op, Conv) and view.op.pad == _half_kernel(view.op)
-
-    span = 1, MOST_WINDOW
-    yield _size("kernel_area", _WINDOW["kernel"], _kernel_area, _turn_area, span=span, is_derived=True)
-    yield flag("equal_channels", _CHANNELS, has_equal_channels, _turn_equal_channels, is_derived=True)
-    yield flag("half_padding", _WINDOW["pad"], has_half_padding, _turn_half_padding, is_derived=True)
-    yield flag("abutting", _WINDOW["stride"], _has_abutting_windows, _turn_abutting, is_derived=True)
-    yield flag("window_of_padding", _WINDOW["pad"], _has_a_window_of_padding, _turn_window_of_padding, is_derived=True)
-    yield flag("exact_fit", _WINDOW["kernel"], _fits_exactly, _turn_exact_fit, is_derived=True)
-    yield flag("leftover", _WINDOW["stride"], _leftover, _turn_leftover, is_derived=True)
 
 
 def size_quantities(kind: type[Operator]) -> Iterator[Quantity]:
     if kind is Conv:
         for name in "in_channels", "channels", "groups", "group_in_channels", "group_out_channels", "terms":
             is_derived = name.startswith(("group_", "terms"))
-            yield _size(name, _CHANNELS, _field(name), partial(_turn_grouping, name), is_derived=is_derived)
+            yield size_quantity(name, CHANNELS, _field(name), partial(turn_grouping, name), is_derived=is_derived)
         for name in PAIRS:
             yield from _of_the_window(name)
     else:
-        yield _size("in_channels", _CHANNELS, _field("in_channels"), _with_source_channels)
-        yield _size("channels", _CHANNELS, _field("channels"), _with_source_channels, is_derived=True)
+        yield size_quantity("in_channels", CHANNELS, _field("in_channels"), _with_source_channels)
+        yield size_quantity("channels", CHANNELS, _field("channels"), _with_source_channels, is_derived=True)
     for prefix, side in ("in", "source"), ("out", "result"):
         for axis, name in enumerate(AXES):
             turn = partial(_turn_extent, side, axis)
-            yield _size(f"{prefix}_{name}", f"the {name}", _extent(side, axis), turn, is_derived=prefix == "out")
-    yield _size("out_pixels", "the width", _pixels, _turn_pixels, is_derived=True)
-    yield _size("out_elements", "the width", _elements, _turn_elements, is_derived=True)
+            yield size_quantity(
+                f"{prefix}_{name}", f"the {name}", _extent(side, axis), turn, is_derived=prefix == "out"
+            )
+    yield size_quantity("out_pixels", "the width", _pixels, _turn_pixels, is_derived=True)
+    yield size_quantity("out_elements", "the width", _elements, _turn_elements, is_derived=True)
     yield flag("square_input", "the width", _is_square_source, _turn_square_source, is_derived=True)
-    if kind is Conv:
-        yield from _relations_in_a_conv()

@@ -11,10 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from whgfuzz_oracle.operators import Operator
+from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.spec import Spec
 
 from .fields import field_quantities
+from .fixed_point import fixed_point_quantities
 from .quantity import Quantity, Turn, Value
+from .relations import conv_relations
 from .require_ends import require_end_quantities
 from .sizes import size_quantities
 from .spot import Spot
@@ -30,7 +33,10 @@ _BOUND = re.compile(r"(.+)_bound_(?:bits|max|min)")
 def _of_a_node(spec: Spec, kind: type[Operator]) -> dict[str, Quantity]:
     """A field that the operator declares keeps its name."""
     fields = {one.name: one for one in reversed(list(field_quantities(kind)))}
-    found = chain(size_quantities(kind), field_quantities(kind), value_quantities(kind), place_quantities(spec))
+    fixed_point = list(fixed_point_quantities(fields))
+    fields |= {one.name: one for one in fixed_point[:1]}
+    sizes = chain(size_quantities(kind), conv_relations() if kind is Conv else ())
+    found = chain(sizes, field_quantities(kind), fixed_point, value_quantities(kind), place_quantities(spec))
     return {one.name: fields.get(one.name, one) for one in found}
 
 

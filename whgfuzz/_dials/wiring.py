@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import combinations, cycle, islice
+from itertools import combinations, cycle, islice, pairwise
+from math import prod
 
 from msgspec.structs import replace
 
@@ -16,7 +17,7 @@ from whgfuzz_oracle.integers import I64
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.spec import Spec
-from whgfuzz_oracle.values import Decode
+from whgfuzz_oracle.values import Decode, Tensor
 from whgfuzz_strategies.builders import BUILDERS
 from whgfuzz_strategies.builders.base import Site
 from whgfuzz_strategies.choices import SeededChoices
@@ -239,6 +240,26 @@ def _turn_same_decodes(spot: Spot, word: str) -> Iterator[Spot]:
         yield replace(spot, program=Program(spot.graph, old[-1:] * len(old)))
 
 
+def _has_a_reshaped_decode(view: View) -> bool:
+    shapes = [[one.shape for one in decode.inputs] for decode in view.run.solution.case.decodes]
+    return any(one != other and [*map(prod, one)] == [*map(prod, other)] for one, other in pairwise(shapes))
+
+
+def _turn_reshaped_decode(spot: Spot, word: str) -> Iterator[Spot]:
+    """The last decode comes after itself with the axes swapped, or in one row or column."""
+    decodes = spot.program.decodes
+    if word == NO:
+        yield from _turn_same_decodes(spot, NO)
+    elif decodes and all(len(one.shape) == 3 for one in decodes[-1].inputs):
+        for place in range(3):
+            inputs = []
+            for (channels, height, width), data in ((one.shape, one.data) for one in decodes[-1].inputs):
+                extents = (width, height), (1, height * width), (height * width, 1)
+                inputs.append(Tensor((channels, *extents[place]), data))
+            before = replace(decodes[-1], inputs=tuple(inputs))
+            yield replace(spot, program=Program(spot.graph, (*decodes[:-2], before, decodes[-1])))
+
+
 def _turn_declared(spot: Spot, word: str) -> Iterator[Spot]:
     editor = spot.edit()
     for tensor in editor.inputs:
@@ -298,6 +319,7 @@ def graph_quantities() -> Iterator[Quantity]:
 
     yield _count("decodes", lambda view: len(decodes(view)), _turn_decodes, theme=_DECODES)
     yield flag("shapes_change", _DECODES, shapes_differ, _turn_same_decodes, is_derived=True)
+    yield flag("reshaped_decode", _DECODES, _has_a_reshaped_decode, _turn_reshaped_decode, is_derived=True)
     yield flag(
         "declared", _DECLARED, lambda view: any(one.max_h or one.max_w for one in view.graph.inputs), _turn_declared
     )

@@ -17,7 +17,7 @@ _STORED = "source", "result", "input", "weight", "multiplier", "bias"
 _MODES = "kernel", "stride", "pad", "groups", "nodes", "inputs", "outputs", "decodes"
 _MARKED_CHOICES = (
     *_IDLE, "source_above_check", "source_below_check", "stored_wide", "declared", "max_elements", "unread_result",
-    "equal_nodes", "tie", "at_require_min", "at_require_max", "abutting",
+    "equal_nodes", "tie", "at_require_min", "at_require_max", "abutting", "equal_elements", "reshaped_decode",
 )  # fmt: skip
 _FEW_CHANNELS, _TINY, _SMALL = 4, 4, 8
 _EXTENTS = (
@@ -66,7 +66,8 @@ def nearly_holds(condition: Condition, value: Value | None) -> bool:
 def only_shows(condition: Condition) -> bool:
     """Any bug might need it in order to show."""
     name, size = condition.quantity.removeprefix(FEEDER), max(abs(condition.least or 0), abs(condition.most or 0))
-    return name.endswith(_OF_VISIBILITY) or (name.startswith("input_") and size <= _TINY)
+    is_a_second = name in _EXTENTS and condition.least == 2 and condition.most is None
+    return name.endswith(_OF_VISIBILITY) or is_a_second or (name.startswith("input_") and size <= _TINY)
 
 
 def is_soft(condition: Condition, view: View) -> bool:

@@ -10,7 +10,7 @@ from whgfuzz_strategies.choices import shuffled
 from whgfuzz_strategies.numbers import inside
 
 from ..._dials.quantity import YES, Kind
-from ..._dials.sizes import TIES
+from ..._dials.relations import TIES
 from ..._dials.table import quantity_named
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition

@@ -9,7 +9,7 @@ from whgfuzz_strategies.numbers import I8, I16, inside
 
 from ..._dials.fields import NONE
 from ..._dials.lists import ZERO_RUN
-from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.quantity import YES, Kind, Quantity, Value
 from ..._dials.sizes import MOST_WINDOW
 from ..._dials.table import FEEDER
 from ..._dials.values import SOURCE_RANGE, moved, redrawn
@@ -26,6 +26,7 @@ _MOVES = 1, 12
 _GROWTH, _GROWN = {"out_height": (3, 4), "out_width": (4, 3), "channels": (1, 2)}, 4
 # After one of these, a later step could hide the bug, or miss it.
 _NOT_STACKED = "the operator", "the checks", "the decodes"
+_BY_CHANNEL = "multiplier_varies", "shift_varies", "bias_varies"
 _VALUE_SPANS = (-2, 2), (0, 15), I8, (0, 255), (-999, 999), I16, signed(24), I32
 
 
@@ -40,6 +41,7 @@ class Study:
 
     def run(self) -> None:
         """Raises OutOfBudget."""
+        self._spread_the_scales()
         self._try_other_values()
         if not self._lab.is_strict:
             self._grow()
@@ -68,6 +70,14 @@ class Study:
         if self.failed < self.tried:
             settling.run()
             self._check()
+
+    def _spread_the_scales(self) -> None:
+        """Shrinking leaves one odd channel. A case with fewer channels would lose it, and pass for that reason."""
+        for name in _BY_CHANNEL:
+            if self._base[name] == YES:
+                ways = islice(self._lab.ways(self._base, Step(self._envelope.quantities[name], YES)), 2)
+                if (spread := next(filter(self._lab.outcome, ways), None)) and self._lab.add_failing(spread):
+                    self._base = spread
 
     def _try_other_values(self) -> None:
         """A shrunk case is mostly zeros, in which a grown one would often hide the bug."""

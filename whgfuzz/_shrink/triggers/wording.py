@@ -44,6 +44,8 @@ _FLAGS = {
     "abutting": ("a stride equal to the kernel", "a stride of 1 or other than the kernel"),
     "half_padding": ("a pad of half the kernel", "a pad other than half the kernel"),
     "equal_channels": ("as many channels out as in", "channels out and in that differ"),
+    "equal_elements": ("as many elements out as in", "more or fewer elements out than in"),
+    "reshaped_decode": ("two decodes of one size and two shapes", "no two decodes of one size and two shapes"),
     "unread_result": ("a result that nothing reads", "no result that nothing reads"),
     "equal_nodes": ("two equal nodes on one source", "no two equal nodes on one source"),
     "declared": ("a declared extent", "no declared extent"),
