@@ -53,6 +53,8 @@ class Trigger(Struct, kw_only=True):
     tried: int = 0
     # The repro still failed with its inputs and weights drawn afresh.
     on_any_values: bool = True
+    # What was wrong with the values, each as a percentage of the failing cases.
+    symptoms: dict[str, Annotated[int, Meta(ge=0, le=100)]] = {}
     target_calls: int = 0
     # False if the time or the calls ran out first.
     complete: bool = True

@@ -15,7 +15,7 @@ from .known import KnownBugs
 # With this many points of kinship, a failure joins a finding of this run without a trigger of its own.
 _SURE, _SURE_IF_IT_MEETS_THE_TRIGGER = 2.5, -0.5
 # Otherwise the triggers must agree this well. Findings that agree less get another chance when the run ends.
-_AGREEMENT = 0.7
+_AGREEMENT = 1.0
 _FOR_SLIDING, _FOR_MEETING = 3.5, 1.0
 
 

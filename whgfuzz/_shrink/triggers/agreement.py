@@ -1,7 +1,7 @@
 """Whether two measured triggers are of one bug.
 
 Each form of a bug has its own ways of showing, but all meet the same edges. Two bugs seldom share one. The points were
-fitted to the triggers of about 80 planted bugs.
+fitted to the triggers of about 150 planted bugs.
 """
 
 from __future__ import annotations
@@ -15,24 +15,28 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.spec import Spec
 
-from ..._core.differences import WRONG_REFUSAL
+from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_REFUSAL
 from ..._core.outcomes import NO_REPLY
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.crashes import same_crash
 from .likeness import SLIP, Values, is_of_any, likeness, repro_of
 from .needs import is_a_marked_need, is_a_need, nearly_holds, only_shows
+from .symptoms import points_for_symptoms
 
 _FOR_AN_EDGE, _MOST_EDGES = 1.8, 5
-# Most bugs of several nodes have some of these conditions.
-_FOR_AN_EDGE_OF_THE_WIRING, _OF_THE_WIRING = 0.5, ("readers", "nodes", "output", "input", "check", "unread_result")
+# Most bugs of several nodes have some of these conditions, and most fast paths want some choice left as it is.
+_FOR_A_COMMON_EDGE, _OF_THE_WIRING = 0.5, ("readers", "nodes", "output", "input", "check", "unread_result")
 # The same quantity is bounded on the same side, but elsewhere.
 _FOR_A_SIDE, _MOST_SIDES = 0.9, 3
 _AGAINST_A_MARKED_NEED, _MOST_NEEDS = 0.8, 2
-_FOR_THE_SLIP, _AGAINST_THE_SLIP = 1.1, 0.3
+_FOR_THE_SLIP, _AGAINST_THE_SLIP = 0.55, 0.15
 # To hide one bug in another's finding is worse than to report one twice.
-_AGAINST_ANY_TWO, _AGAINST_TWO_OF_SEVERAL_NODES = 0.7, 1.5
+_AGAINST_ANY_TWO, _AGAINST_TWO_OF_SEVERAL_NODES = 0.7, 0.8
 _FOR_A_MISSING_CHECK = 9
+# One slip in the bounds shows at load, as whichever limit a bound then crosses.
+_AT_LOAD, _FOR_TWO_AT_LOAD, _FOR_ROUNDED_BOUNDS, _FOR_ONE_LIMIT = {WRONG_LOAD, WRONG_PROFILE}, 0.8, 2.2, 5
+_FAR = 1 << 8
 
 
 def _side(condition: Condition) -> object:
@@ -44,15 +48,21 @@ def _side(condition: Condition) -> object:
 
 def _telling(trigger: Trigger) -> set[Condition]:
     telling = (one for one in trigger.conditions if not (one.quantity.endswith(OPERATOR) or only_shows(one)))
-    return {replace(one, passes=None) for one in telling}
+    # Only a conv's channels in and out are two quantities.
+    names = {} if repro_of(trigger).largest("terms") else {"in_channels": "channels"}
+    return {replace(one, quantity=names.get(one.quantity, one.quantity), passes=None) for one in telling}
+
+
+def _is_common(edge: Condition) -> bool:
+    return edge.quantity.endswith(_OF_THE_WIRING) or (bool(edge.one_of) and not (edge.modulus or is_a_need(edge)))
 
 
 def _points_for_shared(mine: Set[Condition], its: Set[Condition]) -> float:
     edges, sides = mine & its, set(map(_side, mine - its)) & set(map(_side, its - mine))
-    of_the_wiring = len([one for one in edges if one.quantity.endswith(_OF_THE_WIRING)])
+    common = len(list(filter(_is_common, edges)))
     return (
-        _FOR_AN_EDGE * min(len(edges) - of_the_wiring, _MOST_EDGES)
-        + _FOR_AN_EDGE_OF_THE_WIRING * of_the_wiring
+        _FOR_AN_EDGE * min(len(edges) - common, _MOST_EDGES)
+        + _FOR_A_COMMON_EDGE * common
         + _FOR_A_SIDE * min(len(sides), _MOST_SIDES)
     )
 
@@ -70,6 +80,23 @@ def _points_against(trigger: Trigger, values: Values) -> float:
     needs = [one for one in trigger.conditions if is_a_marked_need(one) and not one.quantity.endswith(OPERATOR)]
     missed = [one for one in needs if not nearly_holds(one, values.get(one.quantity))]
     return _AGAINST_A_MARKED_NEED * min(len(missed), _MOST_NEEDS)
+
+
+def _far_edges(trigger: Trigger) -> set[int]:
+    edges = (edge for one in trigger.conditions if is_a_need(one) for edge in (one.least, one.most))
+    return {edge for edge in edges if edge is not None and abs(edge) >= _FAR}
+
+
+def _points_at_load(one: Trigger, other: Trigger) -> float:
+    """A limit that is off by one is met by a weight, a table or a bound alike."""
+    if not {one.outcome, other.outcome} <= _AT_LOAD:
+        return 0
+    is_one_verdict = (one.outcome, one.expects) == (other.outcome, other.expects)
+    return (
+        _FOR_TWO_AT_LOAD
+        + (_FOR_ROUNDED_BOUNDS if repro_of(one).largest("shift") and repro_of(other).largest("shift") else 0)
+        + (_FOR_ONE_LIMIT if is_one_verdict and _far_edges(one) & _far_edges(other) else 0)
+    )
 
 
 def _is_a_missing_check(trigger: Trigger) -> bool:
@@ -92,6 +119,8 @@ def _points(one: Trigger, other: Trigger, spec: Spec) -> float:
         + _points_for_shared(_telling(one), _telling(other))
         + (_FOR_AN_EDGE if expect_one_refusal else 0)
         + _points_for_the_slips(mine.values, its.values)
+        + points_for_symptoms(one.symptoms, other.symptoms)
+        + _points_at_load(one, other)
         - _points_against(one, its.values)
         - _points_against(other, mine.values)
         - _AGAINST_ANY_TWO

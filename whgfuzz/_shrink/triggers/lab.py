@@ -93,6 +93,9 @@ class Lab:
             self._spent += _PRICE_OF_A_START if verdict.outcome in NO_REPLY else 1
         return self._verdicts[trial.case]
 
+    def failures(self) -> Iterator[tuple[Trial, Verdict]]:
+        return ((variant.trial, self._verdicts[variant.trial.case]) for variant in self.failing)
+
     def _fails_alike(self, verdict: Verdict) -> bool:
         if verdict.outcome == self._verdict.outcome == CRASH:
             return same_crash(crash_signature(verdict), crash_signature(self._verdict))

@@ -27,12 +27,14 @@ from .likeness import repro_at
 from .meeting import expectation_of
 from .needs import is_a_need
 from .study import Study
+from .symptoms import symptoms_among
 from .variants import Variant, Variants, values_outside
 from .wording import change_in_words, expectation_in_words, with_conditions
 
 _VALUES = "the input values", "the weights"
 # A repro may need this much only to make its bug show.
 _SIZE_TO_SHOW = 3
+_MOST_EXAMINED = 120
 
 
 class Measured(NamedTuple):
@@ -174,6 +176,7 @@ def find_trigger(
         failed=study.failed,
         tried=study.tried,
         on_any_values=lab.is_dense or not trial.case.decodes,
+        symptoms=symptoms_among(islice(lab.failures(), _MOST_EXAMINED)),
         target_calls=lab.calls,
         complete=complete,
         measured_at="; ".join(f"{name}={value}" for name, value in repro_at(view, trial, verdict).values.items()),

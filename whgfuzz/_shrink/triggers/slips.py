@@ -29,6 +29,10 @@ def has_wrapped(difference: int) -> bool:
     return difference > 0 and difference % 256 == 0
 
 
+def is_slight(right: int, wrong: int) -> bool:
+    return _SLIGHT * abs(right - wrong) <= abs(right)
+
+
 def slip_of(expected: Answer, verdict: Verdict) -> str | None:
     """The shrunk forms of one bug mostly slip in the same way. None unless a value is wrong."""
     if (values := _right_and_wrong(expected, verdict)) is None:
@@ -38,6 +42,6 @@ def slip_of(expected: Answer, verdict: Verdict) -> str | None:
         return "wrapped"
     if wrong == -right:
         return "negated"
-    if _SLIGHT * abs(right - wrong) <= abs(right):
+    if is_slight(right, wrong):
         return "slight"
     return "smaller" if abs(wrong) < abs(right) else "larger"
