@@ -60,6 +60,37 @@ def test_an_edge_that_any_bug_needs_in_order_to_show_counts_for_nothing():
     assert not agree([trigger(*shows, stride_w=2, width=3)], [trigger(*shows, pad_h=1)])
 
 
+def test_a_choice_left_as_it_is_counts_for_less_than_an_edge():
+    idle = Condition("rounding", one_of=("floor",)), Condition("bias", one_of=("none",))
+    assert not agree([trigger(*idle, stride_w=2, width=3)], [trigger(*idle, pad_h=1)])
+
+
+def with_symptoms(plain, **symptoms):
+    return [replace(plain, symptoms=symptoms)]
+
+
+def test_bugs_in_one_place_are_two_if_they_do_different_harm():
+    one, other = trigger(CHANNELS, in_channels=17), trigger(in_channels=24)
+    wraps, negates = {"wrapped": 100, "wrapped_16": 100, "negated": 0}, {"wrapped": 0, "wrapped_16": 0, "negated": 100}
+    assert agree(with_symptoms(one, **wraps), with_symptoms(other, **wraps))
+    assert not agree(with_symptoms(one, **wraps), with_symptoms(other, **negates))
+
+
+def test_unlike_repros_are_of_one_bug_if_both_spoil_an_output_that_a_node_reads():
+    strided, padded = trigger(stride_w=2, width=3), trigger(pad_h=1)
+    assert agree(with_symptoms(strided, read=100), with_symptoms(padded, read=100))
+    assert not agree(with_symptoms(strided, read=0), with_symptoms(padded, read=0))
+
+
+def test_one_far_limit_at_load_is_one_bug_wherever_it_is_met():
+    def refused_from(quantity, limit, **sizes):
+        return [replace(trigger(Condition(quantity, most=limit), **sizes), outcome="wrong-profile")]
+
+    in_a_weight = refused_from("weight_min", -(2**31), stride_w=2, width=3)
+    assert agree(in_a_weight, refused_from("bias_min", -(2**31), pad_h=1))
+    assert not agree(in_a_weight, refused_from("bias_min", -(2**15), pad_h=1))
+
+
 def test_one_match_among_many_forms_does_not_join_two_findings():
     strided, padded = trigger(stride_w=2, width=3), trigger(pad_h=1)
     in_bytes, padded_in_bytes = trigger(*BYTES, stride_w=2, width=3), trigger(*BYTES, pad_h=1)
@@ -103,7 +134,8 @@ def test_a_run_ends_with_one_finding_for_each_bug_and_keeps_every_repro(tmp_path
     ]
     for conditions, sizes in forms:
         vectors = [layer(**PLAIN | sizes).vector("finding")]
-        finding = replace(finding_for("", vectors), outcome="wrong-value", trigger=trigger(*conditions, **sizes))
+        (measured,) = with_symptoms(trigger(*conditions, **sizes), off_by_one=100)
+        finding = replace(finding_for("", vectors), outcome="wrong-value", trigger=measured)
         names.append(filing.file(None, Investigated(finding=finding, vectors=vectors), 10).name)
     filing.merge_kin(BUILT_IN)
     ((gone, kept),) = filing.merged.items()

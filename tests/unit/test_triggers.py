@@ -1,5 +1,6 @@
 """Triggers, twins and grouping by experiment, on targets whose conditions are known."""
 
+from math import prod
 from random import Random
 
 import pytest
@@ -30,7 +31,10 @@ from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import GraphBuilder, Require
+from whgfuzz_oracle.model import load
 from whgfuzz_oracle.ops.conv import Conv
+from whgfuzz_oracle.ops.sigmoid import Sigmoid
+from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.solve import solve
 from whgfuzz_oracle.spec import BUILT_IN
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, one_input
@@ -175,6 +179,61 @@ def test_a_stride_equal_to_the_kernel_is_named():
     bug = for_convs_where(lambda conv: conv.stride == conv.kernel != (1, 1))
     trigger = measured(layer(in_channels=2, stride_h=3, stride_w=3), bug).trigger
     assert trigger.fails_when == ("conv", "a stride equal to the kernel")
+
+
+def for_first_nodes_where(op, holds):
+    """`holds` is asked of the operator, the first input and the result's shape in each decode."""
+    buggy = asking(Gated([{"op": op, "when": []}]).answer)
+
+    def strikes(trial):
+        if not trial.solution.bounds or not all(isinstance(one, tuple) for one in trial.expected.results):
+            return False
+        model = load(trial.case.graph)
+        node = model.graph.nodes[0]
+        runs = ((decode.inputs[0], model.shapes(decode)[node.result]) for decode in trial.case.decodes)
+        return node.op.name == op and any(holds(node.op, *run) for run in runs)
+
+    return lambda trial: (buggy if strikes(trial) else gated())(trial)
+
+
+def test_as_many_elements_out_as_in_is_named():
+    bug = for_first_nodes_where("conv", lambda _, fed, shape: prod(shape) == len(fed.data) and shape != fed.shape)
+    start = layer(in_channels=2, channels=4, width=8, kernel_h=1, kernel_w=1, pad_h=0, pad_w=0)
+    assert "as many elements out as in" in measured(start, bug).trigger.fails_when
+
+
+def test_a_decode_of_an_earlier_size_in_a_new_shape_is_named():
+    start = trial_of(WITNESSES["plan-keyed-by-element-count"][-1])
+    trigger = measured(start, asking(plant(["plan-keyed-by-element-count"]).answer)).trigger
+    assert "two decodes of one size and two shapes" in trigger.fails_when
+
+
+@pytest.mark.parametrize(("field", "values"), [("multiplier", "multipliers"), ("shift", "shifts"), ("post", "biases")])
+def test_one_odd_channel_in_a_repro_does_not_hide_the_count_of_channels(field, values):
+    bug = for_convs_where(lambda conv: conv.out_channels >= 9 and len(set(getattr(conv.requant, values))) > 1)
+    builder = GraphBuilder()
+    conv = Conv(weights=(1,) * 9, out_channels=9, requant=Requant(**{field: (1,) * 8 + (2,)}))
+    builder.node(conv, builder.input(1, check=Require(0, 9)))
+    start = trial_of(Case(encode(builder.finish()), (one_input((1, 1, 1), (8,)),)))
+    assert "channels >= 9 (8 passes)" in measured(start, bug).trigger.fails_when
+
+
+def test_a_place_on_a_curve_is_named_in_whole_units():
+    bug = for_first_nodes_where("sigmoid", lambda op, fed, _: max(map(abs, fed.data)) >> op.in_frac >= 5)
+    builder = GraphBuilder()
+    builder.node(Sigmoid(in_frac=4, out_frac=12), builder.input(1, check=Require(-999, 999)))
+    start = trial_of(Case(encode(builder.finish()), (one_input((1, 1, 2), (3, 200)),)))
+    assert measured(start, bug).trigger.fails_when == (
+        "sigmoid",
+        "input_whole >= 5 (4 passes)",
+        "its source is an input",
+    )
+
+
+def test_a_trigger_records_what_its_bug_does_to_the_values(packing):
+    symptoms = packing.trigger.symptoms
+    assert [symptoms[name] for name in ("off_by_one", "spares_first_row", "spares_first_column")] == [100] * 3
+    assert symptoms["wrapped"] == symptoms["wrapped_16"] == 0
 
 
 def test_a_tie_is_named_for_each_operator_that_rounds_it():
