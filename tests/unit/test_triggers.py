@@ -33,6 +33,7 @@ from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import GraphBuilder, Require
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.ops.conv import Conv
+from whgfuzz_oracle.ops.elu import Elu
 from whgfuzz_oracle.ops.sigmoid import Sigmoid
 from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.solve import solve
@@ -228,6 +229,30 @@ def test_a_place_on_a_curve_is_named_in_whole_units():
         "input_whole >= 5 (4 passes)",
         "its source is an input",
     )
+
+
+def sharing_tables(case):
+    """An elu takes the alpha of the first one that has as many fractional bits."""
+    graph, alphas = solve(case).graph, {}
+    nodes = [
+        replace(node, op=replace(node.op, alpha=alphas.setdefault(node.op.in_frac, node.op.alpha)))
+        if isinstance(node.op, Elu)
+        else node
+        for node in graph.nodes
+    ]
+    shared = solve(Case(encode(replace(graph, nodes=tuple(nodes))), case.decodes))
+    return replace(solve(case).answer, results=shared.answer.results)
+
+
+@pytest.mark.parametrize("is_chained", [False, True])
+def test_a_table_that_two_nodes_share_is_named_however_they_are_wired(is_chained):
+    builder = GraphBuilder()
+    source = builder.input(1, check=Require(-99, 99))
+    first = builder.node(Elu(in_frac=2, alpha=2**31), source)
+    second = builder.node(Elu(in_frac=2, alpha=2**29), first if is_chained else source)
+    start = trial_of(Case(encode(builder.finish(first, second)), (one_input((1, 1, 2), (-50, 3)),)))
+    subject, on_the_values, *others = measured(start, asking(sharing_tables)).trigger.fails_when
+    assert (subject, others) == ("elu", ["another node of its operator"]) and on_the_values.startswith("input_min <=")
 
 
 def test_a_trigger_records_what_its_bug_does_to_the_values(packing):

@@ -16,6 +16,7 @@ from whgfuzz_oracle.spec import Spec
 
 from .fields import field_quantities
 from .fixed_point import fixed_point_quantities
+from .peers import peer_quantity, shared_with_peers
 from .quantity import Quantity, Turn, Value
 from .relations import conv_relations
 from .require_ends import require_end_quantities
@@ -36,8 +37,10 @@ def _of_a_node(spec: Spec, kind: type[Operator]) -> dict[str, Quantity]:
     fixed_point = list(fixed_point_quantities(fields))
     fields |= {one.name: one for one in fixed_point[:1]}
     sizes = chain(size_quantities(kind), conv_relations() if kind is Conv else ())
-    found = chain(sizes, field_quantities(kind), fixed_point, value_quantities(kind), place_quantities(spec))
-    return {one.name: fields.get(one.name, one) for one in found}
+    keys = {one.name: fields.get(one.name, one) for one in chain(sizes, field_quantities(kind), fixed_point)}
+    others = chain(value_quantities(kind), place_quantities(spec), [peer_quantity()])
+    found = {name: one if one.is_of_values else shared_with_peers(one) for name, one in keys.items()}
+    return found | {one.name: one for one in others if one.name not in fields}
 
 
 @cache

@@ -19,11 +19,12 @@ from whgfuzz_strategies.equivalences import IDENTITIES
 from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_VALUE
 from ..._core.outcomes import Verdict
 from ..._core.trial import Trial
+from ..._dials.peers import PEER
 from ..._dials.quantity import NO, YES, Value
 from ..._dials.table import FEEDER, all_quantities
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
-from ..._files.triggers import Trigger
+from ..._files.triggers import Condition, Trigger
 from .meeting import expectation_of, stage_of
 from .slips import has_wrapped, slip_of, wrong_by
 
@@ -35,6 +36,7 @@ WRONG_BY, SLIP = "wrong_by", "slip"
 # outputs a node reads.
 _ALL_OPERATORS, _MOST_READERS, _READ_OUTPUTS = "all_operators", "most_readers", "read_outputs"
 SEVERAL_OPERATORS = 3
+_WITH_A_PEER = Condition(PEER, one_of=(YES,))
 
 
 class Repro(NamedTuple):
@@ -45,6 +47,8 @@ class Repro(NamedTuple):
     expects: Collection[str]
     # It was seen to fail whichever operator feeds the node.
     is_of_any_feeder: bool = False
+    # It was seen to pass without the other nodes of its operator.
+    needs_a_peer: bool = False
 
     def _of_either_node(self, names: Iterable[str]) -> list[Value | None]:
         return [self.values.get(prefix + name) for name in names for prefix in ("", FEEDER)]
@@ -66,6 +70,8 @@ class Repro(NamedTuple):
     @property
     def is_of_the_wiring(self) -> bool:
         """A slip in planning memory shows through whichever nodes stand there, and no trigger holds all its forms."""
+        if self.needs_a_peer:
+            return False
         if self.largest("nodes") != 2:
             return self.largest("nodes") > 2
         return self.is_of_any_feeder or self.largest("outputs") > 1 or FEEDER + OPERATOR not in self.values
@@ -77,7 +83,8 @@ def is_of_any(trigger: Trigger, operator: str) -> bool:
 
 
 def repro_of(trigger: Trigger) -> Repro:
-    return Repro(trigger.repro_values(), trigger.outcome, trigger.expects, is_of_any(trigger, FEEDER + OPERATOR))
+    is_of_any_feeder, needs_a_peer = is_of_any(trigger, FEEDER + OPERATOR), _WITH_A_PEER in trigger.conditions
+    return Repro(trigger.repro_values(), trigger.outcome, trigger.expects, is_of_any_feeder, needs_a_peer)
 
 
 def repro_at(view: View, trial: Trial, verdict: Verdict) -> Repro:
@@ -171,6 +178,7 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
 ]
 _FIELD = _Scale(4, 1.4, 0.3)
 _FOR_THE_OPERATOR, _AGAINST_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.9, 1.4, 0.5
+_FOR_A_PEER = 3.0
 _AGAINST_AN_OPERATOR, _AGAINST_TWICE_THE_NODES, _AGAINST_A_READER = 1.8, 3.5, 1.5
 
 
@@ -184,9 +192,11 @@ def _field_size(repro: Repro, spec: Spec) -> int:
 
 
 def _points_for_the_graphs(one: Repro, other: Repro) -> float:
-    """Against two of several nodes. A node whose operator is idle has become a stand-in, the same one in each."""
+    """For two of several nodes. A node whose operator is idle has become a stand-in, the same one in each."""
     if any(repro.largest("nodes") < 2 or _ALL_OPERATORS not in repro.values for repro in (one, other)):
         return 0
+    if one.needs_a_peer and other.values.get(PEER) == YES and one.values[OPERATOR] == other.values[OPERATOR]:
+        return _FOR_A_PEER
     mine, its = (set(str(repro.values[_ALL_OPERATORS]).split()) for repro in (one, other))
     operators = max(len(mine ^ its), 0 if one.values[OPERATOR] == other.values[OPERATOR] else 1)
     doublings = abs(log2(one.largest("nodes") / other.largest("nodes")))

@@ -9,6 +9,7 @@ from whgfuzz_strategies.numbers import I8, I16, inside
 
 from ..._dials.fields import NONE
 from ..._dials.lists import ZERO_RUN
+from ..._dials.peers import beside_its_feeder
 from ..._dials.quantity import YES, Kind, Quantity, Value
 from ..._dials.sizes import MOST_WINDOW
 from ..._dials.table import FEEDER
@@ -41,6 +42,7 @@ class Study:
 
     def run(self) -> None:
         """Raises OutOfBudget."""
+        self._unchain()
         self._spread_the_scales()
         self._try_other_values()
         if not self._lab.is_strict:
@@ -70,6 +72,12 @@ class Study:
         if self.failed < self.tried:
             settling.run()
             self._check()
+
+    def _unchain(self) -> None:
+        """Shrinking may chain two nodes that need only be in one graph."""
+        for variant in self._lab.variants.of(beside_its_feeder(self._base.view.spot())):
+            if self._lab.outcome(variant) and self._lab.add_failing(variant):
+                self._base = variant
 
     def _spread_the_scales(self) -> None:
         """Shrinking leaves one odd channel. A case with fewer channels would lose it, and pass for that reason."""

@@ -48,6 +48,7 @@ _FLAGS = {
     "reshaped_decode": ("two decodes of one size and two shapes", "no two decodes of one size and two shapes"),
     "unread_result": ("a result that nothing reads", "no result that nothing reads"),
     "equal_nodes": ("two equal nodes on one source", "no two equal nodes on one source"),
+    "peer": ("another node of its operator", "no other node of its operator"),
     "declared": ("a declared extent", "no declared extent"),
     "result_above_check": ("a result above its check", "no result above its check"),
     "result_below_check": ("a result below its check", "no result below its check"),
