@@ -41,14 +41,14 @@ from .search import search
 from .spool import HEAVY, Spool, open_spool
 from .survey import SurveyCounts, survey
 from .variety import Variety, varied
-from .work import Allowance, budget_for, part_for_history, part_for_obligations
+from .work import Allowance, budget_for, part_for_history
 
 # Each vector costs 1. These add to that, so that fewer vectors come first and then smaller and stronger ones.
 _COST_OF_A_BYTE, _COST_OF_A_WEAKER_GRADE = 1 / 20_000, 0.05
 # Enough vectors for each fault to give the cover a choice, without trying every fault on every vector.
 _WITNESSES = 8
 # A score needs one vector for each obligation and fault, and a choice among vectors needs many.
-_TIMES_THE_BUDGET_OF_SCORE = 2
+_TIMES_THE_BUDGET_OF_SCORE = 3
 
 
 class Subset(Struct):
@@ -145,7 +145,7 @@ def distill(
         allowance = Allowance(_TIMES_THE_BUDGET_OF_SCORE * budget)
         status("Trying the obligations")
         trying = partial(try_obligations, limits, budget)
-        with allowance.part(part_for_obligations(allowance.left)) as part:
+        with allowance.part(budget) as part:
             # First one vector for each, as `score` finds it. What is left then buys a choice among the light ones.
             vectors = spool.at(spool.heavy_last(spool.places()))
             for place, name in search(trying, vectors, obligations, part, executor, untried):
