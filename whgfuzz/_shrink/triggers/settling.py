@@ -23,7 +23,7 @@ from .variants import Variant, values_outside
 _HEAVIER, _LIGHT = 4, 512
 # In looking for cases that tell two explanations apart, at most this many bases are varied.
 _MOST_VARIED = 600
-_BASES, _TRIES_TO_TELL_APART, _CHALLENGES, _MOST_ROUNDS = 6, 3, 4, 40
+_BASES, _TRIES_TO_TELL_APART, _CHALLENGES, _MOST_ROUNDS = 6, 3, 4, 60
 _TRIES_WITH_THE_TIES = 4
 _NEAR_THE_MIDDLE = 1, -1, 2, -2
 
@@ -110,7 +110,9 @@ class Settling:
                 if len(rivals) < 2 or not (ways := next(filter(None, splits), None)):
                     self._told_apart[step] = _TRIES_TO_TELL_APART
                     break
-                lab.take(step, ways)
+                if lab.take(step, ways):
+                    # The failure has refuted a condition, which later cases must not be held to.
+                    return True
                 asked = True
         return asked
 
