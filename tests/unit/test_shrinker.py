@@ -229,6 +229,17 @@ def test_idle_channels_rows_and_columns_go_from_the_middle(shape):
     assert best.case.decodes[0].inputs[0].data == (77, -55)
 
 
+def test_idle_channels_go_from_the_middle_although_idle_ends_must_stay():
+    def has_equal_ends(op, x, y):
+        shifts = op.requant.shifts
+        return shifts[0] == shifts[-1] > 0 and any(value and not shift for value, shift in zip(x.data, shifts))
+
+    data, shifts = [0] * 66, (2, *[0] * 64, 2)
+    data[62] = 1
+    start = Case(encode(one_node(Rq(Requant(shift=shifts)), 66, I8)), (one_input((66, 1, 1), data),))
+    assert end_of(lambda _: start, 0, when(has_equal_ends)).case.decodes[0].inputs[0].data == (0, 1, 0)
+
+
 @pytest.mark.parametrize("edge", [77, 1000, 12345])
 def test_a_value_ends_at_its_threshold(edge):
     best = end_of(layer((3, 6, 6), 2, span=(0, 60000)), 0, when(lambda op, x, y: max(x.data) >= edge))

@@ -130,11 +130,10 @@ def crop_equal_tensors(subject: Subject) -> Iterator[Editor]:
 
 def _without_some(idle: Sequence[int], count: int) -> Iterator[list[int]]:
     """What is left of `range(count)` once idle places go. Those at an end are for the plain crops."""
-    for cut in descent(2 * len(idle)):
-        for dropped in set(idle[:cut]), set(idle[-cut:]):
-            kept = [at for at in range(count) if at not in dropped]
-            if kept and kept[-1] - kept[0] >= len(kept):
-                yield kept
+    inner = [at for at in idle if 0 < at < count - 1]
+    for cut in descent(2 * len(inner)):
+        for dropped in set(inner[:cut]), set(inner[-cut:]):
+            yield [at for at in range(count) if at not in dropped]
 
 
 def drop_idle_slices(subject: Subject) -> Iterator[Editor]:
