@@ -82,6 +82,12 @@ def test_unlike_repros_are_of_one_bug_if_both_spoil_an_output_that_a_node_reads(
     assert not agree(with_symptoms(strided, read=0), with_symptoms(padded, read=0))
 
 
+def test_unlike_sizes_are_forgiven_only_for_a_rounding_that_is_rarely_wrong():
+    small, large = (with_symptoms(trigger(in_channels=size), off_by_one=100) for size in (2, 40))
+    assert not agree(small, large)
+    assert agree(*[[replace(one, on_any_values=False, failed=3)] for (one,) in (small, large)])
+
+
 def test_one_far_limit_at_load_is_one_bug_wherever_it_is_met():
     def refused_from(quantity, limit, **sizes):
         return [replace(trigger(Condition(quantity, most=limit), **sizes), outcome="wrong-profile")]

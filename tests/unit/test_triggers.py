@@ -176,6 +176,13 @@ def test_a_pad_that_follows_the_kernel_does_not_hide_a_condition_on_the_kernel()
         assert Suspect(case.solution).meets(trigger) == (kernel_h == 1)
 
 
+@pytest.mark.parametrize("sizes", [{"kernel_h": 1}, {"kernel_w": 1}])
+def test_a_bug_in_either_axis_of_the_kernel_gets_one_trigger_from_both(sizes):
+    start = layer(in_channels=1, channels=1, pad_h=0, pad_w=0, **sizes)
+    trigger = measured(start, asking(plant(["kernel-flipped"]).answer)).trigger
+    assert trigger.fails_when == ("conv", "kernel >= 2 (1 passes)", "weights that differ")
+
+
 def test_a_stride_equal_to_the_kernel_is_named():
     bug = for_convs_where(lambda conv: conv.stride == conv.kernel != (1, 1))
     trigger = measured(layer(in_channels=2, stride_h=3, stride_w=3), bug).trigger

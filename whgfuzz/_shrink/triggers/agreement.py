@@ -20,7 +20,7 @@ from ..._core.outcomes import NO_REPLY
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.crashes import same_crash
-from .likeness import SLIP, Values, is_of_any, likeness, repro_of
+from .likeness import SLIP, Values, is_of_any, likeness, points_for_the_sizes, repro_of
 from .needs import is_a_marked_need, is_a_need, nearly_holds, only_shows
 from .symptoms import points_for_symptoms
 
@@ -37,6 +37,7 @@ _FOR_A_MISSING_CHECK = 9
 # One slip in the bounds shows at load, as whichever limit a bound then crosses.
 _AT_LOAD, _FOR_TWO_AT_LOAD, _FOR_ROUNDED_BOUNDS, _FOR_ONE_LIMIT = {WRONG_LOAD, WRONG_PROFILE}, 0.8, 2.2, 5
 _FAR = 1 << 8
+_NEARLY_ALWAYS = 90
 
 
 def _side(condition: Condition) -> object:
@@ -48,8 +49,10 @@ def _side(condition: Condition) -> object:
 
 def _telling(trigger: Trigger) -> set[Condition]:
     telling = (one for one in trigger.conditions if not (one.quantity.endswith(OPERATOR) or only_shows(one)))
-    # Only a conv's channels in and out are two quantities.
-    names = {} if repro_of(trigger).largest("terms") else {"in_channels": "channels"}
+    # Unless a conv parts them, these are all one quantity.
+    repro = repro_of(trigger)
+    alias = "group_out_channels" if repro.largest("terms") else "in_channels"
+    names = {alias: "channels"} if repro.largest(alias) == repro.largest("channels") else {}
     return {replace(one, quantity=names.get(one.quantity, one.quantity), passes=None) for one in telling}
 
 
@@ -99,6 +102,15 @@ def _points_at_load(one: Trigger, other: Trigger) -> float:
     )
 
 
+def _points_for_chance(one: Trigger, other: Trigger) -> float:
+    """A rounding that is wrong for rare values stops shrinking at any size, so unlike sizes are forgiven."""
+    both = one, other
+    are_rare = all(not it.on_any_values and it.symptoms.get("off_by_one", 0) >= _NEARLY_ALWAYS for it in both)
+    if not are_rare or all(it.complete and it.failed == it.tried for it in both):
+        return 0
+    return max(-points_for_the_sizes(repro_of(one), repro_of(other)), 0)
+
+
 def _is_a_missing_check(trigger: Trigger) -> bool:
     """The target never gives this refusal, so whatever else it does with such a case follows from that."""
     return trigger.outcome == WRONG_REFUSAL and len(trigger.conditions) == 1
@@ -121,6 +133,7 @@ def _points(one: Trigger, other: Trigger, spec: Spec) -> float:
         + _points_for_the_slips(mine.values, its.values)
         + points_for_symptoms(one.symptoms, other.symptoms)
         + _points_at_load(one, other)
+        + _points_for_chance(one, other)
         - _points_against(one, its.values)
         - _points_against(other, mine.values)
         - _AGAINST_ANY_TWO

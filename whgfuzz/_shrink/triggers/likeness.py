@@ -151,9 +151,10 @@ class _Scale(NamedTuple):
         return for_them - self.for_a_doubling * min(log2(hi / lo), 3)
 
 
-def _extent(repro: Repro) -> int:
+def _points_for_the_extents(one: Repro, other: Repro) -> float:
     """To an operator other than conv, channels and pixels are often all one."""
-    return repro.largest("out_pixels") * (1 if repro.largest("terms") else repro.largest("channels"))
+    name = "out_pixels" if one.largest("terms") and other.largest("terms") else "out_elements"
+    return _EXTENT.points(one.largest(name), other.largest(name))
 
 
 def _computed_bits(repro: Repro) -> int:
@@ -167,7 +168,6 @@ def _array_bits(repro: Repro) -> int:
 
 _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(1, 0.9, 1.0), lambda repro: repro.largest("terms")),
-    (_Scale(1, 0.7, 0.8), _extent),
     (_Scale(1, 0.5, 0.3), lambda repro: repro.largest("group_out_channels") or repro.largest("channels")),
     (_Scale(7, 0.0, 0.8), _computed_bits),
     (_Scale(7, 0.0, 0.4), lambda repro: repro.largest("input_bits")),
@@ -176,7 +176,7 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     # Few bugs need many nodes, and how those are wired is then mostly chance.
     (_Scale(5, 4.5, 0.0), lambda repro: repro.largest("nodes")),
 ]
-_FIELD = _Scale(4, 1.4, 0.3)
+_EXTENT, _FIELD = _Scale(1, 0.7, 0.8), _Scale(4, 1.4, 0.3)
 _FOR_THE_OPERATOR, _AGAINST_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.9, 1.4, 0.5
 _FOR_A_PEER = 3.0
 _AGAINST_AN_OPERATOR, _AGAINST_TWICE_THE_NODES, _AGAINST_A_READER = 1.8, 3.5, 1.5
@@ -204,13 +204,17 @@ def _points_for_the_graphs(one: Repro, other: Repro) -> float:
     return -(_AGAINST_AN_OPERATOR * operators + _AGAINST_TWICE_THE_NODES * doublings + _AGAINST_A_READER * readers)
 
 
+def points_for_the_sizes(one: Repro, other: Repro) -> float:
+    scaled = (scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
+    return sum(scaled, _points_for_the_extents(one, other))
+
+
 def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool = False) -> float:
     """Above 0, they are more likely one bug than two."""
-    points = _points_for_the_graphs(one, other)
+    points = _points_for_the_graphs(one, other) + points_for_the_sizes(one, other)
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):
             points += weight if holds(one) and holds(other) else -weight
-    points += sum(scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
     if not (is_of_any_operator or one.is_of_the_wiring):
         points += _FIELD.points(_field_size(one, spec), _field_size(other, spec))
         if one.operators or other.operators:
