@@ -88,6 +88,14 @@ def test_unlike_sizes_are_forgiven_only_for_a_rounding_that_is_rarely_wrong():
     assert agree(*[[replace(one, on_any_values=False, failed=3)] for (one,) in (small, large)])
 
 
+def test_a_limit_that_the_other_trigger_refutes_does_not_part_two_findings():
+    below = trigger(Condition("in_channels", most=39, passes=40), in_channels=2)
+    passed_below, failed_below = (
+        trigger(Condition("in_channels", least=40, passes=passes), in_channels=40) for passes in (39, None)
+    )
+    assert agree([below], [passed_below]) and not agree([below], [failed_below])
+
+
 def test_one_far_limit_at_load_is_one_bug_wherever_it_is_met():
     def refused_from(quantity, limit, **sizes):
         return [replace(trigger(Condition(quantity, most=limit), **sizes), outcome="wrong-profile")]

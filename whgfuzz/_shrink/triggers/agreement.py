@@ -102,13 +102,27 @@ def _points_at_load(one: Trigger, other: Trigger) -> float:
     )
 
 
+def _round_wrongly_on_rare_values(*both: Trigger) -> bool:
+    are_rare = all(not one.on_any_values and one.symptoms.get("off_by_one", 0) >= _NEARLY_ALWAYS for one in both)
+    return are_rare and not all(one.complete and one.failed == one.tried for one in both)
+
+
+def _refutes_a_limit(trigger: Trigger, other: Trigger) -> bool:
+    """Its repro misses only an upper limit of the other's, and yet it passed within that limit."""
+    values = trigger.repro_values()
+    missed = [one for one in other.conditions if not one.holds(values.get(one.quantity))]
+    return len(missed) == 1 and any(
+        one.quantity == missed[0].quantity and one.least is not None and missed[0].holds(one.passes)
+        for one in trigger.conditions
+    )
+
+
 def _points_for_chance(one: Trigger, other: Trigger) -> float:
-    """A rounding that is wrong for rare values stops shrinking at any size, so unlike sizes are forgiven."""
-    both = one, other
-    are_rare = all(not it.on_any_values and it.symptoms.get("off_by_one", 0) >= _NEARLY_ALWAYS for it in both)
-    if not are_rare or all(it.complete and it.failed == it.tried for it in both):
-        return 0
-    return max(-points_for_the_sizes(repro_of(one), repro_of(other)), 0)
+    """Unlike sizes are forgiven where shrinking and edges seem to have stopped by chance."""
+    forgiven = max(-points_for_the_sizes(repro_of(one), repro_of(other)), 0)
+    if _refutes_a_limit(one, other) or _refutes_a_limit(other, one):
+        return forgiven + _FOR_AN_EDGE
+    return forgiven if _round_wrongly_on_rare_values(one, other) else 0
 
 
 def _is_a_missing_check(trigger: Trigger) -> bool:

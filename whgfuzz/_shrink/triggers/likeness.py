@@ -195,7 +195,7 @@ def _points_for_the_graphs(one: Repro, other: Repro) -> float:
     """For two of several nodes. A node whose operator is idle has become a stand-in, the same one in each."""
     if any(repro.largest("nodes") < 2 or _ALL_OPERATORS not in repro.values for repro in (one, other)):
         return 0
-    if one.needs_a_peer and other.values.get(PEER) == YES and one.values[OPERATOR] == other.values[OPERATOR]:
+    if one.needs_a_peer and other.needs_a_peer and one.values[OPERATOR] == other.values[OPERATOR]:
         return _FOR_A_PEER
     mine, its = (set(str(repro.values[_ALL_OPERATORS]).split()) for repro in (one, other))
     operators = max(len(mine ^ its), 0 if one.values[OPERATOR] == other.values[OPERATOR] else 1)
