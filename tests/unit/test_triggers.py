@@ -345,3 +345,11 @@ def test_two_forms_of_a_slip_in_planning_memory_are_alike():
     wiring = {"operator": "conv", "nodes": 2, "outputs": 2, "terms": 1, "wrong_by": 1}
     assert is_alike(operator="elu", nodes=3)
     assert not is_alike(nodes=1, outputs=1) and not is_alike(terms=48, stride=2)
+
+
+def test_many_nodes_make_two_graphs_alike_unless_only_one_has_an_output_that_is_read():
+    def graph(nodes, read_outputs):
+        values = {"operator": "elu", "nodes": nodes, "all_operators": "elu", "read_outputs": read_outputs}
+        return Repro(values, "wrong-value", [""])
+
+    assert likeness(graph(6, 0), graph(7, 0), BUILT_IN) > 2.5 > 0 > likeness(graph(6, 1), graph(7, 0), BUILT_IN)

@@ -173,9 +173,9 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
     (_Scale(7, 0.0, 0.4), lambda repro: repro.largest("input_bits")),
     (_Scale(7, 0.7, 0.4), lambda repro: max(repro.widest("_bound_bits"), repro.largest("source_bits"))),
     (_Scale(4, 1.0, 0.1), _array_bits),
-    # Few bugs need many nodes, and how those are wired is then mostly chance.
-    (_Scale(5, 4.5, 0.0), lambda repro: repro.largest("nodes")),
 ]
+# Few bugs need many nodes, and how those are wired is then mostly chance. Whether a node reads an output is not.
+_MANY_NODES = _Scale(5, 4.5, 0.0)
 _EXTENT, _FIELD = _Scale(1, 0.7, 0.8), _Scale(4, 1.4, 0.3)
 _FOR_THE_OPERATOR, _AGAINST_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.9, 1.4, 0.5
 _FOR_A_PEER = 3.0
@@ -201,7 +201,10 @@ def _points_for_the_graphs(one: Repro, other: Repro) -> float:
     operators = max(len(mine ^ its), 0 if one.values[OPERATOR] == other.values[OPERATOR] else 1)
     doublings = abs(log2(one.largest("nodes") / other.largest("nodes")))
     readers = abs(one.largest(_MOST_READERS) - other.largest(_MOST_READERS))
-    return -(_AGAINST_AN_OPERATOR * operators + _AGAINST_TWICE_THE_NODES * doublings + _AGAINST_A_READER * readers)
+    against = _AGAINST_AN_OPERATOR * operators + _AGAINST_TWICE_THE_NODES * doublings + _AGAINST_A_READER * readers
+    if bool(one.largest(_READ_OUTPUTS)) != bool(other.largest(_READ_OUTPUTS)):
+        return -against
+    return _MANY_NODES.points(one.largest("nodes"), other.largest("nodes")) - against
 
 
 def points_for_the_sizes(one: Repro, other: Repro) -> float:
