@@ -20,7 +20,7 @@ import click
 
 from benchmarks.optimised import exposures
 from devkit import optimised_faults
-from devkit.c_faults import building, first, second, third
+from devkit.c_faults import building, first, fourth, second, third
 from devkit.gated import Gate, Gated, fields_at, holds
 from devkit.plain_faults import HELD_OUT
 from devkit.rust_faults import FAULTS, build
@@ -51,7 +51,7 @@ _NEAR = {
 # One of each, since a threshold on one can make a threshold on the other idle.
 _SIZES = ("in_channels", "terms"), ("channels",), ("in_height", "out_height"), ("in_width", "out_width")
 _EXACT = "kernel_h", "kernel_w", "stride_h", "stride_w", "pad_h", "pad_w", "rounding"
-_C_SETS = {"c": first.FAULTS, "c-second": second.FAULTS, "c-third": third.FAULTS}
+_C_SETS = {"c": first.FAULTS, "c-second": second.FAULTS, "c-third": third.FAULTS, "c-fourth": fourth.FAULTS}
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
 
 
