@@ -12,6 +12,7 @@ from devkit.gated import Gated
 from devkit.in_process import asking_optimised, shrunk
 from tests.support import DIALECT
 from tests.unit.test_shrinker import OPTIMISED
+from whgfuzz._core.outcomes import Verdict
 from whgfuzz._core.scope import EVERYTHING, Scope
 from whgfuzz._dials.quantity import Kind
 from whgfuzz._dials.table import all_quantities, measure, quantity_named
@@ -34,6 +35,7 @@ from whgfuzz_oracle.graph import GraphBuilder, Require
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.ops.elu import Elu
+from whgfuzz_oracle.ops.rq import Rq
 from whgfuzz_oracle.ops.sigmoid import Sigmoid
 from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.solve import solve
@@ -71,9 +73,9 @@ def measured(start, test, scope=EVERYTHING):
     return find_trigger(shrinker.best, shrinker.verdict, test, Truth(), scope, DEFAULT_LIMITS, 600)
 
 
-def experiment(trial, test, trigger):
+def experiment(trial, test, trigger, step=Experiment.run):
     with Bench(Setup(launch=Launch(("unused",)), judge=Judge(), limits=DEFAULT_LIMITS)) as bench:
-        return Experiment(bench, test, [trigger]).run(trial, test(trial))
+        return step(Experiment(bench, test, [trigger]), trial, test(trial))
 
 
 @pytest.fixture(scope="module")
@@ -305,6 +307,28 @@ def test_a_failure_is_of_a_bug_only_if_it_passes_without_the_trigger(packing):
     tested = experiment(layer(in_channels=70), gated(PACKING, other), packing.trigger)
     assert tested.trigger is None and tested.verdict.failed
     assert gated(PACKING)(tested.trial).outcome == "pass"
+
+
+def conv_and_rq(check=None):
+    builder = GraphBuilder()
+    builder.node(Rq(), builder.node(Conv(weights=(3,)), builder.input(1, check=Require(0, 9))), check=check)
+    return trial_of(Case(encode(builder.finish()), (one_input((1, 1, 1), (2,)),)))
+
+
+@pytest.mark.parametrize(("wrong_at", "left"), [("conv", ["conv"]), ("rq", ["conv", "rq"])])
+def test_a_node_goes_only_if_it_merely_passes_on_a_wrong_value(packing, wrong_at, left):
+    test = asking(Gated([{"op": wrong_at, "when": []}]).answer)
+    trial, verdict = experiment(conv_and_rq(), test, packing.trigger, Experiment.up_to_the_wrong_node)
+    assert [node.op.name for node in trial.solution.graph.nodes] == left and verdict.failed
+
+
+@pytest.mark.parametrize("needs_the_refusal", [False, True])
+def test_a_crash_ahead_of_a_refusal_is_tried_without_the_refusal(packing, needs_the_refusal):
+    def test(trial):
+        return Verdict("crash" if trial.solution.first_refusal or not needs_the_refusal else "pass")
+
+    trial, _ = experiment(conv_and_rq(Require(0, 1)), test, packing.trigger, Experiment.plainest)
+    assert bool(trial.solution.first_refusal) == needs_the_refusal
 
 
 def test_a_failure_on_other_paths_is_of_another_bug(packing):

@@ -112,6 +112,8 @@ class _Investigation(Reduction):
     def _shrink_the_plainest(self, shrinker: Shrinker) -> None:
         """Opening every require of a large graph can hide a bug that opening its one last require shows."""
         trial, verdict = self._experiment.plainest(self.best, self.verdict)
+        if self.avoided:
+            trial, verdict = self._experiment.up_to_the_wrong_node(trial, verdict)
         if trial is not self.best and shrinker.finished:
             further = shrinker.starting_from(trial, verdict)
             further.run()

@@ -14,7 +14,7 @@ from whgfuzz_oracle.graph import Clamp
 from whgfuzz_strategies.choices import SeededChoices
 
 from ..._core.differences import WRONG_VALUE
-from ..._core.outcomes import CRASH, NO_REPLY, PASS, Verdict
+from ..._core.outcomes import NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
 from ..._dials.fields import NONE
 from ..._dials.quantity import NO, YES, Quantity, Value
@@ -24,11 +24,10 @@ from ..._dials.values import redrawn
 from ..._dials.view import View, views_of
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
-from ..._targets.crashes import crash_signature, same_crash
 from ..engine import Shrinker
 from .envelope import Envelope
 from .likeness import likeness, repro_at
-from .meeting import expectation_of
+from .meeting import ends_alike, expectation_of
 from .variants import Variant, Variants
 
 MOST_CALLS = 800
@@ -96,11 +95,6 @@ class Lab:
     def failures(self) -> Iterator[tuple[Trial, Verdict]]:
         return ((variant.trial, self._verdicts[variant.trial.case]) for variant in self.failing)
 
-    def _fails_alike(self, verdict: Verdict) -> bool:
-        if verdict.outcome == self._verdict.outcome == CRASH:
-            return same_crash(crash_signature(verdict), crash_signature(self._verdict))
-        return verdict.outcome == self._verdict.outcome
-
     def _is_below(self, variant: Variant, name: str) -> bool:
         own, its = self.repro[name], variant[name]
         return isinstance(own, int) and isinstance(its, int) and its < own
@@ -121,7 +115,7 @@ class Lab:
     def outcome(self, variant: Variant) -> bool | None:
         """Whether it fails. None if that says nothing about this bug."""
         verdict = self._ask(variant.trial)
-        if self._fails_alike(verdict):
+        if ends_alike(verdict, self._verdict):
             return True
         expects = expectation_of(variant.trial.solution, self._verdict.outcome)
         return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None

@@ -14,7 +14,7 @@ from ..._core.trial import Trial
 from ..._dials.table import quantity_named
 from ..._dials.view import View, views_of
 from ..._files.triggers import Trigger
-from ..._targets.crashes import crash_signature, same_crash_in_any_build
+from ..._targets.crashes import crash_signature, same_crash, same_crash_in_any_build
 
 # One mistake in a decode shows as any of these, by what follows it in the graph.
 _IN_A_DECODE = WRONG_VALUE, WRONG_SHAPE, WRONG_REFUSAL
@@ -38,6 +38,12 @@ def expectation_of(solution: Solution, outcome: str) -> str:
         if refusal.condition.endswith("-short") and refusal.condition != "payload-short"
         else refusal.condition
     )
+
+
+def ends_alike(one: Verdict, other: Verdict) -> bool:
+    if one.outcome == other.outcome == CRASH:
+        return same_crash(crash_signature(one), crash_signature(other))
+    return one.outcome == other.outcome
 
 
 def fails_alike(trigger: Trigger, verdict: Verdict) -> bool:

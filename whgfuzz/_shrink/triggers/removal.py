@@ -14,17 +14,23 @@ from whgfuzz_oracle.graph import Require, TensorSpec
 from whgfuzz_oracle.values import Case
 
 from ..._core.differences import WRONG_REFUSAL, WRONG_VALUE
-from ..._core.outcomes import HANG, NO_REPLY, Verdict
+from ..._core.outcomes import CRASH, HANG, NO_REPLY, Verdict
 from ..._core.trial import Trial
-from ..._dials.table import quantity_named
+from ..._dials.quantity import YES
+from ..._dials.table import measure, quantity_named
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.bench import Bench
-from .meeting import Suspect, fails_alike, trigger_met
+from .measuring import anchor_of
+from .meeting import Suspect, ends_alike, expectation_of, fails_alike, trigger_met
 from .variants import Variant, Variants, values_outside
 
 _MOST_STEPS, _MOST_WAYS, _MOST_DECODES = 12, 6, 3
+
+
+def _expects_a_refused_result(trial: Trial) -> bool:
+    return expectation_of(trial.solution, WRONG_REFUSAL) == "result-require"
 
 
 def _removable(trigger: Trigger) -> list[Condition]:
@@ -92,9 +98,9 @@ class Experiment:
         yield from islice(likely, _MOST_DECODES)
 
     def _with_requires_opened(self, trial: Trial, verdict: Verdict) -> Iterator[Trial | None]:
-        """A wrong value can trip a require. It then shows as itself once the requires are gone."""
-        graph = trial.solution.graph
-        if verdict.outcome != WRONG_REFUSAL or graph is None or trial.borrowed:
+        """A wrong value can trip a require, and a crash come before one. Each shows as itself once they are gone."""
+        graph, is_cut_short = trial.solution.graph, verdict.outcome == CRASH and _expects_a_refused_result(trial)
+        if not (verdict.outcome == WRONG_REFUSAL or is_cut_short) or graph is None or trial.borrowed:
             return
         if guarded := [node.result for node in graph.nodes if isinstance(graph.tensors[node.result].check, Require)]:
             tensors = [TensorSpec(spec.channels) if at in guarded else spec for at, spec in enumerate(graph.tensors)]
@@ -102,11 +108,27 @@ class Experiment:
             yield self._expect(Case(encode(opened, trial.solution.spec), trial.case.decodes))
 
     def plainest(self, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
-        for forms, outcome in (self._with_one_decode, verdict.outcome), (self._with_requires_opened, WRONG_VALUE):
+        opened = verdict if verdict.outcome == CRASH else Verdict(WRONG_VALUE)
+        for forms, wanted in (self._with_one_decode, verdict), (self._with_requires_opened, opened):
             for form in filter(None, forms(trial, verdict)):
-                if (found := self._test(form)).outcome == outcome:
+                if ends_alike(found := self._test(form), wanted):
                     trial, verdict = form, found
                     break
+        return trial, verdict
+
+    def _without_the_last_node(self, trial: Trial, verdict: Verdict) -> Trial | None:
+        view = anchor_of(trial, verdict) if verdict.outcome == WRONG_VALUE else None
+        if view is None or view.feeder is None or measure("readers", view) or measure("output", view) != YES:
+            return None
+        editor = view.spot().edit()
+        editor.redirect(view.node.result, view.node.source)
+        program = editor.finish()
+        return self._expect(Case(encode(program.graph, trial.solution.spec), program.decodes))
+
+    def up_to_the_wrong_node(self, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
+        """A node that only passes on a wrong value is no part of a bug, though it may get round that one's trigger."""
+        while (form := self._without_the_last_node(trial, verdict)) and ends_alike(found := self._test(form), verdict):
+            trial, verdict = form, found
         return trial, verdict
 
     def run(self, trial: Trial, verdict: Verdict, *, only: int | None = None) -> Tested:
