@@ -96,6 +96,15 @@ def test_a_limit_that_the_other_trigger_refutes_does_not_part_two_findings():
     assert agree([below], [passed_below]) and not agree([below], [failed_below])
 
 
+def test_a_bound_that_is_rounded_wrongly_is_one_bug_at_any_size():
+    def at_load(shift, **sizes):
+        return [replace(trigger(shift=shift, **sizes), outcome="wrong-load")]
+
+    large = {"in_channels": 40, "channels": 9}
+    assert agree(at_load(1), at_load(4, **large))
+    assert not agree(at_load(1), at_load(127, **large)) and not agree(at_load(0), at_load(0, **large))
+
+
 def test_one_far_limit_at_load_is_one_bug_wherever_it_is_met():
     def refused_from(quantity, limit, **sizes):
         return [replace(trigger(Condition(quantity, most=limit), **sizes), outcome="wrong-profile")]

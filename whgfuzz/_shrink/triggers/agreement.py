@@ -36,7 +36,7 @@ _AGAINST_ANY_TWO, _AGAINST_TWO_OF_SEVERAL_NODES = 0.7, 0.8
 _FOR_A_MISSING_CHECK = 9
 # One slip in the bounds shows at load, as whichever limit a bound then crosses.
 _AT_LOAD, _FOR_TWO_AT_LOAD, _FOR_ROUNDED_BOUNDS, _FOR_ONE_LIMIT = {WRONG_LOAD, WRONG_PROFILE}, 0.8, 2.2, 5
-_FAR = 1 << 8
+_FAR, _FAR_SHIFT = 1 << 8, 63
 _NEARLY_ALWAYS = 90
 
 
@@ -90,6 +90,11 @@ def _far_edges(trigger: Trigger) -> set[int]:
     return {edge for edge in edges if edge is not None and abs(edge) >= _FAR}
 
 
+def _round_their_bounds(*both: Trigger) -> bool:
+    """They go wrong at load, and need some shift but no special one."""
+    return all(one.outcome in _AT_LOAD and 0 < repro_of(one).largest("shift") < _FAR_SHIFT for one in both)
+
+
 def _points_at_load(one: Trigger, other: Trigger) -> float:
     """A limit that is off by one is met by a weight, a table or a bound alike."""
     if not {one.outcome, other.outcome} <= _AT_LOAD:
@@ -97,7 +102,7 @@ def _points_at_load(one: Trigger, other: Trigger) -> float:
     is_one_verdict = (one.outcome, one.expects) == (other.outcome, other.expects)
     return (
         _FOR_TWO_AT_LOAD
-        + (_FOR_ROUNDED_BOUNDS if repro_of(one).largest("shift") and repro_of(other).largest("shift") else 0)
+        + (_FOR_ROUNDED_BOUNDS if _round_their_bounds(one, other) else 0)
         + (_FOR_ONE_LIMIT if is_one_verdict and _far_edges(one) & _far_edges(other) else 0)
     )
 
@@ -122,7 +127,7 @@ def _points_for_chance(one: Trigger, other: Trigger) -> float:
     forgiven = max(-points_for_the_sizes(repro_of(one), repro_of(other)), 0)
     if _refutes_a_limit(one, other) or _refutes_a_limit(other, one):
         return forgiven + _FOR_AN_EDGE
-    return forgiven if _round_wrongly_on_rare_values(one, other) else 0
+    return forgiven if _round_wrongly_on_rare_values(one, other) or _round_their_bounds(one, other) else 0
 
 
 def _is_a_missing_check(trigger: Trigger) -> bool:
