@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import json
 import os
 import subprocess
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import prod
 from pathlib import Path
 from random import Random
@@ -217,23 +216,20 @@ def pairs(seed: int, accepted: int, others: int, count: int) -> None:
     usable = [fault for fault in CATALOGUE.values() if not fault.needs_history]
     for known in random.sample(usable, accepted):
         with tempfile.TemporaryDirectory() as temporary:
-            work, numbers = Path(temporary), itertools.count()
 
-            def report(
-                *faults: str, options: Sequence[object] = (), work: Path = work, numbers: Iterator[int] = numbers
-            ) -> dict[str, Any]:
-                target, number = [*WHGFUZZ, "serve", "--fault", ",".join(faults)], next(numbers)
-                return fuzz(work / str(number), target, "--seed", number, "--count", count, *options)
+            def report(run: int, *faults: str, options: Sequence[object], work: str = temporary) -> dict[str, Any]:
+                target, folder = [*WHGFUZZ, "serve", "--fault", ",".join(faults)], Path(tempfile.mkdtemp(dir=work))
+                return fuzz(folder, target, "--seed", run, "--count", count, *options)
 
-            listed = "--known-failures", work / "known.json"
-            if not report(known.name, options=(*listed, "--update-known-failures"))["findings"]:
+            listed, first = ("--known-failures", Path(temporary, "known.json")), ("--max-findings", 1)
+            if not report(0, known.name, options=(*listed, "--update-known-failures"))["findings"]:
                 continue
-            results = {"alone": "exit 0" if report(known.name, options=listed)["ok"] else "exit 1"}
+            results = {"alone": "exit 0" if report(1, known.name, options=listed)["ok"] else "exit 1"}
             alike = [fault.name for fault in usable if fault.kind == known.kind and fault is not known]
-            for other in random.sample(alike, min(others, len(alike))):
+            for run, other in enumerate(random.sample(alike, min(others, len(alike))), 2):
                 results[other] = "exit 1"
-                if report(known.name, other, options=(*listed, "--max-findings", 1))["ok"]:
-                    is_met = report(other, options=("--max-findings", 1, "--shrink-time", 0.01))["findings"]
+                if report(run, known.name, other, options=(*listed, *first))["ok"]:
+                    is_met = report(run, other, options=(*first, "--shrink-time", 0.01))["findings"]
                     results[other] = "hidden" if is_met else "not met"
         tally.update(f"{'alone' if name == 'alone' else 'with another'}: {result}" for name, result in results.items())
         click.echo(f"{known.name}: {results}")
