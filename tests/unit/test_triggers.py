@@ -23,7 +23,7 @@ from whgfuzz._shrink.engine import Shrinker
 from whgfuzz._shrink.triggers.kinship import failure_of
 from whgfuzz._shrink.triggers.likeness import Repro, likeness
 from whgfuzz._shrink.triggers.measuring import find_trigger
-from whgfuzz._shrink.triggers.meeting import Suspect
+from whgfuzz._shrink.triggers.meeting import Suspect, expectation_of, keys_in
 from whgfuzz._shrink.triggers.removal import Experiment
 from whgfuzz._targets.bench import Bench, Setup
 from whgfuzz._targets.specs import load_spec
@@ -280,6 +280,23 @@ def test_a_value_at_the_end_of_a_require_is_named():
     start = trial_of(WITNESSES["require-excludes-top"][-1])
     trigger = measured(start, asking(plant(["require-excludes-top"]).answer)).trigger
     assert "a value at the upper end of a require" in trigger.fails_when
+
+
+def admitting_to_acc32(*keys):
+    def test(trial):
+        misses = keys_in(expectation_of(trial.solution, "wrong-profile"))
+        return Verdict("wrong-profile" if trial.solution.model and misses <= set(keys) else "pass")
+
+    return test
+
+
+def test_two_forgotten_keys_of_acc32_are_two_bugs_and_only_the_fewest_keys_are_named():
+    builder = GraphBuilder()
+    builder.node(Rq(Requant(multiplier=2**31)), builder.input(1, check=Require(0, 0)))
+    start = trial_of(Case(encode(builder.finish())))
+    for other in "alpha", "values":
+        trigger = measured(start, admitting_to_acc32("multiplier", other)).trigger
+        assert trigger.fails_when == ("conv or rq", "out of acc32 by multiplier")
 
 
 def test_another_bug_nearby_does_not_blur_a_trigger():

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from whgfuzz_oracle.graph import Clamp
 from whgfuzz_strategies.choices import SeededChoices
 
-from ..._core.differences import WRONG_VALUE
+from ..._core.differences import WRONG_PROFILE, WRONG_VALUE
 from ..._core.outcomes import NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
 from ..._dials.fields import NONE
@@ -27,7 +27,7 @@ from ..._files.triggers import Condition
 from ..engine import Shrinker
 from .envelope import Envelope
 from .likeness import likeness, repro_at
-from .meeting import ends_alike, expectation_of
+from .meeting import ends_alike, expectation_of, keys_in
 from .variants import Variant, Variants
 
 MOST_CALLS = 800
@@ -73,6 +73,7 @@ class Lab:
         self.neighbours: set[int] = set()
         self.is_dense = self.is_strict = False
         self.calls = self._spent = self._shrinks = 0
+        self._other_keys: set[str] = set()
         self._same_bug_without: set[str] = set()
         self._other_bug_without: list[set[str]] = []
         self._verdicts = {repro.trial.case: verdict}
@@ -112,12 +113,20 @@ class Lab:
             return False
         return not _is_blank(variant.view) or _is_blank(self.repro.view)
 
+    def _is_of_another_key(self, expects: str) -> bool:
+        """Each key of acc32 is a test that a target can forget on its own. If it forgets several, that is one bug."""
+        own = keys_in(expectation_of(self.repro.trial.solution, self._verdict.outcome))
+        if self._verdict.outcome != WRONG_PROFILE or own & keys_in(expects):
+            return False
+        self._other_keys |= keys_in(expects)
+        return len(self._other_keys) < 2
+
     def outcome(self, variant: Variant) -> bool | None:
         """Whether it fails. None if that says nothing about this bug."""
         verdict = self._ask(variant.trial)
-        if ends_alike(verdict, self._verdict):
-            return True
         expects = expectation_of(variant.trial.solution, self._verdict.outcome)
+        if ends_alike(verdict, self._verdict):
+            return None if self._is_of_another_key(expects) else True
         return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None
 
     def _is_too_small(self, variant: Variant) -> bool:

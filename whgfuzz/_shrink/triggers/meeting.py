@@ -40,6 +40,11 @@ def expectation_of(solution: Solution, outcome: str) -> str:
     )
 
 
+def keys_in(expectation: str) -> set[str]:
+    """Of a wrong profile."""
+    return set(expectation.split(", "))
+
+
 def ends_alike(one: Verdict, other: Verdict) -> bool:
     if one.outcome == other.outcome == CRASH:
         return same_crash(crash_signature(one), crash_signature(other))

@@ -16,7 +16,7 @@ from ..._dials.table import FEEDER, quantity_named
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
-from .meeting import CUT_SHORT
+from .meeting import CUT_SHORT, keys_in
 
 # What a flag says when it is yes, and when it is no.
 _FLAGS = {
@@ -135,7 +135,8 @@ def _pattern_of(conditions: Sequence[Condition], view: View) -> str:
 
 def expectation_in_words(outcome: str, expects: Sequence[str]) -> list[str]:
     if outcome == WRONG_PROFILE:
-        return [" or ".join(f"out of acc32 by {keys}" if keys else "the graph fits acc32" for keys in expects)]
+        fewest = [keys for keys in expects if not any(keys_in(other) < keys_in(keys) for other in expects)]
+        return [" or ".join(f"out of acc32 by {keys}" if keys else "the graph fits acc32" for keys in fewest)]
     if not all(expects):
         return []
     return [" or ".join("a graph cut short" if one == CUT_SHORT else f"a refusal for {one}" for one in expects)]
