@@ -178,7 +178,7 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
 _MANY_NODES = _Scale(5, 4.5, 0.0)
 _EXTENT, _FIELD = _Scale(1, 0.7, 0.8), _Scale(4, 1.4, 0.3)
 _FOR_THE_OPERATOR, _AGAINST_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.9, 1.4, 0.5
-_FOR_A_PEER = 3.0
+_FOR_A_PEER, _FOR_THE_LEAST_KERNELS = 3.0, 2.0
 _AGAINST_AN_OPERATOR, _AGAINST_TWICE_THE_NODES, _AGAINST_A_READER = 1.8, 3.5, 1.5
 
 
@@ -207,6 +207,12 @@ def _points_for_the_graphs(one: Repro, other: Repro) -> float:
     return _MANY_NODES.points(one.largest("nodes"), other.largest("nodes")) - against
 
 
+def _are_the_least_kernels(one: Repro, other: Repro) -> bool:
+    """A bug that needs only some kernel shrinks to 1 x 2 or to 2 x 1, by chance."""
+    kernels = {(repro.largest("kernel_h"), repro.largest("kernel_w")) for repro in (one, other)}
+    return kernels == {(1, 2), (2, 1)} and one.values.get(WRONG_BY) == other.values.get(WRONG_BY)
+
+
 def points_for_the_sizes(one: Repro, other: Repro) -> float:
     scaled = (scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
     return sum(scaled, _points_for_the_extents(one, other))
@@ -215,6 +221,7 @@ def points_for_the_sizes(one: Repro, other: Repro) -> float:
 def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool = False) -> float:
     """Above 0, they are more likely one bug than two."""
     points = _points_for_the_graphs(one, other) + points_for_the_sizes(one, other)
+    points += _FOR_THE_LEAST_KERNELS if _are_the_least_kernels(one, other) else 0
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):
             points += weight if holds(one) and holds(other) else -weight
