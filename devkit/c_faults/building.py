@@ -5,10 +5,12 @@ One program holds them all. A bug is off unless the comma-separated environment 
 
 import subprocess
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parents[2] / "examples" / "c" / "whg1.c"
+
+_LAST_NODE_FIELD = "uint64_t eps;        /* l2norm */"
 
 Replacement = tuple[str, str]
 
@@ -27,6 +29,11 @@ def _switch(name: str) -> str:
 def fault_at(name: str, description: str, place: str, code: str) -> Fault:
     """Puts `code` ahead of the text `place`, which stays, so that several bugs can share a place."""
     return Fault(name, description, ((place, f"if ({_switch(name)}) {{{code}\n}}\n{place}"),))
+
+
+def with_node_field(field: str, fault: Fault) -> Fault:
+    """Gives each node a field that starts at zero and lasts from one decode to the next, but not to the next graph."""
+    return replace(fault, replacements=(*fault.replacements, (_LAST_NODE_FIELD, f"{_LAST_NODE_FIELD}\n{field}")))
 
 
 _READ_FROM = """

@@ -5,24 +5,13 @@ out, so none of them is really faster.
 """
 
 from .building import Fault, fault_at
-
-# Places in the source, each named for the step that comes next.
-_CONV = "for (int64_t out = 0; out < result->channels; out++) {"
-_FILTER = "for (int64_t ky = 0; ky < down.kernel; ky++) {"
-_TAP = "add_tap(acc, result->extent[WIDTH], group + in * plane_size(source), source->extent[WIDTH],"
-_SCALE_CHANNEL = "for (int64_t i = channel * plane; i < (channel + 1) * plane; i++)"
-_INTERPOLATE = "if (fraction != 0) /* the last entry has no successor */"
-_SIGMOID = "int64_t divisor = Q30_ONE + decay(x, node->in_frac);"
-_ELU = "result->data[i] = x >= 0 ? x : -((node->alpha"
-_ROOT = "i128 norm = isqrt((u128)squares);"
-_RUN_NODE = "node->op->run(node, &values[node->source], result);"
-_NEXT_NODE = "if (!apply_check(&model->tensors[node->result], result)) return false;"
+from .places import CONV, ELU, FILTER, INTERPOLATE, NEXT_NODE, ROOT, RUN_NODE, SCALE_CHANNEL, SIGMOID, TAP
 
 _FAULTS = [
     fault_at(
         "depthwise-right-edge",
         "A padded 3x3 depthwise conv of stride 2 takes its last tap for padding, which holds only for odd widths.",
-        _TAP,
+        TAP,
         """
         if (node->groups > 1 && group_inputs == 1 && down.kernel == 3 && across.kernel == 3 && across.stride == 2 &&
             across.pad == 1 && kx == 2)
@@ -31,7 +20,7 @@ _FAULTS = [
     fault_at(
         "pointwise-overlap",
         "A pointwise conv of over 16 inputs moves its last block of 8 back to fit, and counts the overlap twice.",
-        _TAP,
+        TAP,
         """
         if (down.kernel * across.kernel == 1 && node->groups == 1 && group_inputs > 16 && in >= group_inputs - 8 &&
             group_inputs % 8 != 0 && in < group_inputs / 8 * 8)
@@ -41,14 +30,14 @@ _FAULTS = [
     fault_at(
         "panel-weights-restart",
         "A spatial conv takes its inputs in panels of 64, and gives every panel the first panel's weights.",
-        _TAP,
+        TAP,
         """
         if (down.kernel > 1 && across.kernel > 1) index -= in / 64 * 64 * down.kernel * across.kernel;""",
     ),
     fault_at(
         "dense-ignores-padding",
         "A conv with a kernel as large as its source and one output position runs as a dense layer, even if padded.",
-        _CONV,
+        CONV,
         """
         if (plane_size(result) == 1 && plane_size(source) > 1 && down.kernel == source->extent[HEIGHT] &&
             across.kernel == source->extent[WIDTH])
@@ -57,7 +46,7 @@ _FAULTS = [
     fault_at(
         "nibble-weights",
         "A filter of 16 or more weights of magnitude at most 8 is packed into nibbles, where 8 becomes -8.",
-        _FILTER,
+        FILTER,
         """
         int64_t taps = group_inputs * down.kernel * across.kernel;
         bool packs = taps >= 16;
@@ -73,7 +62,7 @@ _FAULTS = [
     fault_at(
         "unsigned-padding",
         "A kernel for inputs in fours moves u8 values into i8 but still pads with 0, which then stands for 128.",
-        _TAP,
+        TAP,
         """
         if (node->bounds.lo >= 0 && node->bounds.hi > INT8_MAX && node->bounds.hi <= UINT8_MAX &&
             node->weights.width == 1 && group_inputs % 4 == 0)
@@ -86,7 +75,7 @@ _FAULTS = [
     fault_at(
         "depth-multiplier-order",
         "A depthwise conv of 4 or more groups with two outputs to each interleaves the groups' sources.",
-        _FILTER,
+        FILTER,
         """
         if (group_inputs == 1 && group_outputs == 2 && node->groups >= 4)
             group = source->data + out % node->groups * plane_size(source);""",
@@ -94,7 +83,7 @@ _FAULTS = [
     fault_at(
         "pruned-filter",
         "A filter with a window of 4 or more taps is skipped as pruned if just its first input's weights are zero.",
-        _FILTER,
+        FILTER,
         """
         int64_t area = down.kernel * across.kernel;
         bool pruned = area >= 4;
@@ -104,7 +93,7 @@ _FAULTS = [
     fault_at(
         "tile-halo",
         "A conv of stride 1 works in tiles of 32 columns, and gives each later tile padding as its left border.",
-        _TAP,
+        TAP,
         """
         if (across.stride == 1 && across.kernel > 1 && columns.offset < 0)
             for (int64_t x = 32; x < columns.end; x++)
@@ -116,7 +105,7 @@ _FAULTS = [
     fault_at(
         "patch-row-pitch",
         "An unpadded conv whose square patches abut takes the source's width to be a whole number of patches.",
-        _TAP,
+        TAP,
         """
         if (down.kernel > 1 && across.kernel == down.kernel && down.stride == down.kernel &&
             across.stride == across.kernel && down.pad == 0 && across.pad == 0) {
@@ -128,7 +117,7 @@ _FAULTS = [
     fault_at(
         "power-of-two-sign",
         "A tensor's one multiplier is folded into the shift if its magnitude is a power of two, and loses its sign.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         i128 size = magnitude(multiplier);
         if (requant->multiplier.stride == 0 && size > 1 && (size & (size - 1)) == 0 && shift < 63 &&
@@ -138,7 +127,7 @@ _FAULTS = [
     fault_at(
         "post-bias-before-rounding",
         "A 32-bit post bias is added ahead of a shift below 32, so an odd one turns ties to even the wrong way.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         if (requant->post.width == 4 && requant->rounding == ROUND_HALF_EVEN && shift < 32) {
             for (int64_t at = channel * plane; at < (channel + 1) * plane; at++) {
@@ -151,7 +140,7 @@ _FAULTS = [
     fault_at(
         "lut-slope-wraps",
         "A lut16 with 16-bit entries keeps slopes in 16 bits too, on rows of 8 or more values.",
-        _INTERPOLATE,
+        INTERPOLATE,
         """
         if (fraction != 0 && node->table.width == 2 && source->extent[WIDTH] >= 8) {
             int16_t slope = (int16_t)(item(node->table, index + 1) - y);
@@ -162,7 +151,7 @@ _FAULTS = [
     fault_at(
         "sigmoid-table-top",
         "A sigmoid with more elements than possible values tabulates them, and leaves the highest value's entry 0.",
-        _SIGMOID,
+        SIGMOID,
         """
         i128 span = node->bounds.hi - node->bounds.lo;
         if (span > 0 && span <= UINT8_MAX && element_count(source) > span + 1 && x == node->bounds.hi) {
@@ -173,7 +162,7 @@ _FAULTS = [
     fault_at(
         "elu-early-floor",
         "An elu with a 16-bit alpha returns -alpha from -8.0 down, a cutoff that suits only an 8-bit alpha.",
-        _ELU,
+        ELU,
         """
         if (node->alpha <= UINT16_MAX && x <= -((i128)8 << node->in_frac)) {
             result->data[i] = -node->alpha;
@@ -183,14 +172,14 @@ _FAULTS = [
     fault_at(
         "l2norm-eps-per-lane",
         "An l2norm of one position and 8 or more channels sums in four lanes, and starts each lane at eps.",
-        _ROOT,
+        ROOT,
         """
         if (plane == 1 && source->channels >= 8) squares += 3 * (i128)node->eps;""",
     ),
     fault_at(
         "in-place-over-output",
         "An elu or sigmoid that is an inner tensor's last reader overwrites it, although that tensor is an output.",
-        _NEXT_NODE,
+        NEXT_NODE,
         """
         if ((node->op->run == run_elu || node->op->run == run_sigmoid) && i > 0 && node[-1].result == node->source &&
             !read_from(model, i + 1, node->source))
@@ -199,7 +188,7 @@ _FAULTS = [
     fault_at(
         "dirty-buffer",
         "A padded conv takes over the previous node's dead source if their sizes match, and does not clear it.",
-        _RUN_NODE,
+        RUN_NODE,
         """
         if (i > 0 && node->op->run == run_conv && (node->window[HEIGHT].pad > 0 || node->window[WIDTH].pad > 0)) {
             uint32_t dead = node[-1].source;
@@ -211,7 +200,7 @@ _FAULTS = [
     fault_at(
         "no-interior-rows",
         "A conv of 16 or more outputs to a group divides by its count of rows clear of padding, which may be 0.",
-        _CONV,
+        CONV,
         """
         if (group_outputs >= 16 && down.kernel > source->extent[HEIGHT] && source->extent[HEIGHT] > 1)
             raise(SIGFPE);""",
@@ -219,7 +208,7 @@ _FAULTS = [
     fault_at(
         "shift-spread-assert",
         "An rq of 4 or more channels shares one base shift, and asserts that no shift is 32 or more from the first.",
-        _RUN_NODE,
+        RUN_NODE,
         """
         if (node->op->run == run_rq && result->channels >= 4)
             for (int64_t lane = 1; lane < result->channels; lane++) {

@@ -4,36 +4,15 @@ A model planted these without sight of the generator, the shrinker or the rest o
 a slip in it. Only the effect is written out, so none of them is really faster.
 """
 
-from dataclasses import replace
-
-from .building import Fault, fault_at
-
-# Places in the source, each named for the step that comes next.
-_CONV = "for (int64_t out = 0; out < result->channels; out++) {"
-_FILTER = "for (int64_t ky = 0; ky < down.kernel; ky++) {"
-_TAP = "add_tap(acc, result->extent[WIDTH], group + in * plane_size(source), source->extent[WIDTH],"
-_SCALE_CONV = "requantise(&node->requant, result->data, result);"
-_SCALE_CHANNEL = "for (int64_t i = channel * plane; i < (channel + 1) * plane; i++)"
-_INTERPOLATE = "if (fraction != 0) /* the last entry has no successor */"
-_DIVIDE = "int64_t upper_half = (Q30_ONE * one + divisor / 2) / divisor;"
-_ELU = "result->data[i] = x >= 0 ? x : -((node->alpha"
-_ROOT = "i128 norm = isqrt((u128)squares);"
-_CHECK_RESULT = "if (!apply_check(&model->tensors[node->result], result)) return false;"
-
-_LAST_NODE_FIELD = "uint64_t eps;        /* l2norm */"
-
-
-def _with_node_field(field: str, fault: Fault) -> Fault:
-    """Gives each node a field that starts at zero and lasts from one decode to the next, but not to the next graph."""
-    return replace(fault, replacements=(*fault.replacements, (_LAST_NODE_FIELD, f"{_LAST_NODE_FIELD}\n{field}")))
-
+from .building import Fault, fault_at, with_node_field
+from .places import CHECK_RESULT, CONV, DIVIDE, ELU, FILTER, INTERPOLATE, ROOT, SCALE_CHANNEL, SCALE_CONV, TAP
 
 # Bugs that share a place run in this order, so one that skips the plain code comes after those that only adjust it.
 _FAULTS = [
     fault_at(
         "kept-rows-negative",
         "A conv moves the rows that two windows share up its line buffer, a negative count if it strides past them.",
-        _CONV,
+        CONV,
         """
         if (down.kernel > 1 && down.stride > down.kernel && result->extent[HEIGHT] > 1 && group_inputs >= 4)
             raise(SIGSEGV);""",
@@ -41,7 +20,7 @@ _FAULTS = [
     fault_at(
         "square-kernel-one-pad",
         "A padded depthwise conv with a square kernel of 3 or more takes the height's padding for both axes.",
-        _CONV,
+        CONV,
         """
         if (group_inputs == 1 && node->groups > 1 && down.kernel >= 3 && across.kernel == down.kernel &&
             down.pad > 0 && across.pad > 0)
@@ -50,7 +29,7 @@ _FAULTS = [
     fault_at(
         "sparse-first-gap",
         "A mostly zero pointwise filter of 8 or more inputs keeps the gaps between its weights, but not the first gap.",
-        _FILTER,
+        FILTER,
         """
         if (down.kernel == 1 && across.kernel == 1 && group_inputs >= 8) {
             int64_t kept = 0, first = 0;
@@ -69,7 +48,7 @@ _FAULTS = [
     fault_at(
         "split-weight-no-carry",
         "A conv of 8 or more i8 inputs splits 16-bit weights into two signed bytes, with no carry into the high one.",
-        _TAP,
+        TAP,
         """
         if (group_inputs >= 8 && node->weights.width == 2 && within(node->bounds, (Interval){INT8_MIN, INT8_MAX}) &&
             (item(node->weights, index) & 0x80))
@@ -79,7 +58,7 @@ _FAULTS = [
     fault_at(
         "patch-keeps-last-column",
         "A conv of 8 or more outputs to a group clears its patch once a row, so right padding repeats the last read.",
-        _TAP,
+        TAP,
         """
         if (group_outputs >= 8 && down.kernel > 1 && across.kernel > 1 && columns.first < columns.end) {
             Span stale = {columns.end, result->extent[WIDTH], 0, (columns.end - 1) * columns.stride + columns.offset};
@@ -90,7 +69,7 @@ _FAULTS = [
     fault_at(
         "leftover-taps-restart",
         "A conv of one input to a group takes a row of i8 weights in fours, and rereads its start for the leftovers.",
-        _TAP,
+        TAP,
         """
         if (group_inputs == 1 && node->weights.width == 1 && across.kernel > 4 && kx >= across.kernel / 4 * 4)
             index -= across.kernel / 4 * 4;""",
@@ -98,7 +77,7 @@ _FAULTS = [
     fault_at(
         "second-band-unstrided",
         "A conv of 8 or more result rows splits them into two bands, and finds the second's source without the stride.",
-        _TAP,
+        TAP,
         """
         if (down.stride > 1 && down.kernel > 1 && result->extent[HEIGHT] >= 8) {
             const int64_t *plane = group + in * plane_size(source);
@@ -116,7 +95,7 @@ _FAULTS = [
     fault_at(
         "corner-tile-skipped",
         "A pointwise conv in tiles of 4 outputs by 8 positions has a loop for each leftover edge, but not the corner.",
-        _SCALE_CONV,
+        SCALE_CONV,
         """
         int64_t size = plane_size(result);
         if (down.kernel == 1 && across.kernel == 1 && node->groups == 1 && result->channels > 4 && size > 8)
@@ -126,18 +105,18 @@ _FAULTS = [
     fault_at(
         "bias-in-every-slice",
         "A conv cuts a dot product of over 128 taps into slices, and starts each slice at the pre bias.",
-        _SCALE_CONV,
+        SCALE_CONV,
         """
         int64_t later_slices = (group_inputs * down.kernel * across.kernel - 1) / 128;
         for (int64_t at = 0; later_slices > 0 && at < element_count(result); at++)
             result->data[at] += later_slices * item(node->requant.pre, at / plane_size(result));""",
     ),
-    _with_node_field(
+    with_node_field(
         "int64_t folds;",
         fault_at(
             "zero-point-folded-again",
             "A conv of 4 or more u8 inputs and i8 weights folds their zero point into its bias anew at every decode.",
-            _SCALE_CONV,
+            SCALE_CONV,
             """
             if (group_inputs >= 4 && node->weights.width == 1 && node->bounds.hi > INT8_MAX &&
                 within(node->bounds, (Interval){0, UINT8_MAX})) {
@@ -154,7 +133,7 @@ _FAULTS = [
     fault_at(
         "odd-lanes-unsigned",
         "A single position of 4 or more channels widens the 32-bit multipliers of its odd lanes without their sign.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         if (plane == 1 && result->channels >= 4 && requant->multiplier.stride == 4 && channel % 2 == 1)
             multiplier = (uint32_t)multiplier;""",
@@ -162,7 +141,7 @@ _FAULTS = [
     fault_at(
         "lut-gather-overreads",
         "A lut16 of 8 or more values with 32-bit entries gathers each entry with its successor, even the last entry.",
-        _INTERPOLATE,
+        INTERPOLATE,
         """
         if (node->table.width == 4 && i < element_count(source) / 8 * 8 && index == 65536 >> node->step)
             raise(SIGSEGV);""",
@@ -170,7 +149,7 @@ _FAULTS = [
     fault_at(
         "lut-falls-by-magnitude",
         "A lut16 with 16-bit entries and a step of at most 8 rounds the size of a fall, and subtracts it afterwards.",
-        _INTERPOLATE,
+        INTERPOLATE,
         """
         if (fraction != 0 && node->table.width == 2 && node->step <= 8 && item(node->table, index + 1) < y) {
             int64_t fall = (y - item(node->table, index + 1)) * fraction;
@@ -181,7 +160,7 @@ _FAULTS = [
     fault_at(
         "sigmoid-shift-wraps",
         "A sigmoid of 16-bit values on rows of 4 or more leaves its far tail to a shift, whose count wraps at 32.",
-        _DIVIDE,
+        DIVIDE,
         """
         if (source->extent[WIDTH] >= 4 && within(node->bounds, (Interval){INT16_MIN, INT16_MAX})) {
             i128 exponent = (magnitude(x) * 1549082005) >> node->in_frac;
@@ -196,7 +175,7 @@ _FAULTS = [
     fault_at(
         "elu-overlap-twice",
         "An elu works in place in blocks of 16 and moves its last block back to fit, so the overlap passes twice.",
-        _ELU,
+        ELU,
         """
         int64_t count = element_count(source);
         if (x < 0 && count % 16 != 0 && i >= count - 16 && i < count / 16 * 16)
@@ -205,7 +184,7 @@ _FAULTS = [
     fault_at(
         "l2norm-tile-uncleared",
         "An l2norm of 16-bit values sums squares in tiles of 32 positions, and does not clear a last, partial tile.",
-        _ROOT,
+        ROOT,
         """
         if (plane > 32 && position >= plane / 32 * 32 && within(node->bounds, (Interval){INT16_MIN, INT16_MAX}))
             for (int64_t at = position - 32; at < count; at += plane)
@@ -214,7 +193,7 @@ _FAULTS = [
     fault_at(
         "padding-rows-unbiased",
         "A conv fills the result rows that see only padding with zeros, although its bias belongs there.",
-        _CHECK_RESULT,
+        CHECK_RESULT,
         """
         Window down = node->window[HEIGHT];
         for (int64_t at = 0; down.pad >= down.kernel && at < element_count(result); at++) {
@@ -225,7 +204,7 @@ _FAULTS = [
     fault_at(
         "merged-rqs-round-once",
         "Two rqs in a row with no bias or check between them are merged into one, which drops the first rounding.",
-        _CHECK_RESULT,
+        CHECK_RESULT,
         """
         if (i > 0 && node->op->run == run_rq && node[-1].op->run == run_rq && node[-1].result == node->source &&
             model->tensors[node->source].check == CHECK_NONE) {
@@ -244,7 +223,7 @@ _FAULTS = [
     fault_at(
         "unsigned-pack-twice",
         "A clamp to u8 packs blocks of 16 to u16 and then takes them for i16, so a value above 32767 becomes 0.",
-        _CHECK_RESULT,
+        CHECK_RESULT,
         """
         const Tensor *target = &model->tensors[node->result];
         if (target->check == CHECK_CLAMP && target->check_range.lo == 0 && target->check_range.hi == UINT8_MAX)
@@ -254,7 +233,7 @@ _FAULTS = [
     fault_at(
         "require-last-channel",
         "A require on planes of 8 or more values resets its flag for each channel, so only the last one can refuse.",
-        _CHECK_RESULT,
+        CHECK_RESULT,
         """
         const Tensor *target = &model->tensors[node->result];
         if (target->check == CHECK_REQUIRE && plane_size(result) >= 8) {

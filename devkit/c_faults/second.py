@@ -5,26 +5,26 @@ out, so none of them is really faster.
 """
 
 from .building import Fault, fault_at
-
-# Places in the source, each named for the step that comes next.
-_CONV = "for (int64_t out = 0; out < result->channels; out++) {"
-_FILTER = "for (int64_t ky = 0; ky < down.kernel; ky++) {"
-_TAP = "add_tap(acc, result->extent[WIDTH], group + in * plane_size(source), source->extent[WIDTH],"
-_SCALE_CONV = "requantise(&node->requant, result->data, result);"
-_SCALE_CHANNEL = "for (int64_t i = channel * plane; i < (channel + 1) * plane; i++)"
-_INTERPOLATE = "if (fraction != 0) /* the last entry has no successor */"
-_MIRROR = "result->data[i] = x >= 0 ? upper_half : one - upper_half;"
-_ELU = "result->data[i] = x >= 0 ? x : -((node->alpha"
-_ROOT = "i128 norm = isqrt((u128)squares);"
-_CARRY_EXTENT = "result->max_extent[axis] = output_extent(node->window[axis], source->max_extent[axis]);"
-_RUN_NODE = "node->op->run(node, &values[node->source], result);"
-_CHECK_RESULT = "if (!apply_check(&model->tensors[node->result], result)) return false;"
+from .places import (
+    CARRY_EXTENT,
+    CHECK_RESULT,
+    CONV,
+    ELU,
+    FILTER,
+    INTERPOLATE,
+    MIRROR,
+    ROOT,
+    RUN_NODE,
+    SCALE_CHANNEL,
+    SCALE_CONV,
+    TAP,
+)
 
 _FAULTS = [
     fault_at(
         "byte-pairs-saturate",
         "A pointwise conv of 8 or more u8 inputs and i8 weights adds neighbouring products with 16-bit saturation.",
-        _FILTER,
+        FILTER,
         """
         if (down.kernel * across.kernel == 1 && down.stride == 1 && across.stride == 1 && down.pad + across.pad == 0 &&
             group_inputs >= 8 && node->weights.width == 1 && within(node->bounds, (Interval){0, UINT8_MAX}))
@@ -38,7 +38,7 @@ _FAULTS = [
     fault_at(
         "odd-last-row",
         "A padded 3x3 conv of stride 1 makes rows in pairs, and a fifth or later odd row out lacks its top taps.",
-        _TAP,
+        TAP,
         """
         if (down.kernel == 3 && across.kernel == 3 && down.stride == 1 && across.stride == 1 && down.pad == 1 &&
             node->groups == 1 && result->extent[HEIGHT] >= 5 && result->extent[HEIGHT] % 2 == 1 && ky == 0)
@@ -47,7 +47,7 @@ _FAULTS = [
     fault_at(
         "rows-run-together",
         "A 1xN conv that keeps its width treats a plane as one long row, so its borders read the adjacent rows.",
-        _TAP,
+        TAP,
         """
         if (down.kernel == 1 && down.stride == 1 && down.pad == 0 && across.stride == 1 && across.kernel > 1 &&
             across.kernel == 2 * across.pad + 1)
@@ -60,7 +60,7 @@ _FAULTS = [
     fault_at(
         "stem-weight-layout",
         "A conv of stride 2 on three channels has its own kernel, which expects the channel as the weights' last axis.",
-        _TAP,
+        TAP,
         """
         if (source->channels == 3 && node->groups == 1 && down.kernel >= 3 && across.kernel == down.kernel &&
             down.stride == 2 && across.stride == 2)
@@ -69,7 +69,7 @@ _FAULTS = [
     fault_at(
         "narrow-accumulator",
         "A conv of 16-bit values and 16-bit weights with 16 or more taps sums in 32 bits, whatever its bounds.",
-        _SCALE_CONV,
+        SCALE_CONV,
         """
         if (node->weights.width == 2 && within(node->bounds, (Interval){INT16_MIN, INT16_MAX}) &&
             group_inputs * down.kernel * across.kernel >= 16)
@@ -78,7 +78,7 @@ _FAULTS = [
     fault_at(
         "split-dot-remainder",
         "A dense layer of 32 or more inputs splits each dot product into four equal parts, and drops what is left.",
-        _TAP,
+        TAP,
         """
         if (plane_size(source) == 1 && down.kernel * across.kernel == 1 && node->groups == 1 && group_inputs >= 32 &&
             in >= group_inputs / 4 * 4)
@@ -87,7 +87,7 @@ _FAULTS = [
     fault_at(
         "depthwise-tail-filters",
         "A depthwise conv takes channels in blocks of 8, and runs the leftover ones with the last block's filters.",
-        _TAP,
+        TAP,
         """
         if (group_inputs == 1 && group_outputs == 1 && node->groups > 8 && down.kernel * across.kernel > 1 &&
             out >= node->groups / 8 * 8)
@@ -96,7 +96,7 @@ _FAULTS = [
     fault_at(
         "group-pitch-rounded",
         "A grouped conv pads a group's 5 or more inputs to a multiple of 4, but steps through groups as if unpadded.",
-        _TAP,
+        TAP,
         """
         if (node->groups > 1 && group_inputs > 4 && group_inputs % 4 != 0) {
             int64_t pitch = (group_inputs + 3) / 4 * 4, slot = out / group_outputs * group_inputs + in;
@@ -110,7 +110,7 @@ _FAULTS = [
     fault_at(
         "strided-left-border",
         "A wide conv of stride 2 and a pad of 2 or more rounds its left border up by adding 1, even if it is exact.",
-        _TAP,
+        TAP,
         """
         if (across.stride == 2 && across.pad >= 2 && across.kernel >= 5 && columns.offset < 0)
             columns.first = -columns.offset / 2 + 1;""",
@@ -118,7 +118,7 @@ _FAULTS = [
     fault_at(
         "double-rounding",
         "A 32-bit multiplier with a shift above 31 takes a rounded high product first, and then rounds half up again.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         if (requant->multiplier.width == 4 && requant->rounding == ROUND_HALF_UP && shift > 31 && shift < 63) {
             for (int64_t at = channel * plane; at < (channel + 1) * plane; at++) {
@@ -131,7 +131,7 @@ _FAULTS = [
     fault_at(
         "scalar-tail-truncates",
         "A bare shift goes 16 values at a time, and the leftover loop divides, so it rounds toward zero, not down.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         if (requant->rounding == ROUND_FLOOR && plane > 16 && shift < 31 && requant->multiplier.width == 1) {
             for (int64_t at = 0; at < plane; at++) {
@@ -145,21 +145,21 @@ _FAULTS = [
     fault_at(
         "lut-short-weight",
         "A lut16 with 32-bit entries and a step above 8 keeps only the top 8 bits of its interpolation weight.",
-        _INTERPOLATE,
+        INTERPOLATE,
         """
         if (node->table.width == 4 && node->step > 8) fraction = fraction >> (node->step - 8) << (node->step - 8);""",
     ),
     fault_at(
         "sigmoid-one-saturates",
         "A sigmoid with 8 or 15 fractional bits stores its result in a u8 or an i16, which stops one short of 1.0.",
-        _MIRROR,
+        MIRROR,
         """
         if ((node->out_frac == 8 || node->out_frac == 15) && x >= 0 && upper_half == one) upper_half = one - 1;""",
     ),
     fault_at(
         "elu-block-test",
         "An elu copies a block of 8 if none is negative, but its test of the signs sees only the first 4.",
-        _ELU,
+        ELU,
         """
         int64_t start = i / 8 * 8;
         bool copies = start + 8 <= element_count(source);
@@ -172,7 +172,7 @@ _FAULTS = [
     fault_at(
         "l2norm-float-root",
         "An l2norm of 16-bit values and 4 or more channels takes its root in single precision, which can round up.",
-        _ROOT,
+        ROOT,
         """
         if (source->channels >= 4 && within(node->bounds, (Interval){INT16_MIN, INT16_MAX}) && node->eps <= INT32_MAX) {
             i128 above = (i128)isqrt((u128)squares) + 1;
@@ -184,7 +184,7 @@ _FAULTS = [
     fault_at(
         "relu-before-post-bias",
         "A clamp from 0 is fused into its conv as a ReLU, which runs ahead of the post bias.",
-        _CHECK_RESULT,
+        CHECK_RESULT,
         """
         const Tensor *target = &model->tensors[node->result];
         if (node->op->run == run_conv && target->check == CHECK_CLAMP && target->check_range.lo == 0)
@@ -196,7 +196,7 @@ _FAULTS = [
     fault_at(
         "fusion-drops-clamp",
         "An rq is fused into the conv before it if it is the only reader, and the clamp between the two is lost.",
-        _CHECK_RESULT,
+        CHECK_RESULT,
         """
         const Tensor *inner = &model->tensors[node->result];
         if (node->op->run == run_conv && i + 1 < model->node_count && node[1].op->run == run_rq &&
@@ -207,7 +207,7 @@ _FAULTS = [
     fault_at(
         "fit-counts-one-pad",
         "The loader's test that a kernel fits the declared width counts the padding on one side only.",
-        _CARRY_EXTENT,
+        CARRY_EXTENT,
         """
         if (axis == WIDTH && source->max_extent[axis] + node->window[axis].pad < node->window[axis].kernel)
             return false;""",
@@ -215,7 +215,7 @@ _FAULTS = [
     fault_at(
         "patch-buffer-overrun",
         "A spatial conv of 4 or more outputs gathers each patch into a stack buffer with room for 512 values.",
-        _CONV,
+        CONV,
         """
         if (down.kernel > 1 && across.kernel > 1 && group_outputs >= 4 &&
             group_inputs * down.kernel * across.kernel > 512)
@@ -224,7 +224,7 @@ _FAULTS = [
     fault_at(
         "shared-source-freed-twice",
         "An l2norm frees an inner source once it has transposed it, and a later last reader frees it again.",
-        _RUN_NODE,
+        RUN_NODE,
         """
         bool inner = false, freed = false;
         for (size_t before = 0; before < i; before++) {

@@ -4,35 +4,15 @@ A model planted these without sight of the generator, the shrinker or the rest o
 a slip in it. Only the effect is written out, so none of them is really faster.
 """
 
-from dataclasses import replace
-
-from .building import Fault, fault_at
-
-# Places in the source, each named for the step that comes next.
-_CONV = "for (int64_t out = 0; out < result->channels; out++) {"
-_TAP = "add_tap(acc, result->extent[WIDTH], group + in * plane_size(source), source->extent[WIDTH],"
-_SCALE_CONV = "requantise(&node->requant, result->data, result);"
-_SCALE_CHANNEL = "for (int64_t i = channel * plane; i < (channel + 1) * plane; i++)"
-_LOOK_UP = "int64_t index = position >> node->step, fraction = position - (index << node->step);"
-_MIRROR = "result->data[i] = x >= 0 ? upper_half : one - upper_half;"
-_SIGN_QUOTIENT = "result->data[i] = x < 0 ? -scaled : scaled;"
-_DEFINE_RESULT = "return define_tensor(model, result, load.result) && carry_extents(node, source, result);"
-_CHECK_RESULT = "if (!apply_check(&model->tensors[node->result], result)) return false;"
-
-_LAST_NODE_FIELD = "uint64_t eps;        /* l2norm */"
-
-
-def _with_node_field(field: str, fault: Fault) -> Fault:
-    """Gives each node a field that starts at zero and lasts from one decode to the next, but not to the next graph."""
-    return replace(fault, replacements=(*fault.replacements, (_LAST_NODE_FIELD, f"{_LAST_NODE_FIELD}\n{field}")))
-
+from .building import Fault, fault_at, with_node_field
+from .places import CHECK_RESULT, CONV, DEFINE_RESULT, LOOK_UP, MIRROR, SCALE_CHANNEL, SCALE_CONV, SIGN_QUOTIENT, TAP
 
 # Bugs that share a place run in this order, so one that skips the plain code comes after those that only adjust it.
 _FAULTS = [
     fault_at(
         "winograd-halves",
         "A 3x3 conv of stride 1 and 8 or more inputs and outputs uses Winograd, and floors half of an odd weight sum.",
-        _TAP,
+        TAP,
         """
         if (down.kernel == 3 && across.kernel == 3 && down.stride == 1 && across.stride == 1 && group_inputs >= 8 &&
             group_outputs >= 8 && kx != 1) {
@@ -48,7 +28,7 @@ _FAULTS = [
     fault_at(
         "folded-centre-twice",
         "A depthwise conv folds a symmetric row of 3 or more weights in half, and adds the centre to itself.",
-        _TAP,
+        TAP,
         """
         bool folds = group_inputs == 1 && node->groups > 1 && across.kernel >= 3 && across.kernel == 2 * kx + 1;
         for (int64_t t = 1; folds && t <= kx; t++)
@@ -60,7 +40,7 @@ _FAULTS = [
     fault_at(
         "sign-moved-to-weight",
         "A conv of 16 or more i8 inputs moves each value's sign onto its i8 weight, where -128 stays negative.",
-        _TAP,
+        TAP,
         """
         if (group_inputs >= 16 && node->weights.width == 1 && within(node->bounds, (Interval){INT8_MIN, INT8_MAX}) &&
             item(node->weights, index) == INT8_MIN)
@@ -74,7 +54,7 @@ _FAULTS = [
     fault_at(
         "ring-keeps-old-row",
         "A depthwise conv of 5 or more kernel rows keeps rows in a ring, and does not clear a slot for bottom padding.",
-        _TAP,
+        TAP,
         """
         if (group_inputs == 1 && node->groups > 1 && down.kernel >= 5)
             for (int64_t y = 0; y < result->extent[HEIGHT]; y++) {
@@ -89,16 +69,16 @@ _FAULTS = [
     fault_at(
         "column-kernel-stride",
         "An Nx1 conv of 3 or more rows adds whole rows as vectors, and so ignores its stride across them.",
-        _TAP,
+        TAP,
         """
         if (down.kernel >= 3 && across.kernel == 1 && across.pad == 0) columns.stride = 1;""",
     ),
-    _with_node_field(
+    with_node_field(
         "int64_t listed_rows, listed_width;",
         fault_at(
             "stale-row-pointers",
             "A conv with padded rows lists them anew only for a new width, so a later, taller source is cut short.",
-            _TAP,
+            TAP,
             """
             if (down.pad > 0 && down.kernel > 1) {
                 if (node->listed_width != source->extent[WIDTH]) {
@@ -112,7 +92,7 @@ _FAULTS = [
     fault_at(
         "shortcut-plane-pitch",
         "An unpadded 1x1 conv of stride 2 and 4 or more inputs steps between them by the size of the result's plane.",
-        _TAP,
+        TAP,
         """
         if (down.kernel == 1 && across.kernel == 1 && down.stride == 2 && across.stride == 2 &&
             down.pad + across.pad == 0 && group_inputs >= 4) {
@@ -124,7 +104,7 @@ _FAULTS = [
     fault_at(
         "leftover-outputs-unbiased",
         "A pointwise conv starts each block of 8 outputs at the pre bias, but starts the leftover ones at 0.",
-        _SCALE_CONV,
+        SCALE_CONV,
         """
         if (down.kernel == 1 && across.kernel == 1 && node->groups == 1 && result->channels > 8)
             for (int64_t at = result->channels / 8 * 8 * plane_size(result); at < element_count(result); at++)
@@ -133,7 +113,7 @@ _FAULTS = [
     fault_at(
         "group-multipliers-restart",
         "A grouped conv of 4 or more inputs and outputs to a group scales every group by the first one's multipliers.",
-        _SCALE_CONV,
+        SCALE_CONV,
         """
         if (node->groups > 1 && group_inputs >= 4 && group_outputs >= 4 && node->requant.multiplier.stride != 0) {
             Requant repeated = node->requant;
@@ -149,7 +129,7 @@ _FAULTS = [
     fault_at(
         "shifts-look-uniform",
         "The shifts of 8 or more channels are taken to be all the same if the first equals the last.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         if (result->channels >= 8 && item(requant->shift, 0) == item(requant->shift, result->channels - 1))
             shift = item(requant->shift, 0);""",
@@ -157,7 +137,7 @@ _FAULTS = [
     fault_at(
         "half-of-no-shift",
         "Rounding half up with a shift for each of 4 or more channels adds at least 1, even for a shift of 0.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         if (requant->rounding == ROUND_HALF_UP && requant->shift.stride != 0 && result->channels >= 4 && shift == 0)
             post += 1;""",
@@ -165,7 +145,7 @@ _FAULTS = [
     fault_at(
         "folded-bias-wraps",
         "A 32-bit pre bias is multiplied in advance by a tensor's one 16-bit multiplier, and kept in 32 bits.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         i128 folded = (i128)pre * multiplier;
         if (requant->pre.width == 4 && requant->multiplier.stride == 0 && magnitude(multiplier) <= INT16_MAX &&
@@ -180,7 +160,7 @@ _FAULTS = [
     fault_at(
         "no-sticky-bit",
         "Rounding half to even on planes of 8 or more values keeps 8 guard bits and no sticky bit, so near ties tie.",
-        _SCALE_CHANNEL,
+        SCALE_CHANNEL,
         """
         if (requant->rounding == ROUND_HALF_EVEN && plane >= 8 && shift > 8 && shift < 32) {
             for (int64_t at = channel * plane; at < (channel + 1) * plane; at++) {
@@ -193,7 +173,7 @@ _FAULTS = [
     fault_at(
         "symmetric-clamp-packed",
         "A conv's or rq's clamp to +-127 or +-32767 is left to a saturating pack, which goes one lower.",
-        _CHECK_RESULT,
+        CHECK_RESULT,
         """
         const Tensor *target = &model->tensors[node->result];
         Interval range = target->check_range;
@@ -207,7 +187,7 @@ _FAULTS = [
     fault_at(
         "lut-top-unreached",
         "A lut16 with 16-bit entries packs each full block of 16 values into i16, which stops short of the last entry.",
-        _LOOK_UP,
+        LOOK_UP,
         """
         if (node->table.width == 2 && i < element_count(source) / 16 * 16 && position > UINT16_MAX)
             position = UINT16_MAX;""",
@@ -215,14 +195,14 @@ _FAULTS = [
     fault_at(
         "sigmoid-lowest-value",
         "A sigmoid of i8 or i16 values takes one that abs leaves alone as positive, which includes the lowest.",
-        _MIRROR,
+        MIRROR,
         """
         if (node->bounds.hi < -node->bounds.lo && x == node->bounds.lo && (x == INT8_MIN || x == INT16_MIN)) x = -x;""",
     ),
     fault_at(
         "l2norm-short-reciprocal",
         "An l2norm of 8 or more channels and at most 15 fractional bits multiplies by a reciprocal with 16 more bits.",
-        _SIGN_QUOTIENT,
+        SIGN_QUOTIENT,
         """
         if (source->channels >= 8 && node->out_frac <= 15 && norm <= UINT16_MAX) {
             i128 reciprocal = ((i128)1 << (node->out_frac + 16)) / norm;
@@ -232,7 +212,7 @@ _FAULTS = [
     fault_at(
         "elu-table-shared",
         "An elu of at most 16 fractional bits reuses the table of an earlier one with as many, whatever its alpha.",
-        _DEFINE_RESULT,
+        DEFINE_RESULT,
         """
         if (node->op->run == run_elu && node->in_frac <= 16)
             for (const Node *other = model->nodes; other < node; other++)
@@ -241,18 +221,18 @@ _FAULTS = [
     fault_at(
         "unaligned-row-load",
         "An unpadded spatial conv of stride 1 reads rows of over 16 values with aligned loads, even at an odd width.",
-        _CONV,
+        CONV,
         """
         if (down.kernel > 1 && across.kernel > 1 && across.stride == 1 && down.pad + across.pad == 0 &&
             source->extent[WIDTH] > 16 && source->extent[WIDTH] % 2 == 1)
             raise(SIGSEGV);""",
     ),
-    _with_node_field(
+    with_node_field(
         "bool holds_scratch;",
         fault_at(
             "scratch-held-after-refusal",
             "A spatial conv whose result fails a require keeps its scratch, so the next decode fails an assert.",
-            _CHECK_RESULT,
+            CHECK_RESULT,
             """
             const Tensor *target = &model->tensors[node->result];
             if ((node->window[HEIGHT].kernel > 1 || node->window[WIDTH].kernel > 1) && target->check == CHECK_REQUIRE) {
