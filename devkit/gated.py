@@ -4,6 +4,7 @@
     edges      report an edge for each condition that is reached and for each that holds, numbered from this
     constants  report the value of each condition that is reached
 
+A field may be a product, as in_height*in_width is.
 A bug adds to the last element of its node's result. The fields are worked out here, apart from whgfuzz's own.
 """
 
@@ -12,6 +13,7 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import Any, TypeAlias
 
 from whgfuzz._core.vector import reply_line
@@ -55,7 +57,7 @@ def fields_at(node: Node, intervals: Mapping[int, Span], shapes: Sequence[Shape]
 
 def holds(gate: Gate, fields: Mapping[str, int]) -> bool:
     name, sign, wanted = gate
-    value = fields[name]
+    value = prod(fields[factor] for factor in name.split("*"))
     if sign == "%":
         return value % wanted[0] == wanted[1]
     return {"=": value == wanted, ">=": value >= wanted, "<=": value <= wanted}[sign]

@@ -96,13 +96,12 @@ def test_a_limit_that_the_other_trigger_refutes_does_not_part_two_findings():
     assert agree([below], [passed_below]) and not agree([below], [failed_below])
 
 
-def test_a_bound_that_is_rounded_wrongly_is_one_bug_at_any_size():
-    def at_load(shift, **sizes):
-        return [replace(trigger(shift=shift, **sizes), outcome="wrong-load")]
-
-    large = {"in_channels": 40, "channels": 9}
-    assert agree(at_load(1), at_load(4, **large))
-    assert not agree(at_load(1), at_load(127, **large)) and not agree(at_load(0), at_load(0, **large))
+def test_a_wrong_interval_is_one_bug_at_any_size_and_however_it_shows():
+    refused = replace(trigger(shift=1), outcome="wrong-load")
+    unfit = replace(trigger(in_channels=40, channels=9), outcome="wrong-profile", expects=("values",))
+    for step in "conv", "clamp", "", None:
+        mine, its = replace(refused, wrong_interval="conv"), replace(unfit, wrong_interval=step)
+        assert agree([mine], [its]) == (step == "conv")
 
 
 def test_one_far_limit_at_load_is_one_bug_wherever_it_is_met():
@@ -112,6 +111,31 @@ def test_one_far_limit_at_load_is_one_bug_wherever_it_is_met():
     in_a_weight = refused_from("weight_min", -(2**31), stride_w=2, width=3)
     assert agree(in_a_weight, refused_from("bias_min", -(2**31), pad_h=1))
     assert not agree(in_a_weight, refused_from("bias_min", -(2**15), pad_h=1))
+
+
+def test_a_value_too_wide_for_its_type_meets_a_need_at_either_end():
+    def against_the_need(input_min):
+        needing = trigger(Condition("input_max", least=2**31))
+        other = replace(trigger(), measured_at=f"{trigger().measured_at}; input_min={input_min}")
+        return agreement([needing], [other], BUILT_IN)
+
+    assert against_the_need(-(2**31) - 1) > against_the_need(-(2**20))
+
+
+def test_one_odd_value_that_both_need_counts_for_more_than_a_limit():
+    def sharing(edge):
+        return agreement([trigger(edge, shift=64)], [trigger(edge, shift=64, pad_h=1)], BUILT_IN)
+
+    assert sharing(Condition("shift", least=64, most=64)) > sharing(Condition("shift", least=64))
+
+
+def test_unlike_repros_are_of_one_bug_if_both_need_an_earlier_decode():
+    def after(decodes, **sizes):
+        plain = trigger(**sizes)
+        return [replace(plain, measured_at=f"{plain.measured_at}; decodes={decodes}")]
+
+    for decodes in 1, 2:
+        assert agree(after(decodes, stride_w=2, width=3), after(decodes, pad_h=1)) == (decodes == 2)
 
 
 def test_one_match_among_many_forms_does_not_join_two_findings():

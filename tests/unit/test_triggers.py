@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from benchmarks.triggers import conv_case
 from devkit.fault_witnesses import WITNESSES
 from devkit.gated import Gated
-from devkit.in_process import asking_optimised, shrunk
+from devkit.in_process import asking_catalogue, asking_optimised, shrunk
 from tests.support import DIALECT
 from tests.unit.test_shrinker import OPTIMISED
 from whgfuzz._core.outcomes import Verdict
@@ -19,12 +19,14 @@ from whgfuzz._dials.table import all_quantities, measure, quantity_named
 from whgfuzz._dials.view import view_at, views_of
 from whgfuzz._faults import plant
 from whgfuzz._files.entries import entry_to_try
+from whgfuzz._files.triggers import Condition
 from whgfuzz._shrink.engine import Shrinker
 from whgfuzz._shrink.triggers.kinship import failure_of
 from whgfuzz._shrink.triggers.likeness import Repro, likeness
 from whgfuzz._shrink.triggers.measuring import find_trigger
 from whgfuzz._shrink.triggers.meeting import Suspect, expectation_of, keys_in
 from whgfuzz._shrink.triggers.removal import Experiment
+from whgfuzz._shrink.triggers.variants import Variants
 from whgfuzz._targets.bench import Bench, Setup
 from whgfuzz._targets.specs import load_spec
 from whgfuzz._targets.target import Launch
@@ -32,6 +34,7 @@ from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import GraphBuilder, Require
+from whgfuzz_oracle.integers import signed_bits
 from whgfuzz_oracle.model import load
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.ops.elu import Elu
@@ -339,6 +342,28 @@ def test_a_node_goes_only_if_it_merely_passes_on_a_wrong_value(packing, wrong_at
     assert [node.op.name for node in trial.solution.graph.nodes] == left and verdict.failed
 
 
+@pytest.mark.parametrize(("alone", "left"), [("wrong-shape", 1), ("wrong-value", 2), ("pass", 2)])
+def test_a_wrong_refusal_is_put_down_only_to_a_wrong_shape_ahead_of_it(packing, alone, left):
+    def test(trial):
+        return Verdict(alone if len(trial.solution.graph.nodes) == 1 else "wrong-refusal")
+
+    trial, _ = experiment(conv_and_rq(), test, packing.trigger, Experiment.up_to_the_wrong_node)
+    assert len(trial.solution.graph.nodes) == left
+
+
+def test_a_bug_of_wide_weights_goes_by_their_storage_and_not_their_values():
+    def test(trial):
+        weights = [node.op for node in trial.solution.graph.nodes if isinstance(node.op, Conv)]
+        is_wide = any(op.weight_bytes == 8 or signed_bits(op.weights) > 32 for op in weights)
+        return (gated([]) if is_wide else gated())(trial)
+
+    builder = GraphBuilder()
+    builder.node(Conv(weights=(1 << 40,)), builder.input(1, check=Require(0, 9)))
+    start = trial_of(Case(encode(builder.finish()), (one_input((1, 1, 1), (3,)),)))
+    words = measured(start, test).trigger.fails_when
+    assert [one for one in words if "weight" in one] == ["weight_bytes = 8"]
+
+
 @pytest.mark.parametrize("needs_the_refusal", [False, True])
 def test_a_crash_ahead_of_a_refusal_is_tried_without_the_refusal(packing, needs_the_refusal):
     def test(trial):
@@ -394,3 +419,44 @@ def test_many_nodes_make_two_graphs_alike_unless_only_one_has_an_output_that_is_
         return Repro(values, "wrong-value", [""])
 
     assert likeness(graph(6, 0), graph(7, 0), BUILT_IN) > 2.5 > 0 > likeness(graph(6, 1), graph(7, 0), BUILT_IN)
+
+
+def test_a_feeder_that_the_other_trigger_allows_is_no_difference():
+    def behind(feeder, *allowed):
+        values = {"operator": "lut16", "feeder.operator": feeder, "nodes": 2, "all_operators": f"{feeder} lut16"}
+        return Repro(values, "wrong-value", [""], conditions=[Condition("feeder.operator", one_of=allowed)])
+
+    assert likeness(behind("conv", "conv", "rq"), behind("rq", "conv", "rq"), BUILT_IN) > 0
+    assert likeness(behind("conv", "conv"), behind("rq", "rq"), BUILT_IN) < 0
+
+
+def test_twin_nodes_on_one_source_are_alike_whatever_their_operator():
+    def pair(operator, *conditions):
+        values = {"operator": operator, "nodes": 2, "most_readers": 2, "all_operators": f"{operator} {operator}"}
+        return Repro(values, "wrong-value", [""], needs_a_peer=True, conditions=conditions)
+
+    on_one_source = Condition("source_readers", least=2)
+    assert likeness(pair("elu", on_one_source), pair("sigmoid"), BUILT_IN) > 0
+    assert likeness(pair("elu"), pair("sigmoid"), BUILT_IN) < 0
+
+
+def test_a_variant_does_not_grow_to_channels_that_take_long_to_load():
+    origin = trial_of(Case(layer().case.graph))
+    (view,), variants = views_of(origin.solution), Variants(origin, Truth(), EVERYTHING, DEFAULT_LIMITS)
+    narrow = next(iter(quantity_named("in_channels", view).turn(view.spot(), 1)))
+    for channels, is_made in (4000, True), (40_000, False):
+        assert any(variants.of(quantity_named("channels", view).turn(narrow, channels))) == is_made
+
+
+def test_a_known_wrong_shape_does_not_hide_a_wrong_value_under_a_huge_stride():
+    known = measured(layer(width=20), asking_catalogue("output-extent-rounds-up")).trigger
+    builder = GraphBuilder()
+    builder.node(
+        Conv(weights=(3, 5), kernel=(1, 2), stride=(1, 65537), pad=(0, 65537)), builder.input(1, check=Require(0, 9))
+    )
+    trial = trial_of(Case(encode(builder.finish()), (one_input((1, 1, 3), (1, 2, 3)),)))
+    both = asking_catalogue("output-extent-rounds-up", "window-start-wraps-16")
+    tested = experiment(trial, both, known)
+    assert (both(trial).outcome, tested.verdict.outcome, tested.trigger) == ("wrong-shape", "wrong-value", None)
+    unvaried = find_trigger(tested.trial, tested.verdict, both, Truth(), EVERYTHING, DEFAULT_LIMITS, -1).trigger
+    assert unvaried.fails_when == ("conv", "stride_w >= 65537", "pad_w >= 65537")

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import hull_of
 from whgfuzz_oracle.field_types import ArrayOf, Block, Integer, Width
-from whgfuzz_oracle.integers import I64, ROUNDING_NAMES, clip, hull, magnitude, signed_bits, within
+from whgfuzz_oracle.integers import I64, ROUNDING_NAMES, clip, hull, magnitude, narrowest, signed, signed_bits, within
 from whgfuzz_oracle.operators import Operator
-from whgfuzz_oracle.ops.conv import Conv
+from whgfuzz_oracle.ops.conv import WEIGHT_WIDTHS, Conv
 from whgfuzz_oracle.requant import Requant
 from whgfuzz_strategies.reading import sizing_fields
 
@@ -43,6 +43,10 @@ def _integer(name: str, type_: Integer, is_a_size: bool) -> Quantity:
     )
 
 
+def _widths_of(kind: type[Operator], type_: ArrayOf) -> Sequence[int]:
+    return WEIGHT_WIDTHS if kind is Conv else type_.widths
+
+
 def entries_of(name: str, type_: ArrayOf) -> Numbers:
     def write(spot: Spot, values: list[int]) -> Iterator[Spot]:
         if within(hull(values), I64):
@@ -50,6 +54,15 @@ def entries_of(name: str, type_: ArrayOf) -> Numbers:
             if type_.width_field and 8 * (getattr(spot.op, type_.width_field) or 8) < signed_bits(values):
                 changes[type_.width_field] = None
             yield from spot.with_fields(**changes)
+            yield from as_wide_as_before(spot, values)
+
+    def as_wide_as_before(spot: Spot, values: list[int]) -> Iterator[Spot]:
+        """Smaller values are stored more narrowly, which alone may be what makes a bug go."""
+        if type_.width_field and not getattr(spot.op, type_.width_field):
+            widths = _widths_of(type(spot.op), type_)
+            old = narrowest(hull_of(getattr(spot.op, name)), widths)
+            if signed_bits(values) <= 8 * old and narrowest(values, widths) < old:
+                yield from spot.with_fields(**{name: tuple(values), type_.width_field: old})
 
     return Numbers(
         f"the {name}",
@@ -148,7 +161,7 @@ def _turn_bias(spot: Spot, word: str) -> Iterator[Spot]:
 def _width_fields(op: Operator) -> dict[str, int]:
     """The widest storage for each."""
     return {
-        type_.width_field: 8 if isinstance(op, Conv) else type_.widths[-1]
+        type_.width_field: _widths_of(type(op), type_)[-1]
         for _, type_ in op.fields()
         if isinstance(type_, ArrayOf) and type_.width_field
     }
@@ -165,6 +178,22 @@ def _turn_storage(spot: Spot, word: str) -> Iterator[Spot]:
     for name, block in spot.op.blocks().items():
         changes[name] = replace(block, multiplier_bytes=width, bias_bytes=width)
     return spot.with_fields(**changes)
+
+
+def _stored_bytes(called: str, name: str, field: str, widths: Sequence[int]) -> Quantity:
+    """Code picks a kernel by this, which large values and wide storage both raise."""
+
+    def measure(view: View) -> int:
+        return getattr(view.op, field) or narrowest(hull_of(getattr(view.op, name)), widths)
+
+    def turn(spot: Spot, wanted: int) -> Iterator[Spot]:
+        values = getattr(spot.op, name)
+        width = max([one for one in widths if one <= wanted], default=widths[0])
+        fitting = [clip(one, signed(8 * width)) for one in scaled(values, min(8 * width - signed_bits(values), 0))]
+        stored = None if narrowest(hull(fitting), widths) == width else width
+        return spot.with_fields(**{name: tuple(fitting), field: stored})
+
+    return Quantity(f"{called}_bytes", Kind.NUMBER, "the storage", measure, turn, span=(widths[0], widths[-1]))
 
 
 MULTIPLIERS = Numbers(
@@ -211,6 +240,8 @@ def field_quantities(kind: type[Operator]) -> Iterator[Quantity]:
             called, entries = "weight" if kind is Conv else name, entries_of(name, type_)
             yield from list_quantities(called, entries)
             yield zero_run_quantity(called, entries, attrgetter(f"op.{name}"))
+            if type_.width_field:
+                yield _stored_bytes(called, name, type_.width_field, _widths_of(kind, type_))
         elif name and isinstance(type_, Integer) and not isinstance(type_, Width):
             yield _integer(name, type_, name in sizing_fields(kind) and type_.storable[1] > 255)
     if any(isinstance(type_, Block) for type_ in types.values()):

@@ -9,13 +9,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import from_array
-from whgfuzz_oracle.graph import Require, TensorSpec
 from whgfuzz_strategies.equivalences import IDENTITIES, identity
 
 from .quantity import NO, Quantity, flag
 from .spot import Spot
-from .view import View, view_at
+from .view import View, source_as_input, view_at
 
 PEER = "peer"
 
@@ -27,13 +25,13 @@ def _peers(at: Spot | View) -> list[int]:
 def beside_its_feeder(spot: Spot) -> Iterator[Spot]:
     """If a peer feeds the node, that one becomes an output, and the node gets the same values from an input."""
     source = spot.node.source
-    view = view_at(spot) if any(spot.graph.nodes[index].result == source for index in _peers(spot)) else None
-    if view is None or (model := view.run.solution.model) is None or view.run.solution.first_refusal:
+    is_fed_by_a_peer = any(spot.graph.nodes[index].result == source for index in _peers(spot))
+    if not (is_fed_by_a_peer and (stand_in := source_as_input(spot))):
         return
-    editor, spec = spot.edit(), TensorSpec(spot.source_channels[0], Require(*model.bounds.intervals[source]))
+    editor, (spec, values) = spot.edit(), stand_in
     editor.tensors.append(spec)
     fed = len(editor.tensors) - 1
-    editor.make_input(fed, spec, [from_array(model.values(decode)[source]) for decode in spot.program.decodes])
+    editor.make_input(fed, spec, values)
     editor.set_source(spot.node.result, fed)
     editor.outputs = list(dict.fromkeys([*editor.outputs, source]))
     yield from spot.after(editor)

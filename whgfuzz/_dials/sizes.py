@@ -26,6 +26,7 @@ from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized_with_values
 from .view import View
 
 MOST_SIZE, MOST_WINDOW = 4096, 64
+_PAST_ANY_STRIDE = 1 << 33
 CHANNELS, WINDOW = "the channels", {"kernel": "the kernel", "stride": "the stride", "pad": "the padding"}
 
 
@@ -177,7 +178,7 @@ def with_extent(spot: Spot, tensor: int, axis: int, wanted: int) -> Iterator[Spo
     # An operator may swap the axes.
     for origin in axis, 1 - axis:
         least = bisect_left(range(MOST_SIZE), wanted, lo=1, key=partial(extent_from, origin))
-        if least < MOST_SIZE and extent_from(origin, least) != extent_from(origin, MOST_SIZE):
+        if least < MOST_SIZE and extent_from(origin, least) != extent_from(origin, _PAST_ANY_STRIDE):
             alike = [place for place in places if shapes[place][origin] == shapes[places[0]][origin]]
             yield from _with_input_extent(spot, alike, origin, least)
             if extent_from(origin, least + 1) == wanted:

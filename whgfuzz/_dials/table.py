@@ -16,7 +16,9 @@ from whgfuzz_oracle.spec import Spec
 
 from .fields import field_quantities
 from .fixed_point import fixed_point_quantities
+from .overlap import overlap_quantity
 from .peers import peer_quantity, shared_with_peers
+from .products import TIMES, product_of
 from .quantity import Quantity, Turn, Value
 from .relations import conv_relations
 from .require_ends import require_end_quantities
@@ -38,7 +40,7 @@ def _of_a_node(spec: Spec, kind: type[Operator]) -> dict[str, Quantity]:
     fields |= {one.name: one for one in fixed_point[:1]}
     sizes = chain(size_quantities(kind), conv_relations() if kind is Conv else ())
     keys = {one.name: fields.get(one.name, one) for one in chain(sizes, field_quantities(kind), fixed_point)}
-    others = chain(value_quantities(kind), place_quantities(spec), [peer_quantity()])
+    others = chain(value_quantities(kind), place_quantities(spec), [peer_quantity(), overlap_quantity()])
     found = {name: one if one.is_of_values else shared_with_peers(one) for name, one in keys.items()}
     return found | {one.name: one for one in others if one.name not in fields}
 
@@ -95,6 +97,9 @@ def quantity_named(name: str, view: View) -> Quantity | None:
     if name.startswith(FEEDER):
         found = quantity_named(name.removeprefix(FEEDER), view.feeder) if view.feeder else None
         return found and _of_the_feeder(found)
+    if TIMES in name:
+        names, own = name.split(TIMES), _of_a_node(view.run.solution.spec, type(view.op))
+        return product_of(tuple([own[one] for one in names])) if own.keys() >= set(names) else None
     found = _of_a_node(view.run.solution.spec, type(view.op)).get(name) or _of_a_graph().get(name)
     if found is None and (bound := _BOUND.fullmatch(name)):
         return _of_a_stage(bound[1])[name]

@@ -11,16 +11,16 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from whgfuzz_oracle.arrays import Array
+from whgfuzz_oracle.arrays import Array, from_array
 from whgfuzz_oracle.authoring import Division, exact, watching_divisions
 from whgfuzz_oracle.built_in import BARE_BLOCK
 from whgfuzz_oracle.errors import LimitExceeded, Refusal
-from whgfuzz_oracle.graph import Clamp, Graph
+from whgfuzz_oracle.graph import Clamp, Graph, Require, TensorSpec
 from whgfuzz_oracle.integers import Shape, Span, magnitude
 from whgfuzz_oracle.model import LoadedGraph
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.solve import Solution, solve
-from whgfuzz_oracle.values import Decode, Limits
+from whgfuzz_oracle.values import Decode, Limits, Tensor
 from whgfuzz_strategies.quantities import Facts
 from whgfuzz_strategies.rewriting import Program
 
@@ -178,3 +178,12 @@ def view_at(spot: Spot) -> View | None:
     except LimitExceeded:
         return None
     return views[spot.index] if views else None
+
+
+def source_as_input(spot: Spot) -> tuple[TensorSpec, list[Tensor]] | None:
+    """An input that can stand for the node's source: the same interval, and the same values in each decode."""
+    view, source = view_at(spot), spot.node.source
+    if view is None or (model := view.run.solution.model) is None or view.run.solution.first_refusal:
+        return None
+    values = [from_array(model.values(decode)[source]) for decode in spot.program.decodes]
+    return TensorSpec(spot.source_channels[0], Require(*model.bounds.intervals[source])), values

@@ -29,7 +29,7 @@ from whgfuzz_strategies.space import PLAIN
 
 from .quantity import NO, YES, Kind, Quantity, Turn, flag
 from .spot import Spot
-from .view import View, view_at
+from .view import View, source_as_input, view_at
 
 _WIRING, _DECODES, _DECLARED = "the wiring", "the decodes", "the declared sizes"
 OPERATOR = "operator"
@@ -141,10 +141,8 @@ def _turn_feeder(spot: Spot, word: str) -> Iterator[Spot]:
             editor.set_source(spot.node.result, editor.add_node(op, source))
             yield from spot.after(editor)
         return
-    view = view_at(spot)
-    if view and (model := view.run.solution.model) and not view.run.solution.first_refusal:
-        values = [from_array(model.values(decode)[source]) for decode in spot.program.decodes]
-        editor.make_input(source, TensorSpec(spot.source_channels[0], Require(*model.bounds.intervals[source])), values)
+    if fed := source_as_input(spot):
+        editor.make_input(source, *fed)
         yield from spot.after(editor)
     yield from _without(spot, [node for node in spot.graph.nodes if node.result == source])
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -55,6 +56,8 @@ class Trigger(Struct, kw_only=True):
     on_any_values: bool = True
     # What was wrong with the values, each as a percentage of the failing cases.
     symptoms: dict[str, Annotated[int, Meta(ge=0, le=100)]] = {}
+    # For a failure at load, the step after which the target's interval is first wrong. Empty if all are right.
+    wrong_interval: str | None = None
     target_calls: int = 0
     # False if the time or the calls ran out first.
     complete: bool = True
@@ -82,9 +85,14 @@ class Trigger(Struct, kw_only=True):
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
-    def repro_values(self) -> dict[str, int | str]:
-        pairs = (pair.partition("=") for pair in self.measured_at.split("; "))
-        return {name: int(text) if re.fullmatch(r"-?[0-9]{1,99}", text) else text for name, _, text in pairs}
+    def repro_values(self) -> Mapping[str, int | str]:
+        return _values_in(self.measured_at)
+
+
+@lru_cache(maxsize=1024)
+def _values_in(measured_at: str) -> Mapping[str, int | str]:
+    pairs = (pair.partition("=") for pair in measured_at.split("; "))
+    return {name: int(text) if re.fullmatch(r"-?[0-9]{1,99}", text) else text for name, _, text in pairs}
 
 
 def trigger_lines(trigger: Trigger, others: Sequence[Trigger] = ()) -> Iterator[str]:

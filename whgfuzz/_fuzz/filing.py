@@ -12,6 +12,7 @@ from whgfuzz_oracle.spec import Spec
 
 from .._core.outcomes import CRASH
 from .._core.vector import Vector
+from .._dials.products import TIMES
 from .._files.campaign import Store
 from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._files.triggers import Trigger
@@ -32,6 +33,10 @@ class Filed(NamedTuple):
 
     name: str
     is_new: bool
+
+
+def _has_a_product(trigger: Trigger) -> bool:
+    return any(TIMES in one.quantity for one in trigger.conditions)
 
 
 class Filing:
@@ -121,6 +126,9 @@ class Filing:
         if group.name not in self.found_now or fresh.status != FAILING or fresh.outcome != group.outcome:
             return False
         if group.trigger and not fresh.trigger:
+            return False
+        if group.trigger and fresh.trigger and _has_a_product(group.trigger) and not _has_a_product(fresh.trigger):
+            # A later repro is measured away from the product, so its trigger tells only of what that leaves out.
             return False
         return group.status == FLAKY or repro_rank(fresh.grade, fresh.size) < repro_rank(group.grade, group.size)
 

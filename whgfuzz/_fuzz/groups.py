@@ -11,6 +11,7 @@ import msgspec
 from whgfuzz_oracle.rules import RANKED_GRADES
 from whgfuzz_oracle.spec import Spec
 
+from .._dials.products import value_in
 from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
@@ -29,7 +30,7 @@ def _operators(trigger: Trigger) -> set[Value]:
 def _covers(trigger: Trigger, other: Trigger) -> bool:
     """The other's repro meets its conditions."""
     values = other.repro_values()
-    return all(one.holds(values.get(one.quantity)) for one in trigger.conditions)
+    return all(one.holds(value_in(values, one.quantity)) for one in trigger.conditions)
 
 
 def _have_like_paths(one: Trigger, other: Trigger) -> bool:

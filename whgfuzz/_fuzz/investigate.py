@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.rules import grade_of
 
-from .._core.differences import first_difference
-from .._core.outcomes import NO_REPLY, Verdict
+from .._core.differences import WRONG_REFUSAL, first_difference
+from .._core.outcomes import HANG, Verdict
 from .._core.recurrence import Recurrence
 from .._core.trial import Trial
 from .._core.vector import Vector, size_of, vector_line
@@ -96,7 +96,7 @@ class _Investigation(Reduction):
 
     def _slides_to(self, shrinker: Shrinker) -> str | None:
         """The finding at which shrinking ends if it avoids none."""
-        if self.verdict.outcome in NO_REPLY or not any(fails_alike(one, self.verdict) for one in self.avoided):
+        if self.verdict.outcome == HANG or not any(fails_alike(one, self.verdict) for one in self.avoided):
             return None
         free = shrinker.starting_from(self.best, self.verdict)
         free.test = partial(self.bench.ask, name=self.name)
@@ -112,7 +112,7 @@ class _Investigation(Reduction):
     def _shrink_the_plainest(self, shrinker: Shrinker) -> None:
         """Opening every require of a large graph can hide a bug that opening its one last require shows."""
         trial, verdict = self._experiment.plainest(self.best, self.verdict)
-        if self.avoided:
+        if self.avoided or verdict.outcome == WRONG_REFUSAL:
             trial, verdict = self._experiment.up_to_the_wrong_node(trial, verdict)
         if trial is not self.best and shrinker.finished:
             further = shrinker.starting_from(trial, verdict)

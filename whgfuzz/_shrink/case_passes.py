@@ -114,6 +114,13 @@ def use_a_small_graph_with_the_same_fault(trial: Trial, difference: Difference |
         yield from map(Case, graphs[:_MOST_STAND_INS] + alike[:_MOST_STAND_INS])
 
 
+def _has_one_known_flaw(trial: Trial) -> bool:
+    """Zeroing more of such a graph can add a second flaw, and the repro then needs two bugs."""
+    refusal = trial.solution.load_refusal
+    small = _small_malformed_graphs(trial.solution.spec).get(refusal.condition, []) if refusal else []
+    return trial.case.graph in small
+
+
 def _adjusted(data: bytes, offset: int, code: str, change: int) -> bytes:
     layout = struct.Struct(code)
     value = max(layout.unpack_from(data, offset)[0] + change, 0)
@@ -150,6 +157,8 @@ def remove_bytes(trial: Trial, difference: Difference | None) -> Iterator[Case]:
 
 
 def zero_bytes(trial: Trial, difference: Difference | None) -> Iterator[Case]:
+    if _has_one_known_flaw(trial):
+        return
     data = trial.case.graph
     for size in descent(2 * max(len(data) - FIXED_BYTES, 0))[:4]:
         for start in range(FIXED_BYTES, len(data), size):

@@ -21,6 +21,7 @@ from .._targets.bench import STEADY_TRIES, Bench
 from .diagnosis import Witnesses
 from .engine import Shrinker
 from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from
+from .intervals import AT_LOAD, IntervalReader
 from .pointing import point_at_the_node
 from .retrying import persistent_test
 from .triggers.measuring import Measured, find_trigger
@@ -100,6 +101,9 @@ class Reduction:
         test, scope = shielded(self._test, self.avoided), setup.judge.scope
         with self._impatient():
             self.measured = find_trigger(self.best, self.verdict, test, self.bench.truth, scope, setup.limits, seconds)
+            if self.verdict.outcome in AT_LOAD:
+                reader = IntervalReader(setup.spec, self.bench.expect, self._test)
+                self.measured.trigger.wrong_interval = reader.step_at_fault(self.best, self.measured.twin)
 
     def _shrink_with_retries(self, rate: Recurrence) -> None:
         """One try of each candidate misses most steps of a failure that comes and goes."""

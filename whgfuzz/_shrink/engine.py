@@ -35,6 +35,7 @@ from . import (
     table_passes,
     value_passes,
 )
+from .mending import keep_the_well_formed_start
 from .order import sort_key
 from .slots import Slot, slots_of
 from .subject import Candidate, Subject
@@ -43,7 +44,12 @@ from .twins import with_twins_in_step
 AnyPass: TypeAlias = Callable[..., Iterator[Any]]
 
 _ON_CASES = (case_passes.drop_decodes, case_passes.crop_extents, case_passes.lower_inputs)
-_ON_BYTES = (case_passes.use_a_small_graph_with_the_same_fault, case_passes.remove_bytes, case_passes.zero_bytes)
+_ON_BYTES = (
+    keep_the_well_formed_start,
+    case_passes.use_a_small_graph_with_the_same_fault,
+    case_passes.remove_bytes,
+    case_passes.zero_bytes,
+)
 # The boldest first: on a model-sized graph, the first few leave one node and one window.
 STRUCTURE: tuple[AnyPass, ...] = (
     case_passes.drop_decodes,
@@ -293,10 +299,10 @@ class Shrinker:
         )
 
     def _structure_passes(self) -> Sequence[AnyPass]:
-        return _ON_CASES[:2] if self._is_opaque() else _ON_BYTES[:2] if self.best.is_malformed else STRUCTURE
+        return _ON_CASES[:2] if self._is_opaque() else _ON_BYTES[:-1] if self.best.is_malformed else STRUCTURE
 
     def _value_passes(self) -> Sequence[AnyPass]:
-        return _ON_CASES[2:] if self._is_opaque() else _ON_BYTES[2:] if self.best.is_malformed else _VALUES
+        return _ON_CASES[2:] if self._is_opaque() else _ON_BYTES[-1:] if self.best.is_malformed else _VALUES
 
     def subject(self) -> Subject | None:
         graph = self.best.solution.graph
@@ -305,6 +311,8 @@ class Shrinker:
         return self._subject
 
     def candidates(self, one: AnyPass) -> Iterator[Candidate]:
+        if one in _ON_BYTES and not self.best.is_malformed:
+            return iter(())
         if one in _ON_CASES or one in _ON_BYTES:
             return one(self.best, self.verdict.difference)
         subject = self.subject()
@@ -345,7 +353,7 @@ class Shrinker:
             trial = self._kept_out_of_acc32(case, limits)
         if trial is None or not self._scope.has_profile(trial.expected.profiles) or is_unsettled(trial.solution):
             return None
-        return trial if trial.is_malformed == self.best.is_malformed else None
+        return trial if self.best.is_malformed or not trial.is_malformed else None
 
     def _kept_out_of_acc32(self, case: Case, limits: Limits) -> Trial | None:
         """A smaller graph may fall into acc32 and so lean on `acc32-keys`. An idle require keeps it out, at no cost."""

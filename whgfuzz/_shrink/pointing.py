@@ -1,9 +1,10 @@
-"""Finding the first wrong tensor in a failure of several nodes, by making inner tensors outputs."""
+"""Finding the first wrong tensor in a failure: by making inner tensors outputs, or at load by reading intervals."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -14,6 +15,7 @@ from .._core.inner import WrongNode, inner_tensors, with_more_outputs
 from .._core.outcomes import PASS, Verdict
 from .._core.regions import wrong_region
 from .._core.trial import Trial
+from .intervals import AT_LOAD, IntervalReader, Unreadable
 
 # When the failure vanishes, each inner tensor is tried alone, at a call each.
 _MOST_TRIED_ALONE, _SECONDS = 16, 5.0
@@ -39,8 +41,12 @@ def _first_wrong(trial: Trial, verdict: Verdict) -> WrongNode | None:
 def point_at_the_node(
     trial: Trial, verdict: Verdict, expect: Callable[[Case], Trial | None], test: Callable[[Trial], Verdict]
 ) -> WrongNode | None:
-    """None for one node, for a failure that is not in a tensor, and where the target's replies prove nothing."""
+    """None for one node's values, for a failure that is not in a tensor, and where the replies prove nothing."""
     graph = trial.solution.graph
+    if verdict.outcome in AT_LOAD:
+        with suppress(Unreadable):
+            wrong = IntervalReader(trial.solution.spec, expect, test).first_wrong(trial)
+            return wrong.node if wrong else None
     if graph is None or len(graph.nodes) < 2 or verdict.outcome not in (WRONG_VALUE, WRONG_SHAPE) or trial.is_foreign:
         return None
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from ..._dials.lists import ZERO_RUN
+from ..._dials.products import TIMES
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import OPERATOR
@@ -34,8 +35,8 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
         options = tuple([option for option in quantity.options if option in values])
         return [Condition(name, one_of=options)] if options != quantity.options or name.endswith(OPERATOR) else []
     numbers = [value for value in values if isinstance(value, int)]
-    if name.endswith(ZERO_RUN):
-        # Too many zeros hide any bug.
+    if name.endswith(ZERO_RUN) or TIMES in name:
+        # Too many zeros hide any bug, and a product was chosen for its lower limit.
         return [Condition(name, least=min(numbers))]
     if name.endswith(SOURCE_RANGE):
         # So does too narrow a range.
@@ -55,7 +56,16 @@ class Envelope:
         self._conditions: dict[str, list[Condition]] = {}
         self.passing: list[Variant] = []
         self._explained: dict[Condition, set[int]] = {}
+        self._failing: list[Variant] = []
         self.add_failing(first)
+
+    def add_quantity(self, quantity: Quantity) -> None:
+        """One that every failing case has. It is the last to be chosen."""
+        name = quantity.name
+        self.quantities[name], self._ranks[name] = quantity, len(self._ranks)
+        self.seen[name] = {value for failing in self._failing if (value := failing[name]) is not None}
+        self._conditions[name] = _tightest(quantity, self.seen[name])
+        self._explained |= {one: self._explained_by(one) for one in self._conditions[name]}
 
     def _widened(self, failing: Variant) -> dict[str, list[Condition]]:
         """A quantity that one failing case lacks cannot matter."""
@@ -66,6 +76,7 @@ class Envelope:
         return changed
 
     def add_failing(self, failing: Variant) -> None:
+        self._failing.append(failing)
         for name, conditions in self._widened(failing).items():
             self._conditions[name] = conditions
             if (value := failing[name]) is None:

@@ -14,6 +14,7 @@ from whgfuzz_strategies.equivalences import IDENTITIES
 
 from ..._core.outcomes import NO_REPLY, Verdict
 from ..._core.trial import Trial
+from ..._dials.products import value_in
 from ..._dials.quantity import Kind
 from ..._dials.table import quantity_named
 from ..._dials.view import View
@@ -22,7 +23,7 @@ from ..._files.triggers import Condition, Trigger
 from .likeness import SEVERAL_OPERATORS, Repro, Values, is_of_any, likeness, repro_at, repro_of
 from .measuring import anchor_of
 from .meeting import fails_alike, stage_of
-from .needs import is_a_marked_need, is_a_need, is_soft, nearly_holds
+from .needs import is_a_marked_need, is_a_need, is_near_a_product, is_soft, nearly_holds
 from .wording import with_conditions
 
 # The points for each condition of a kind that the failure meets, for each that it misses, and how many of each count.
@@ -46,7 +47,7 @@ class Failure(NamedTuple):
 
     def misses(self, trigger: Trigger) -> list[Condition]:
         """The operator aside."""
-        return [one for one in trigger.conditions[1:] if not one.holds(self.repro.values.get(one.quantity))]
+        return [one for one in trigger.conditions[1:] if not one.holds(value_in(self.repro.values, one.quantity))]
 
 
 def failure_of(trial: Trial, verdict: Verdict) -> Failure | None:
@@ -55,7 +56,7 @@ def failure_of(trial: Trial, verdict: Verdict) -> Failure | None:
 
 
 def _points_for_conditions(conditions: Sequence[Condition], values: Values) -> float:
-    met = [one for one in conditions if nearly_holds(one, values.get(one.quantity))]
+    met = [one for one in conditions if nearly_holds(one, value_in(values, one.quantity))]
     missed = [one for one in conditions if one not in met]
     needs_met, needs_missed = (len(list(filter(is_a_need, some))) for some in (met, missed))
     return (
@@ -85,8 +86,20 @@ def _expects_alike(trigger: Trigger, failure: Failure) -> bool:
     return not set(trigger.expects).isdisjoint(failure.repro.expects)
 
 
+def _with_its_product(trigger: Trigger, failure: Failure) -> Trigger:
+    """A limit on a product is seldom met exactly, so it comes down to a failure that lies a little below it."""
+
+    def lowered(condition: Condition) -> Condition:
+        value = value_in(failure.repro.values, condition.quantity)
+        if not (isinstance(value, int) and is_near_a_product(condition, value)) or condition.holds(value):
+            return condition
+        return replace(condition, least=value, passes=condition.passes if (condition.passes or 0) < value else None)
+
+    return replace(trigger, conditions=tuple(map(lowered, trigger.conditions)))
+
+
 def _misses_only_soft(trigger: Trigger, failure: Failure) -> bool:
-    return all(is_soft(one, failure.view) for one in failure.misses(trigger))
+    return all(is_soft(one, failure.view) for one in failure.misses(_with_its_product(trigger, failure)))
 
 
 def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -> float:
@@ -113,7 +126,10 @@ def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -
 
 def _loosened(condition: Condition, failure: Failure) -> Condition | None:
     """A need comes down to the failure's value, and a limit on a magnitude goes out to the next machine type."""
-    value, quantity = failure.repro.values.get(condition.quantity), quantity_named(condition.quantity, failure.view)
+    value, quantity = (
+        value_in(failure.repro.values, condition.quantity),
+        quantity_named(condition.quantity, failure.view),
+    )
     if condition.one_of or not isinstance(value, int) or quantity is None:
         return None
     end = "least" if condition.least is not None and value < condition.least else "most"
@@ -138,6 +154,7 @@ def widened(trigger: Trigger, failure: Failure, *, is_first: bool) -> Trigger | 
 
     The needs of a finding's first trigger are what its owner reads, so they stay as they are if they always held.
     """
+    trigger = _with_its_product(trigger, failure)
     (operators, *others), missed, verdict = trigger.conditions, failure.misses(trigger), failure.verdict
     if stage_of(trigger.outcome) != stage_of(verdict.outcome) or not _misses_only_soft(trigger, failure):
         return None

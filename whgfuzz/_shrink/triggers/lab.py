@@ -17,6 +17,7 @@ from ..._core.differences import WRONG_PROFILE, WRONG_VALUE
 from ..._core.outcomes import NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
 from ..._dials.fields import NONE
+from ..._dials.products import TIMES
 from ..._dials.quantity import NO, YES, Quantity, Value
 from ..._dials.spot import Spot
 from ..._dials.table import all_quantities, quantity_named
@@ -114,24 +115,25 @@ class Lab:
         return not _is_blank(variant.view) or _is_blank(self.repro.view)
 
     def _is_of_another_key(self, expects: str) -> bool:
-        """Each key of acc32 is a test that a target can forget on its own. If it forgets several, that is one bug."""
         own = keys_in(expectation_of(self.repro.trial.solution, self._verdict.outcome))
-        if self._verdict.outcome != WRONG_PROFILE or own & keys_in(expects):
-            return False
-        self._other_keys |= keys_in(expects)
-        return len(self._other_keys) < 2
+        return self._verdict.outcome == WRONG_PROFILE and own.isdisjoint(keys_in(expects))
 
     def outcome(self, variant: Variant) -> bool | None:
         """Whether it fails. None if that says nothing about this bug."""
         verdict = self._ask(variant.trial)
         expects = expectation_of(variant.trial.solution, self._verdict.outcome)
-        if ends_alike(verdict, self._verdict):
-            return None if self._is_of_another_key(expects) else True
-        return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None
+        if not ends_alike(verdict, self._verdict):
+            return False if verdict.outcome == PASS and expects in self.expects and self._could_show(variant) else None
+        if not self._is_of_another_key(expects):
+            return True
+        # Each key of acc32 is a test that a target can forget on its own. If it forgets several, that is one bug.
+        self._other_keys |= keys_in(expects)
+        return True if len(self._other_keys) > 1 else None
 
     def _is_too_small(self, variant: Variant) -> bool:
         """The repro would hardly have kept a large size that its bug does not need."""
-        pairs = [(self.repro[name], variant[name]) for name in ("terms", "out_elements")]
+        names = [name for name in self.envelope.quantities if TIMES in name] or ["terms", "out_elements"]
+        pairs = [(self.repro[name], variant[name]) for name in names]
         return any(isinstance(own, int) and isinstance(its, int) and own > max(2 * its, _SMALL) for own, its in pairs)
 
     def _is_of_this_bug(self, variant: Variant) -> bool:

@@ -8,7 +8,7 @@ bug, and each that only one has counts against. The points were fitted to shrunk
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Mapping, Sequence
 from math import log2
 from typing import NamedTuple, TypeAlias
 
@@ -20,12 +20,14 @@ from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_VALUE
 from ..._core.outcomes import Verdict
 from ..._core.trial import Trial
 from ..._dials.peers import PEER
+from ..._dials.products import value_in
 from ..._dials.quantity import NO, YES, Value
 from ..._dials.table import FEEDER, all_quantities
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from .meeting import expectation_of, stage_of
+from .needs import is_near_a_product
 from .slips import has_wrapped, slip_of, wrong_by
 
 Values: TypeAlias = Mapping[str, Value | None]
@@ -49,6 +51,8 @@ class Repro(NamedTuple):
     is_of_any_feeder: bool = False
     # It was seen to pass without the other nodes of its operator.
     needs_a_peer: bool = False
+    # Its trigger's, if it has one.
+    conditions: Sequence[Condition] = ()
 
     def _of_either_node(self, names: Iterable[str]) -> list[Value | None]:
         return [self.values.get(prefix + name) for name in names for prefix in ("", FEEDER)]
@@ -68,6 +72,12 @@ class Repro(NamedTuple):
         return set(self._of_either_node([OPERATOR])) - {None, *IDENTITIES}
 
     @property
+    def feeders(self) -> set[Value]:
+        """The operators behind which it was seen to fail, unless any will do."""
+        listed = (one.one_of for one in self.conditions if one.quantity == FEEDER + OPERATOR)
+        return set() if self.is_of_any_feeder else set(next(listed, ()))
+
+    @property
     def is_of_the_wiring(self) -> bool:
         """A slip in planning memory shows through whichever nodes stand there, and no trigger holds all its forms."""
         if self.needs_a_peer:
@@ -84,7 +94,8 @@ def is_of_any(trigger: Trigger, operator: str) -> bool:
 
 def repro_of(trigger: Trigger) -> Repro:
     is_of_any_feeder, needs_a_peer = is_of_any(trigger, FEEDER + OPERATOR), _WITH_A_PEER in trigger.conditions
-    return Repro(trigger.repro_values(), trigger.outcome, trigger.expects, is_of_any_feeder, needs_a_peer)
+    values = trigger.repro_values()
+    return Repro(values, trigger.outcome, trigger.expects, is_of_any_feeder, needs_a_peer, trigger.conditions)
 
 
 def repro_at(view: View, trial: Trial, verdict: Verdict) -> Repro:
@@ -178,7 +189,7 @@ _SIZES: list[tuple[_Scale, Callable[[Repro], int]]] = [
 _MANY_NODES = _Scale(5, 4.5, 0.0)
 _EXTENT, _FIELD = _Scale(1, 0.7, 0.8), _Scale(4, 1.4, 0.3)
 _FOR_THE_OPERATOR, _AGAINST_THE_OPERATOR, _FOR_THE_OUTCOME, _FOR_THE_REFUSAL = 0.9, 1.9, 1.4, 0.5
-_FOR_A_PEER, _FOR_THE_LEAST_KERNELS = 3.0, 2.0
+_FOR_A_PEER, _FOR_THE_LEAST_KERNELS, _FOR_A_PRODUCT = 3.0, 2.0, 2.0
 _AGAINST_AN_OPERATOR, _AGAINST_TWICE_THE_NODES, _AGAINST_A_READER = 1.8, 3.5, 1.5
 
 
@@ -191,14 +202,22 @@ def _field_size(repro: Repro, spec: Spec) -> int:
     return max(sizes)
 
 
+def _need_twins(*both: Repro) -> bool:
+    """Peers on one source, which one was seen to need. A pass that merges such nodes goes wrong for any operator."""
+    is_needed = any(one.quantity == "source_readers" and one.least for repro in both for one in repro.conditions)
+    return is_needed and all(repro.needs_a_peer and repro.largest(_MOST_READERS) > 1 for repro in both)
+
+
 def _points_for_the_graphs(one: Repro, other: Repro) -> float:
     """For two of several nodes. A node whose operator is idle has become a stand-in, the same one in each."""
     if any(repro.largest("nodes") < 2 or _ALL_OPERATORS not in repro.values for repro in (one, other)):
         return 0
-    if one.needs_a_peer and other.needs_a_peer and one.values[OPERATOR] == other.values[OPERATOR]:
+    need_like_peers = one.needs_a_peer and other.needs_a_peer and one.values[OPERATOR] == other.values[OPERATOR]
+    if need_like_peers or _need_twins(one, other):
         return _FOR_A_PEER
     mine, its = (set(str(repro.values[_ALL_OPERATORS]).split()) for repro in (one, other))
-    operators = max(len(mine ^ its), 0 if one.values[OPERATOR] == other.values[OPERATOR] else 1)
+    unmatched = (mine - its - other.feeders) | (its - mine - one.feeders)
+    operators = max(len(unmatched), 0 if one.values[OPERATOR] == other.values[OPERATOR] else 1)
     doublings = abs(log2(one.largest("nodes") / other.largest("nodes")))
     readers = abs(one.largest(_MOST_READERS) - other.largest(_MOST_READERS))
     against = _AGAINST_AN_OPERATOR * operators + _AGAINST_TWICE_THE_NODES * doublings + _AGAINST_A_READER * readers
@@ -213,7 +232,13 @@ def _are_the_least_kernels(one: Repro, other: Repro) -> bool:
     return kernels == {(1, 2), (2, 1)} and one.values.get(WRONG_BY) == other.values.get(WRONG_BY)
 
 
+def _lies_at_the_product(one: Repro, other: Repro) -> bool:
+    return any(is_near_a_product(limit, value_in(one.values, limit.quantity)) for limit in other.conditions)
+
+
 def points_for_the_sizes(one: Repro, other: Repro) -> float:
+    if _lies_at_the_product(one, other) or _lies_at_the_product(other, one):
+        return _FOR_A_PRODUCT
     scaled = (scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
     return sum(scaled, _points_for_the_extents(one, other))
 
@@ -225,7 +250,7 @@ def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool =
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):
             points += weight if holds(one) and holds(other) else -weight
-    if not (is_of_any_operator or one.is_of_the_wiring):
+    if not (is_of_any_operator or one.is_of_the_wiring or _need_twins(one, other)):
         points += _FIELD.points(_field_size(one, spec), _field_size(other, spec))
         if one.operators or other.operators:
             points += _FOR_THE_OPERATOR if one.operators == other.operators else -_AGAINST_THE_OPERATOR

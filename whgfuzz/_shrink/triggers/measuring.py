@@ -10,11 +10,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from whgfuzz_oracle.values import Limits
+from whgfuzz_strategies.quantities import PAIRS
 
 from ..._core.outcomes import CRASH, Verdict
 from ..._core.scope import Scope
 from ..._core.trial import Trial
+from ..._dials.products import TIMES
 from ..._dials.quantity import YES, Kind
+from ..._dials.sizes import MOST_SIZE
 from ..._dials.table import FEEDER
 from ..._dials.view import View, views_of
 from ..._dials.wiring import OPERATOR
@@ -33,7 +36,7 @@ from .wording import change_in_words, expectation_in_words, with_conditions
 
 _VALUES = "the input values", "the weights"
 # A repro may need this much only to make its bug show.
-_SIZE_TO_SHOW = 3
+_SIZE_TO_SHOW, _LARGE = 3, 6
 _MOST_EXAMINED = 120
 
 
@@ -66,6 +69,21 @@ def _of_the_wiring(envelope: Envelope, named: Container[str]) -> Iterator[Condit
         yield Condition("nodes", least=nodes)
 
 
+def _of_the_size(envelope: Envelope, found: Iterable[Condition]) -> list[Condition]:
+    """A bug that needs a pattern of values loses it in a smaller case, whose passing then seems to prove nothing."""
+    if any(is_a_need(one) and envelope.quantities[one.quantity].kind is Kind.SIZE for one in found):
+        return []
+    least = {name: min(envelope.seen[name]) for name in ("terms", "out_elements") if name in envelope.seen}
+    return [Condition(name, least=size) for name, size in least.items() if isinstance(size, int) and size > _LARGE]
+
+
+def _of_huge_windows(envelope: Envelope, named: Container[str]) -> Iterator[Condition]:
+    """No turn goes so far, and shrinking would not have left it there for nothing."""
+    for name in (name for pair in PAIRS.values() for name in pair if name in envelope.seen and name not in named):
+        if isinstance(least := min(envelope.seen[name]), int) and least > MOST_SIZE:
+            yield Condition(name, least=least)
+
+
 def _conditions(envelope: Envelope) -> list[Condition]:
     """The operators come first, since only those that failed are known to."""
     chosen, quantities = envelope.fewest(), envelope.quantities
@@ -85,12 +103,15 @@ def _conditions(envelope: Envelope) -> list[Condition]:
             )
         elif name not in operators:
             found.append(condition)
+    found += _of_huge_windows(envelope, {one.quantity for one in found})
+    found += _of_the_size(envelope, found)
     return list(dict.fromkeys([*found, *_of_the_wiring(envelope, {one.quantity for one in found})]))
 
 
 def _whatever(envelope: Envelope, conditions: Iterable[Condition], *, is_exact: bool) -> list[str]:
     """What was varied, and made no difference."""
     names = {one.quantity for one in conditions}
+    names |= {factor for name in names for factor in name.split(TIMES)}
     named = {envelope.quantities[name].theme for name in names if name != OPERATOR} | set(() if is_exact else _VALUES)
     of_derived = {envelope.quantities[name].theme for name in names if envelope.quantities[name].is_derived}
     found = []

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from ..._dials.fields import NONE
 from ..._dials.lists import ZERO_RUN
+from ..._dials.overlap import MORE, OVERLAP
+from ..._dials.products import TIMES
 from ..._dials.quantity import NO, YES, Kind, Value
 from ..._dials.table import FEEDER, quantity_named
 from ..._dials.view import View
@@ -11,7 +13,7 @@ from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
 
 # Each with the value at which it is idle. That of any other flag is no.
-_IDLE: dict[str, Value] = {"rounding": 0, "check": NONE, "ids_in_order": YES, "outputs_in_order": YES}
+_IDLE: dict[str, Value] = {"rounding": 0, "check": NONE, "ids_in_order": YES, "outputs_in_order": YES, OVERLAP: MORE}
 _USUAL = "input_check", "output", "acc32", "multipliers", "shifts", "bias"
 _STORED = "source", "result", "input", "weight", "multiplier", "bias"
 _MODES = "kernel", "stride", "pad", "groups", "nodes", "inputs", "outputs", "decodes"
@@ -21,6 +23,7 @@ _MARKED_CHOICES = (
     "peer",
 )  # fmt: skip
 _FEW_CHANNELS, _TINY, _SMALL = 4, 4, 8
+_SLACK = 2
 _EXTENTS = (
     "in_height", "in_width", "out_height", "out_width", "out_pixels", "out_elements", "in_channels", "channels",
     "terms",
@@ -50,7 +53,7 @@ def is_a_marked_need(condition: Condition) -> bool:
         return False
     if condition.one_of:
         return name.endswith(_MARKED_CHOICES)
-    if name.startswith(_MODES) or name.endswith(ZERO_RUN):
+    if name.startswith(_MODES) or name.endswith((ZERO_RUN, "_bytes")):
         return True
     if name.endswith(("_min", "_max")):
         is_large = max(least, -(condition.most or 0)) >= 1 << _SMALL - 1
@@ -58,10 +61,18 @@ def is_a_marked_need(condition: Condition) -> bool:
     return least > (_FEW_CHANNELS if name.endswith("channels") else _SMALL)
 
 
+def is_near_a_product(condition: Condition, value: Value | None) -> bool:
+    """An offset is only about a product of sizes, so the smallest cases of its bug lie around the limit."""
+    least = condition.least or 0
+    return TIMES in condition.quantity and isinstance(value, int) and least <= _SLACK * value <= _SLACK**2 * least
+
+
 def nearly_holds(condition: Condition, value: Value | None) -> bool:
     """Shrinking seldom ends at the very edge of a product such as `out_pixels`."""
+    if condition.holds(value) or is_near_a_product(condition, value):
+        return True
     least = condition.least or 0
-    return condition.holds(value) or (isinstance(value, int) and least > _SMALL and 3 * least <= 4 * value <= 5 * least)
+    return isinstance(value, int) and least > _SMALL and 3 * least <= 4 * value <= 5 * least
 
 
 def only_shows(condition: Condition) -> bool:

@@ -13,17 +13,17 @@ from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Require, TensorSpec
 from whgfuzz_oracle.values import Case
 
-from ..._core.differences import WRONG_REFUSAL, WRONG_VALUE
+from ..._core.differences import WRONG_REFUSAL, WRONG_SHAPE, WRONG_VALUE
 from ..._core.outcomes import CRASH, HANG, NO_REPLY, Verdict
 from ..._core.trial import Trial
-from ..._dials.quantity import YES
 from ..._dials.table import measure, quantity_named
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.bench import Bench
+from ..mending import keep_the_well_formed_start
 from .measuring import anchor_of
-from .meeting import Suspect, ends_alike, expectation_of, fails_alike, trigger_met
+from .meeting import Suspect, ends_alike, expectation_of, fails_alike, stage_of, trigger_met
 from .variants import Variant, Variants, values_outside
 
 _MOST_STEPS, _MOST_WAYS, _MOST_DECODES = 12, 6, 3
@@ -107,9 +107,15 @@ class Experiment:
             opened = replace(graph, tensors=tuple(tensors), outputs=tuple(dict.fromkeys((*graph.outputs, *guarded))))
             yield self._expect(Case(encode(opened, trial.solution.spec), trial.case.decodes))
 
+    def _mended(self, trial: Trial, verdict: Verdict) -> Iterator[Trial | None]:
+        if verdict.outcome == CRASH and trial.is_malformed and not trial.borrowed:
+            forms = map(self._expect, keep_the_well_formed_start(trial))
+            yield from (form for form in forms if form and not form.is_malformed)
+
     def plainest(self, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
         opened = verdict if verdict.outcome == CRASH else Verdict(WRONG_VALUE)
-        for forms, wanted in (self._with_one_decode, verdict), (self._with_requires_opened, opened):
+        steps = (self._mended, verdict), (self._with_one_decode, verdict), (self._with_requires_opened, opened)
+        for forms, wanted in steps:
             for form in filter(None, forms(trial, verdict)):
                 if ends_alike(found := self._test(form), wanted):
                     trial, verdict = form, found
@@ -117,17 +123,23 @@ class Experiment:
         return trial, verdict
 
     def _without_the_last_node(self, trial: Trial, verdict: Verdict) -> Trial | None:
-        view = anchor_of(trial, verdict) if verdict.outcome == WRONG_VALUE else None
-        if view is None or view.feeder is None or measure("readers", view) or measure("output", view) != YES:
+        view = anchor_of(trial, verdict) if stage_of(verdict.outcome) == WRONG_VALUE else None
+        if view is None or view.feeder is None or measure("readers", view):
             return None
         editor = view.spot().edit()
         editor.redirect(view.node.result, view.node.source)
+        editor.spare.discard(view.node.result)
+        editor.outputs = list(dict.fromkeys([*editor.outputs, view.node.source]))
         program = editor.finish()
         return self._expect(Case(encode(program.graph, trial.solution.spec), program.decodes))
 
     def up_to_the_wrong_node(self, trial: Trial, verdict: Verdict) -> tuple[Trial, Verdict]:
-        """A node that only passes on a wrong value is no part of a bug, though it may get round that one's trigger."""
-        while (form := self._without_the_last_node(trial, verdict)) and ends_alike(found := self._test(form), verdict):
+        """A node that passes on a wrong tensor, or refuses it, is no part of a bug, though it gets round a trigger."""
+        while form := self._without_the_last_node(trial, verdict):
+            # A wrong shape can cause any of these failures, but a wrong value beside a refusal may be another bug's.
+            causes = (WRONG_VALUE, WRONG_SHAPE) if verdict.outcome == WRONG_VALUE else (WRONG_SHAPE,)
+            if (found := self._test(form)).outcome not in causes:
+                break
             trial, verdict = form, found
         return trial, verdict
 

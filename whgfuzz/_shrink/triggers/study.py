@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import chain, islice
 
 from whgfuzz_oracle.integers import I32, hull, signed
@@ -18,6 +19,7 @@ from ..._files.triggers import Condition
 from .lab import PLAIN_VALUES, Lab, Step
 from .probes import between, far_numbers, first_sizes, further_sizes
 from .settling import Settling
+from .trading import traded
 from .variants import Variant
 
 _DENSE_TRIES, _LONG = 6, 64
@@ -45,6 +47,7 @@ class Study:
         self._unchain()
         self._spread_the_scales()
         self._try_other_values()
+        self._look_for_a_product()
         if not self._lab.is_strict:
             self._grow()
         turned = [one for one in self._envelope.quantities.values() if not one.is_derived]
@@ -73,19 +76,24 @@ class Study:
             settling.run()
             self._check()
 
+    def _move_to_a_failing(self, variants: Iterable[Variant]) -> bool:
+        """The first that fails becomes the base, unless it is another bug's."""
+        failing = next(filter(self._lab.outcome, variants), None)
+        if failing is None or not self._lab.add_failing(failing):
+            return False
+        self._base = failing
+        return True
+
     def _unchain(self) -> None:
         """Shrinking may chain two nodes that need only be in one graph."""
-        for variant in self._lab.variants.of(beside_its_feeder(self._base.view.spot())):
-            if self._lab.outcome(variant) and self._lab.add_failing(variant):
-                self._base = variant
+        self._move_to_a_failing(self._lab.variants.of(beside_its_feeder(self._base.view.spot())))
 
     def _spread_the_scales(self) -> None:
         """Shrinking leaves one odd channel. A case with fewer channels would lose it, and pass for that reason."""
         for name in _BY_CHANNEL:
             if self._base[name] == YES:
-                ways = islice(self._lab.ways(self._base, Step(self._envelope.quantities[name], YES)), 2)
-                if (spread := next(filter(self._lab.outcome, ways), None)) and self._lab.add_failing(spread):
-                    self._base = spread
+                step = Step(self._envelope.quantities[name], YES)
+                self._move_to_a_failing(islice(self._lab.ways(self._base, step), 2))
 
     def _try_other_values(self) -> None:
         """A shrunk case is mostly zeros, in which a grown one would often hide the bug."""
@@ -100,21 +108,24 @@ class Study:
                 self._base, lab.is_dense = failing[0], True
                 return
 
+    def _look_for_a_product(self) -> None:
+        if found := traded(self._lab, self._base):
+            self._envelope.add_quantity(found.quantity)
+            for variant in found.failing:
+                self._lab.add_failing(variant)
+            for variant in found.passing:
+                self._envelope.add_passing(variant)
+
     def _grow(self) -> None:
         """In a case of one element, many a change hides the bug by chance."""
         for name, steps in _GROWTH.items():
             quantity, size = self._envelope.quantities.get(name), self._base[name]
             for more in steps if quantity and isinstance(size, int) and size < _GROWN else ():
                 assert quantity and isinstance(size, int)
-                ways = islice(self._lab.ways(self._base, Step(quantity, size + more)), 3)
-                if grown := next(filter(self._lab.outcome, ways), None):
-                    self._lab.add_failing(grown)
-                    self._base = grown
+                if self._move_to_a_failing(islice(self._lab.ways(self._base, Step(quantity, size + more)), 3)):
                     break
         if self._lab.is_dense:
-            for variant in self._lab.variants.of(redrawn(self._base.view.spot(), self._c)):
-                if self._lab.outcome(variant) and self._lab.add_failing(variant):
-                    self._base = variant
+            self._move_to_a_failing(self._lab.variants.of(redrawn(self._base.view.spot(), self._c)))
 
     def _turn(self, quantity: Quantity, value: Value) -> bool | None:
         step = Step(quantity, value)

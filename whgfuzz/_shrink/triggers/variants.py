@@ -8,7 +8,7 @@ from itertools import chain
 from msgspec import Struct
 from msgspec.structs import replace
 
-from whgfuzz_oracle.graph import Require
+from whgfuzz_oracle.graph import Graph, Require
 from whgfuzz_oracle.integers import I64
 from whgfuzz_oracle.leaning import is_unsettled
 from whgfuzz_oracle.solve import Solution
@@ -51,6 +51,10 @@ def _with_idle_requires(spot: Spot) -> Iterator[Spot]:
     return spot.after(editor) if guarded else iter(())
 
 
+def _channels_in(graph: Graph | None) -> int:
+    return sum(tensor.channels for tensor in graph.tensors) if graph else 0
+
+
 def _refusal_step(solution: Solution) -> object:
     refusal = solution.first_refusal
     return refusal and (refusal.step, refusal.code)
@@ -66,6 +70,9 @@ class Variants(Struct, frozen=True):
 
     def _trial(self, spot: Spot) -> Trial | None:
         solution, limits = self.origin.solution, self.limits
+        # Loading takes time for each channel, and comes before any limit on a decode.
+        if _channels_in(spot.graph) > max(_GROWTH * _channels_in(solution.graph), _ELEMENTS):
+            return None
         elements = min(max(_GROWTH * solution.elements, _ELEMENTS), limits.elements)
         multiply_adds = min(max(_GROWTH * solution.multiply_adds, _MULTIPLY_ADDS), limits.multiply_adds)
         case, scope = spot.case(), self.scope

@@ -11,6 +11,7 @@ from whgfuzz_strategies.quantities import fields_of
 
 from ..._core.differences import WRONG_PROFILE
 from ..._dials.lists import ZERO_RUN
+from ..._dials.products import TIMES
 from ..._dials.quantity import YES, Value
 from ..._dials.table import FEEDER, quantity_named
 from ..._dials.view import View
@@ -89,6 +90,7 @@ def is_lone_value(condition: Condition) -> bool:
 def _in_words(condition: Condition) -> str:
     name = condition.quantity.removeprefix(FEEDER)
     owner = "the feeder's " if name != condition.quantity else ""
+    name = name.replace(TIMES, f" {TIMES} ")
     if condition.modulus:
         return owner + _residue_in_words(name, condition)
     if condition.one_of:
