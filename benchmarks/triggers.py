@@ -19,7 +19,7 @@ import click
 
 from benchmarks.optimised import exposures
 from devkit import optimised_faults
-from devkit.c_faults import building, first, fourth, second, third
+from devkit.c_faults import building, eighth, fifth, first, fourth, second, seventh, sixth, third
 from devkit.gated import Gate, Gated, fields_at, holds
 from devkit.plain_faults import HELD_OUT
 from devkit.rust_faults import FAULTS, build
@@ -50,7 +50,16 @@ _NEAR = {
 # One of each, since a threshold on one can make a threshold on the other idle.
 _SIZES = ("in_channels", "terms"), ("channels",), ("in_height", "out_height"), ("in_width", "out_width")
 _EXACT = "kernel_h", "kernel_w", "stride_h", "stride_w", "pad_h", "pad_w", "rounding"
-_C_SETS = {"c": first.FAULTS, "c-second": second.FAULTS, "c-third": third.FAULTS, "c-fourth": fourth.FAULTS}
+_C_SETS = {
+    "c": first.FAULTS,
+    "c-second": second.FAULTS,
+    "c-third": third.FAULTS,
+    "c-fourth": fourth.FAULTS,
+    "c-fifth": fifth.FAULTS,
+    "c-sixth": sixth.FAULTS,
+    "c-seventh": seventh.FAULTS,
+    "c-eighth": eighth.FAULTS,
+}
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
 
 
@@ -197,7 +206,7 @@ def five(example: str, seed: int, rounds: int, seconds: float, folder: Path | No
             f"{len(findings)} findings in {report['seconds']:.0f} s for {', '.join(bugs)}; "
             f"missed: {', '.join(missed) or 'none'}"
         )
-        if len(findings) <= 6 and not missed:
+        if len(findings) in (5, 6) and not missed:
             good += 1
             continue
         for trigger in filter(None, (finding["trigger"] for finding in findings)):

@@ -18,3 +18,4 @@ LOOK_UP = "int64_t index = position >> node->step, fraction = position - (index 
 SIGN_QUOTIENT = "result->data[i] = x < 0 ? -scaled : scaled;"
 DEFINE_RESULT = "return define_tensor(model, result, load.result) && carry_extents(node, source, result);"
 DIVIDE = "int64_t upper_half = (Q30_ONE * one + divisor / 2) / divisor;"
+ADD_OUTPUT = "int64_t shape[] = {value->channels, value->extent[HEIGHT], value->extent[WIDTH]};"
