@@ -7,13 +7,16 @@ from devkit.in_process import asking_catalogue, shrunk, trial_of
 from devkit.plain_faults import HELD_OUT
 from tests.unit.test_triggers import asking, experiment, measured
 from whgfuzz._core.outcomes import CRASH, PASSED, Verdict
+from whgfuzz._core.scope import EVERYTHING
 from whgfuzz._faults.runtime import Runtime
 from whgfuzz._files.triggers import Trigger
 from whgfuzz._shrink.intervals import IntervalReader, Unreadable, _first_true
 from whgfuzz._shrink.mending import keep_the_well_formed_start
 from whgfuzz._shrink.pointing import point_at_the_node
+from whgfuzz._shrink.triggers.measuring import find_trigger
 from whgfuzz._shrink.triggers.meeting import Suspect
 from whgfuzz._shrink.triggers.removal import Experiment
+from whgfuzz._targets.truth import Truth
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Clamp, GraphBuilder, Require
 from whgfuzz_oracle.integers import I64
@@ -23,7 +26,7 @@ from whgfuzz_oracle.ops.elu import Elu
 from whgfuzz_oracle.ops.rq import Rq
 from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.spec import BUILT_IN
-from whgfuzz_oracle.values import Case
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case
 
 
 def chain(*ops, span=(5, 1000), check=None):
@@ -136,12 +139,23 @@ def test_no_prefix_of_a_graph_is_too_short_to_be_mended_or_left():
         assert [len(one.solution.model.graph.nodes) for one in mended] == [whole_nodes][:whole_nodes]
 
 
+def refusing_a_touch(trial):
+    """A target that refuses a result's require if it admits exactly one value."""
+    model = trial.solution.model
+    guarded = (
+        [node.result for node in model.graph.nodes if isinstance(model.graph.tensors[node.result].check, Require)]
+        if model
+        else []
+    )
+    return Verdict("wrong-load") if any(len(set(model.bounds.intervals[at])) == 1 for at in guarded) else PASSED
+
+
 @pytest.mark.parametrize(
-    ("fault", "check", "lo"),
-    [("touching-require-refused", Require(3000, 4000), -35), ("disjoint-clamp-refused", Clamp(0, 9), -34)],
+    ("test", "check", "lo"),
+    [(refusing_a_touch, Require(3000, 4000), -35), (asking_catalogue("disjoint-clamp-refused"), Clamp(0, 9), -34)],
 )
-def test_a_check_that_barely_meets_its_interval_is_a_condition_and_its_ends_are_not(fault, check, lo):
-    trigger = measured(loading(chain(Conv(weights=(3,)), check=check)), asking_catalogue(fault)).trigger
+def test_a_check_that_barely_meets_its_interval_is_a_condition_and_its_ends_are_not(test, check, lo):
+    trigger = measured(loading(chain(Conv(weights=(3,)), check=check)), test).trigger
     assert {one.quantity for one in trigger.conditions} <= {"operator", "check", "check_overlap"}
     elsewhere = chain(Conv(weights=(-7,)), check=replace(check, lo=lo, hi=0))
     assert Suspect(loading(elsewhere).solution).meets(trigger)
@@ -152,3 +166,26 @@ def test_shrinking_a_malformed_graph_adds_no_second_flaw():
     both = asking(type("Both", (crossed_check, zero_stride, Runtime), {})().answer)
     start = loading(chain(Conv(weights=(3,)), check=Clamp(9, 1)))
     assert asking(crossed_check().answer)(shrunk(start, both).best).failed
+
+
+@pytest.mark.parametrize("op", [Conv(weights=(-37,)), Elu(alpha=1000, in_frac=4)])
+def test_a_require_that_touches_its_interval_shrinks_with_it_and_holds_for_any_operator(op):
+    test, lo = refusing_a_touch, loading(chain(op)).solution.bounds.intervals[1][0]
+    best = shrunk(loading(chain(op, check=Require(lo - 500, lo))), test).best
+    assert max(map(abs, best.solution.graph.tensors[-1].check.span)) <= 1
+    trigger = measured(loading(chain(op, check=Require(lo - 500, lo))), test).trigger
+    wide_open = loading(chain(op, check=Require(*I64)))
+    assert trigger.fails_when[0] == "any operator" and not Suspect(wide_open.solution).meets(trigger)
+
+
+def test_a_malformed_graph_has_a_twin_that_differs_in_one_byte():
+    good = encode(chain(Rq(Requant(shift=127))))
+    at = good.rindex(127)
+    flawed = trial_of(Case(good[:at] + b"\x80" + good[at + 1 :]))
+
+    def test(trial):
+        return Verdict("wrong-load") if trial.case == flawed.case else PASSED
+
+    found = find_trigger(flawed, test(flawed), test, Truth(), EVERYTHING, DEFAULT_LIMITS, 60)
+    assert (found.twin.case.graph, found.twin_differs) == (good, f"byte {at} is 127, not 128")
+    assert found.trigger.repro_values()["shift"] == 127 and not found.trigger.conditions

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -35,6 +35,7 @@ from . import (
     table_passes,
     value_passes,
 )
+from .following import with_requires_in_step
 from .mending import keep_the_well_formed_start
 from .order import sort_key
 from .slots import Slot, slots_of
@@ -234,7 +235,7 @@ class Shrinker:
             subject = self.subject()
             if subject is None or index >= len(slots) or len(values) != len(slots[index].values):
                 return False
-            candidates = with_twins_in_step(subject, [slots[index].put(values)])
+            candidates = self._in_step(subject, [slots[index].put(values)])
             if not any(self.attempt(one, sweep.__name__.replace("_", " ")) for one in candidates):
                 return False
             slots[:] = self._slots()
@@ -316,7 +317,11 @@ class Shrinker:
         if one in _ON_CASES or one in _ON_BYTES:
             return one(self.best, self.verdict.difference)
         subject = self.subject()
-        return with_twins_in_step(subject, one(subject)) if subject else iter(())
+        return self._in_step(subject, one(subject)) if subject else iter(())
+
+    def _in_step(self, subject: Subject, candidates: Iterable[Candidate]) -> Iterator[Candidate]:
+        stepped = with_twins_in_step(subject, candidates)
+        return with_requires_in_step(subject, stepped) if self.verdict.outcome == WRONG_LOAD else stepped
 
     def _exhaust(self, one: AnyPass) -> bool:
         name = one.name if isinstance(one, Rewrite) else one.__name__.replace("_", " ")

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from whgfuzz_oracle.graph import Clamp
 from whgfuzz_strategies.choices import SeededChoices
 
-from ..._core.differences import WRONG_PROFILE, WRONG_VALUE
+from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_VALUE
 from ..._core.outcomes import NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
 from ..._dials.fields import NONE
@@ -26,6 +26,7 @@ from ..._dials.view import View, views_of
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
 from ..engine import Shrinker
+from ..following import with_the_require_following
 from .envelope import Envelope
 from .likeness import likeness, repro_at
 from .meeting import ends_alike, expectation_of, keys_in
@@ -190,6 +191,8 @@ class Lab:
             fresh = (one for way in plain[:2] for one in redrawn(way, self.c))
             summed = turn(replace(spot, keeps_sums=True), step.value)
             spots = chain(plain[:2], fresh, plain[2:]) if self.is_dense else chain(plain[:2], islice(summed, 2), fresh)
+        if self._verdict.outcome == WRONG_LOAD:
+            spots = _with_the_require_following(base, spots)
         seen = {base.trial.case}
         for variant in self.variants.of(spots):
             if variant.trial.case not in seen:
@@ -209,6 +212,13 @@ class Lab:
         self.passing_after.setdefault(step, []).extend(numbers)
         self.neighbours.update(numbers if is_near else ())
         return False if passing else None
+
+
+def _with_the_require_following(base: Variant, spots: Iterable[Spot]) -> Iterator[Spot]:
+    for spot in spots:
+        if followed := with_the_require_following(base.trial.solution, spot.program):
+            yield replace(spot, program=followed)
+        yield spot
 
 
 def _is_blank(view: View) -> bool:

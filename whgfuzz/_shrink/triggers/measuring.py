@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from whgfuzz_oracle.values import Limits
 from whgfuzz_strategies.quantities import PAIRS
 
-from ..._core.outcomes import CRASH, Verdict
+from ..._core.outcomes import CRASH, PASS, Verdict
 from ..._core.scope import Scope
 from ..._core.trial import Trial
 from ..._dials.products import TIMES
@@ -24,9 +24,10 @@ from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
 from ..._targets.crashes import crash_signature
 from ..._targets.truth import Truth
+from ..mending import with_one_byte_mended
 from .envelope import Envelope, edge_of, nearest_passing
 from .lab import Lab, OutOfBudget, Step
-from .likeness import repro_at
+from .likeness import Values, repro_at
 from .meeting import expectation_of
 from .needs import is_a_need
 from .study import Study
@@ -37,7 +38,7 @@ from .wording import change_in_words, expectation_in_words, with_conditions
 _VALUES = "the input values", "the weights"
 # A repro may need this much only to make its bug show.
 _SIZE_TO_SHOW, _LARGE = 3, 6
-_MOST_EXAMINED = 120
+_MOST_EXAMINED, _MOST_MENDED = 120, 6
 
 
 class Measured(NamedTuple):
@@ -166,6 +167,22 @@ def _has_lost_the_repros_size(lab: Lab) -> bool:
     return is_large and not any(map(is_a_need, _conditions(lab.envelope)))
 
 
+def _in_text(values: Values) -> str:
+    return "; ".join(f"{name}={value}" for name, value in values.items())
+
+
+def _beside_a_mended_twin(
+    trigger: Trigger, trial: Trial, test: Callable[[Trial], Verdict], where: Variants
+) -> Measured:
+    """A malformed graph has no quantities, so its twin's stand for them."""
+    mendings = with_one_byte_mended(trial) if trial.is_malformed and not trial.borrowed else ()
+    for case, change in islice(mendings, _MOST_MENDED):
+        twin = where.truth.expect(case, where.scope, where.limits)
+        if twin and (verdict := test(twin)).outcome == PASS and (view := anchor_of(twin, verdict)):
+            return Measured(replace(trigger, measured_at=_in_text(repro_at(view, twin, verdict).values)), twin, change)
+    return Measured(trigger)
+
+
 def find_trigger(
     trial: Trial,
     verdict: Verdict,
@@ -180,7 +197,8 @@ def find_trigger(
     bare = Trigger(outcome=outcome, crash_signature=crash_signature(verdict) if outcome == CRASH else "")
     if (view := anchor_of(trial, verdict)) is None:
         words = expectation_in_words(outcome, expects) or ["this graph"]
-        return Measured(replace(bare, expects=tuple(expects), fails_when=tuple(words), paths=()))
+        trigger = replace(bare, expects=tuple(expects), fails_when=tuple(words))
+        return _beside_a_mended_twin(trigger, trial, test, Variants(trial, truth, scope, limits))
     repro = Variant(trial, view)
     lab = Lab(repro, verdict, test, Variants(trial, truth, scope, limits), seconds)
     study, complete = _studied(lab)
@@ -200,6 +218,6 @@ def find_trigger(
         symptoms=symptoms_among(islice(lab.failures(), _MOST_EXAMINED)),
         target_calls=lab.calls,
         complete=complete,
-        measured_at="; ".join(f"{name}={value}" for name, value in repro_at(view, trial, verdict).values.items()),
+        measured_at=_in_text(repro_at(view, trial, verdict).values),
     )
     return Measured(with_conditions(trigger, conditions, view), twin, twin_differs)

@@ -10,6 +10,7 @@ from whgfuzz_strategies.numbers import I8, I16, inside
 
 from ..._dials.fields import NONE
 from ..._dials.lists import ZERO_RUN
+from ..._dials.overlap import MORE, OVERLAP
 from ..._dials.peers import beside_its_feeder
 from ..._dials.quantity import YES, Kind, Quantity, Value
 from ..._dials.sizes import MOST_WINDOW
@@ -65,6 +66,7 @@ class Study:
         for quantity in self._envelope.quantities.values():
             if quantity.is_derived and quantity.kind is Kind.SIZE:
                 self._sweep_derived(quantity)
+        self._open_the_check()
         for _ in range(_WALKS):
             self._walk()
         if not self._lab.is_dense:
@@ -201,6 +203,14 @@ class Study:
         bases = (base for base in (lab.repro, *lab.failing) if step.applies_to(base))
         ways = (way for base in bases for way in islice(lab.ways(base, step), 1) if way.meets([low_enough]))
         return lab.take(step, islice(ways, 2))
+
+    def _open_the_check(self) -> None:
+        """A shrunk case's interval is often one point, which no check can admit more of. A varied case's is not."""
+        lab = self._lab
+        if lab.repro[OVERLAP] not in (None, MORE):
+            step = Step(self._envelope.quantities[OVERLAP], MORE)
+            bases = (base for base in lab.failing if step.applies_to(base))
+            lab.take(step, (way for base in bases for way in islice(lab.ways(base, step), 1) if way[OVERLAP] == MORE))
 
     def _has_no_check(self, quantity: Quantity) -> bool:
         return self._base[FEEDER + "check" if quantity.name.startswith(FEEDER) else "check"] == NONE
