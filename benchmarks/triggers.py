@@ -9,7 +9,6 @@ import sys
 import tempfile
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from math import prod
 from pathlib import Path
 from random import Random
 from statistics import mean, median
@@ -18,11 +17,9 @@ from typing import Any
 import click
 
 from benchmarks.optimised import exposures
-from devkit import optimised_faults
-from devkit.c_faults import building, eighth, fifth, first, fourth, second, seventh, sixth, third
-from devkit.gated import Gate, Gated, fields_at, holds
-from devkit.plain_faults import HELD_OUT
-from devkit.rust_faults import FAULTS, build
+from devkit.bug_sets import NAMES, bug_set
+from devkit.gated import Gate, Gated, holds
+from devkit.random_gates import USUAL_SIZES, conv_case, fields_in, random_gates
 from whgfuzz._core.outcomes import Verdict
 from whgfuzz._core.scope import EVERYTHING
 from whgfuzz._core.trial import Trial
@@ -34,32 +31,9 @@ from whgfuzz._shrink.triggers.measuring import find_trigger
 from whgfuzz._shrink.triggers.meeting import Suspect
 from whgfuzz._targets.truth import Truth
 from whgfuzz._targets.verdicts import Judge
-from whgfuzz_oracle.codec import encode
-from whgfuzz_oracle.graph import GraphBuilder, Require
-from whgfuzz_oracle.model import load
-from whgfuzz_oracle.ops.conv import Conv
-from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.solve import solve
-from whgfuzz_oracle.values import DEFAULT_LIMITS, Case, one_input
+from whgfuzz_oracle.values import DEFAULT_LIMITS
 
-_NEAR = {
-    "in_channels": range(1, 70), "channels": range(1, 70), "height": range(1, 40), "width": range(1, 40),
-    "kernel_h": range(1, 6), "kernel_w": range(1, 6), "stride_h": range(1, 4), "stride_w": range(1, 4),
-    "pad_h": range(3), "pad_w": range(3), "shift": range(12), "rounding": range(3),
-}  # fmt: skip
-# One of each, since a threshold on one can make a threshold on the other idle.
-_SIZES = ("in_channels", "terms"), ("channels",), ("in_height", "out_height"), ("in_width", "out_width")
-_EXACT = "kernel_h", "kernel_w", "stride_h", "stride_w", "pad_h", "pad_w", "rounding"
-_C_SETS = {
-    "c": first.FAULTS,
-    "c-second": second.FAULTS,
-    "c-third": third.FAULTS,
-    "c-fourth": fourth.FAULTS,
-    "c-fifth": fifth.FAULTS,
-    "c-sixth": sixth.FAULTS,
-    "c-seventh": seventh.FAULTS,
-    "c-eighth": eighth.FAULTS,
-}
 WHGFUZZ = [sys.executable, "-m", "whgfuzz"]
 
 
@@ -72,54 +46,12 @@ def fuzz(folder: Path, target: Sequence[object], *options: object, bugs: Sequenc
     return json.loads((folder / "report.json").read_text())
 
 
-def conv_case(random: Random, sizes: Mapping[str, int]) -> Case:
-    kernel, pad = (sizes["kernel_h"], sizes["kernel_w"]), (sizes["pad_h"], sizes["pad_w"])
-    shape = (
-        sizes["in_channels"],
-        max(sizes["height"], kernel[0] - 2 * pad[0]),
-        max(sizes["width"], kernel[1] - 2 * pad[1]),
-    )
-    conv = Conv(
-        weights=tuple(random.choices(range(-127, 128), k=sizes["channels"] * shape[0] * prod(kernel))),
-        out_channels=sizes["channels"],
-        kernel=kernel,
-        stride=(sizes["stride_h"], sizes["stride_w"]),
-        pad=pad,
-        requant=Requant(shift=sizes["shift"], rounding=sizes["rounding"]),
-    )
-    builder = GraphBuilder()
-    builder.node(conv, builder.input(shape[0], check=Require(-128, 127)))
-    return Case(encode(builder.finish()), (one_input(shape, random.choices(range(-128, 128), k=prod(shape))),))
-
-
-def fields_in(case: Case) -> dict[str, int]:
-    model = load(case.graph)
-    return fields_at(model.graph.nodes[0], model.bounds.intervals, model.shapes(case.decodes[0]))
-
-
-def conditions_on(random: Random, fields: Mapping[str, int]) -> list[Gate]:
-    """Two to four, on different fields, that all hold for one conv."""
-    gates: list[Gate] = []
-    for name in random.sample([*map(random.choice, _SIZES), *_EXACT], random.randint(2, 4)):
-        value, style = fields[name], random.random()
-        if name in _EXACT or value < 3:
-            gates.append((name, "=", value))
-        elif style < 0.7:
-            gates.append((name, ">=", random.randint(2, value)))
-        elif style < 0.8:
-            gates.append((name, "<=", value + random.randint(0, 8)))
-        else:
-            modulus = random.choice((2, 2, 4, 8))
-            gates.append((name, "%", [modulus, value % modulus]))
-    return gates
-
-
 def sizes_near(random: Random, repro: Mapping[str, int]) -> dict[str, int]:
     """One to three of them change, by a little or to any usual value."""
-    sizes = {name: repro[{"height": "in_height", "width": "in_width"}.get(name, name)] for name in _NEAR}
-    for name in random.sample(list(_NEAR), random.randint(1, 3)):
-        near = max(sizes[name] + random.choice((-2, -1, 1, 2, 3)), _NEAR[name][0])
-        sizes[name] = near if random.random() < 0.5 and name != "rounding" else random.choice(_NEAR[name])
+    sizes = {name: repro[{"height": "in_height", "width": "in_width"}.get(name, name)] for name in USUAL_SIZES}
+    for name in random.sample(list(USUAL_SIZES), random.randint(1, 3)):
+        near = max(sizes[name] + random.choice((-2, -1, 1, 2, 3)), USUAL_SIZES[name][0])
+        sizes[name] = near if random.random() < 0.5 and name != "rounding" else random.choice(USUAL_SIZES[name])
     return sizes
 
 
@@ -142,8 +74,7 @@ def accuracy(seed: int, faults: int) -> None:
     """Shrinks a failure of each of some faults behind random conditions, and holds its trigger against new cases."""
     random, right, named, calls = Random(seed), [], [], []
     for _ in range(faults):
-        start = conv_case(random, {name: random.choice(values) for name, values in _NEAR.items()})
-        gates = conditions_on(random, fields_in(start))
+        start, gates = random_gates(random)
         target = Gated([{"op": "conv", "when": gates}])
 
         def test(trial: Trial, target: Gated = target) -> Verdict:
@@ -173,18 +104,8 @@ def accuracy(seed: int, faults: int) -> None:
     )
 
 
-def target_and_bugs(example: str, folder: Path) -> tuple[list[object], list[str]]:
-    """Without the bugs that are too narrow to be met in every round."""
-    if faults := _C_SETS.get(example):
-        return [building.build(faults, folder)], list(faults)
-    if example == "rust":
-        return [build(folder).plain], [name for name, fault in FAULTS.items() if fault.difficulty != "narrow"]
-    names = HELD_OUT if example == "plain" else exposures(Path("generated"), list(optimised_faults.FAULTS))
-    return [sys.executable, "-m", "devkit.several", example], sorted(names)
-
-
 @main.command()
-@click.argument("example", type=click.Choice([*_C_SETS, "rust", "plain", "optimised"]))
+@click.argument("example", type=click.Choice([name for name in NAMES if name not in ("catalogue", "dialect")]))
 @click.option("--seed", default=0, show_default=True)
 @click.option("--rounds", default=20, show_default=True)
 @click.option("--time", "seconds", default=45.0, show_default=True)
@@ -192,7 +113,10 @@ def target_and_bugs(example: str, folder: Path) -> tuple[list[object], list[str]
 def five(example: str, seed: int, rounds: int, seconds: float, folder: Path | None) -> None:
     """Five bugs at once that the catalogue does not know, from one of the sets in devkit/."""
     random, good = Random(seed), 0
-    target, names = target_and_bugs(example, (folder or Path(f"build/{example}-faults")).resolve())
+    target, names, *_ = bug_set(example, (folder or Path(f"build/{example}-faults")).resolve())
+    if example == "optimised":
+        # The others are too narrow to be met in every round.
+        names = sorted(exposures(Path("generated"), names))
     for number in range(rounds):
         bugs = random.sample(names, 5)
         with tempfile.TemporaryDirectory() as temporary:

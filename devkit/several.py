@@ -1,30 +1,41 @@
-"""Serves the bugs that WHG_BUGS names, all at once: `python -m devkit.several plain|optimised`."""
+"""Serves the bugs that WHG_BUGS names, all at once: `python -m devkit.several plain|optimised|gated`."""
 
 from __future__ import annotations
 
 import os
 import sys
 from collections.abc import Callable, Sequence
+from random import Random
 
 import msgspec
 
 from devkit import optimised_faults
+from devkit.gated import Gated
 from devkit.plain_faults import HELD_OUT
+from devkit.random_gates import random_gates
 from whgfuzz._core.vector import reply_line
 from whgfuzz._faults.runtime import Runtime
 from whgfuzz._files.fields import case as case_from
 from whgfuzz._files.fields import parse_object
 from whgfuzz_oracle.arrays import Array
+from whgfuzz_oracle.values import Answer, Case
+
+
+def _serving(answer: Callable[[Case], Answer]) -> Callable[[bytes], bytes]:
+    def reply(line: bytes) -> bytes:
+        request = parse_object(line)
+        return reply_line(request["id"], answer(case_from(request)))
+
+    return reply
 
 
 def plain_server(names: Sequence[str]) -> Callable[[bytes], bytes]:
-    runtime = type("Several", (*[HELD_OUT[name] for name in names], Runtime), {})()
+    return _serving(type("Several", (*[HELD_OUT[name] for name in names], Runtime), {})().answer)
 
-    def reply(line: bytes) -> bytes:
-        request = parse_object(line)
-        return reply_line(request["id"], runtime.answer(case_from(request)))
 
-    return reply
+def gated_server(names: Sequence[str]) -> Callable[[bytes], bytes]:
+    """A bug's name is the seed of its conditions."""
+    return _serving(Gated([{"op": "conv", "when": random_gates(Random(name))[1]} for name in names]).answer)
 
 
 def optimised_server(names: Sequence[str]) -> Callable[[bytes], bytes]:
@@ -47,7 +58,7 @@ def optimised_server(names: Sequence[str]) -> Callable[[bytes], bytes]:
 
 if __name__ == "__main__":
     bugs = list(filter(None, os.environ.get("WHG_BUGS", "").split(",")))
-    answer = {"plain": plain_server, "optimised": optimised_server}[sys.argv[1]](bugs)
+    answer = {"plain": plain_server, "optimised": optimised_server, "gated": gated_server}[sys.argv[1]](bugs)
     for line_read in sys.stdin.buffer:
         sys.stdout.buffer.write(answer(line_read))
         sys.stdout.buffer.flush()

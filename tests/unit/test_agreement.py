@@ -1,11 +1,14 @@
 """Which finding a shrunk failure goes to, when it misses every trigger or meets one that is too wide."""
 
+from itertools import combinations, pairwise
 from math import inf
 
 import pytest
 from msgspec.structs import replace
 
-from tests.unit.test_triggers import gated, layer, trial_of
+from devkit.grouping.rounds import GOOD, play
+from devkit.grouping.samples import read_samples
+from tests.unit.test_triggers import gated, layer, measured, trial_of
 from whgfuzz._core.outcomes import Verdict
 from whgfuzz._core.vector import case_in
 from whgfuzz._files.campaign import Store
@@ -16,9 +19,11 @@ from whgfuzz._fuzz.filing import Filing
 from whgfuzz._fuzz.investigate import Investigated
 from whgfuzz._fuzz.known import KnownBugs
 from whgfuzz._fuzz.placing import Placing
-from whgfuzz._shrink.triggers.agreement import agreement
+from whgfuzz._shrink.triggers.agreement import agreement, fitted_weights
+from whgfuzz._shrink.triggers.evidence import Portrait, evidence
 from whgfuzz._shrink.triggers.kinship import failure_of
 from whgfuzz._shrink.triggers.slips import slip_of
+from whgfuzz._shrink.triggers.traits import Sort, traits_of
 from whgfuzz._targets.verdicts import Judge
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import GraphBuilder, Require
@@ -49,100 +54,80 @@ def agree(some, others):
     return agreement(some, others, BUILT_IN) > 0
 
 
-def test_unlike_repros_are_of_one_bug_if_their_triggers_share_edges():
-    strided, padded = {"stride_w": 2, "width": 3}, {"pad_h": 1}
-    assert agree([trigger(*BYTES, **strided)], [trigger(*BYTES, **padded)])
-    assert not agree([trigger(*BYTES, **strided)], [trigger(**padded)])
-
-
-def test_an_edge_that_any_bug_needs_in_order_to_show_counts_for_nothing():
-    shows = Condition("input_varies", one_of=("yes",)), Condition("input_max", least=1)
-    assert not agree([trigger(*shows, stride_w=2, width=3)], [trigger(*shows, pad_h=1)])
-
-
-def test_a_choice_left_as_it_is_counts_for_less_than_an_edge():
-    idle = Condition("rounding", one_of=("floor",)), Condition("bias", one_of=("none",))
-    assert not agree([trigger(*idle, stride_w=2, width=3)], [trigger(*idle, pad_h=1)])
-
-
 def with_symptoms(plain, **symptoms):
     return [replace(plain, symptoms=symptoms)]
 
 
-def test_bugs_in_one_place_are_two_if_they_do_different_harm():
-    one, other = trigger(CHANNELS, in_channels=17), trigger(in_channels=24)
-    wraps, negates = {"wrapped": 100, "wrapped_16": 100, "negated": 0}, {"wrapped": 0, "wrapped_16": 0, "negated": 100}
-    assert agree(with_symptoms(one, **wraps), with_symptoms(other, **wraps))
-    assert not agree(with_symptoms(one, **wraps), with_symptoms(other, **negates))
+def measured_behind(*gates, **sizes):
+    return measured(layer(**PLAIN | sizes), gated(gates)).trigger
 
 
-def test_unlike_repros_are_of_one_bug_if_both_spoil_an_output_that_a_node_reads():
-    strided, padded = trigger(stride_w=2, width=3), trigger(pad_h=1)
-    assert agree(with_symptoms(strided, read=100), with_symptoms(padded, read=100))
-    assert not agree(with_symptoms(strided, read=0), with_symptoms(padded, read=0))
+def test_two_forms_of_one_bug_agree_and_a_bug_behind_other_conditions_does_not():
+    wide = ("in_channels", ">=", 17), ("channels", ">=", 6)
+    sizes = {"in_channels": 20, "channels": 8, "height": 5, "width": 5}
+    tall = measured_behind(*wide, ("kernel_h", ">=", 2), kernel_h=3, **sizes)
+    broad = measured_behind(*wide, ("kernel_w", ">=", 2), kernel_w=3, **sizes)
+    strided = measured_behind(("stride_w", "=", 2), ("in_width", ">=", 3), stride_w=2, **sizes)
+    padded = measured_behind(("pad_h", "=", 1), pad_h=1, **sizes)
+    assert agree([tall], [broad])
+    assert not any(agree([one], [other]) for one, other in combinations((tall, strided, padded), 2))
 
 
-def test_unlike_sizes_are_forgiven_only_for_a_rounding_that_is_rarely_wrong():
-    small, large = (with_symptoms(trigger(in_channels=size), off_by_one=100) for size in (2, 40))
-    assert not agree(small, large)
-    assert agree(*[[replace(one, on_any_values=False, failed=3)] for (one,) in (small, large)])
+@pytest.fixture(scope="module")
+def samples():
+    return read_samples()
 
 
-def test_a_limit_that_the_other_trigger_refutes_does_not_part_two_findings():
-    below = trigger(Condition("in_channels", most=39, passes=40), in_channels=2)
-    passed_below, failed_below = (
-        trigger(Condition("in_channels", least=40, passes=passes), in_channels=40) for passes in (39, None)
-    )
-    assert agree([below], [passed_below]) and not agree([below], [failed_below])
+def test_the_weights_are_in_step_with_the_code(samples):
+    """After a change to the traits or the evidence, run `python -m devkit.grouping.fit`."""
+    weights = fitted_weights()
+    portraits = [Portrait(sample.triggers[0], weights.rarity_of) for sample in samples]
+    named = {name for pair in pairwise(portraits) for name in evidence(*pair, BUILT_IN)}
+    rough = {trait.key for one in portraits for trait in one.rarities if trait.sort in (Sort.FEATURE, Sort.NEED)}
+    assert named <= set(weights.points) and rough <= set(weights.rarities)
 
 
-def test_a_wrong_interval_is_one_bug_at_any_size_and_however_it_shows():
-    refused = replace(trigger(shift=1), outcome="wrong-load")
-    unfit = replace(trigger(in_channels=40, channels=9), outcome="wrong-profile", expects=("values",))
-    for step in "conv", "clamp", "", None:
-        mine, its = replace(refused, wrong_interval="conv"), replace(unfit, wrong_interval=step)
-        assert agree([mine], [its]) == (step == "conv")
+@pytest.mark.parametrize("example", ["c-third", "c-ninth", "c-thirteenth"])
+def test_rounds_made_of_recorded_triggers_give_one_finding_for_each_bug(samples, example):
+    results = play([sample for sample in samples if sample.example == example], fitted_weights(), 20)
+    assert results[GOOD] >= 18
 
 
-def test_one_far_limit_at_load_is_one_bug_wherever_it_is_met():
-    def refused_from(quantity, limit, **sizes):
-        return [replace(trigger(Condition(quantity, most=limit), **sizes), outcome="wrong-profile")]
-
-    in_a_weight = refused_from("weight_min", -(2**31), stride_w=2, width=3)
-    assert agree(in_a_weight, refused_from("bias_min", -(2**31), pad_h=1))
-    assert not agree(in_a_weight, refused_from("bias_min", -(2**15), pad_h=1))
+def test_the_order_of_two_triggers_does_not_matter(samples):
+    for one, other in pairwise(sample.triggers[-1] for sample in samples[::9]):
+        assert agreement([one], [other], BUILT_IN) == pytest.approx(agreement([other], [one], BUILT_IN))
 
 
 def test_a_value_too_wide_for_its_type_meets_a_need_at_either_end():
-    def against_the_need(input_min):
-        needing = trigger(Condition("input_max", least=2**31))
+    needing = Portrait(trigger(Condition("input_max", least=2**31)), fitted_weights().rarity_of)
+    for input_min, missed in (-(2**31) - 1, 0), (-(2**20), 1):
         other = replace(trigger(), measured_at=f"{trigger().measured_at}; input_min={input_min}")
-        return agreement([needing], [other], BUILT_IN)
-
-    assert against_the_need(-(2**31) - 1) > against_the_need(-(2**20))
+        assert dict(needing.against(Portrait(other, fitted_weights().rarity_of)))["needs missed"] == missed
 
 
-def test_one_odd_value_that_both_need_counts_for_more_than_a_limit():
-    def sharing(edge):
-        return agreement([trigger(edge, shift=64)], [trigger(edge, shift=64, pad_h=1)], BUILT_IN)
-
-    assert sharing(Condition("shift", least=64, most=64)) > sharing(Condition("shift", least=64))
+def test_the_axis_of_a_repro_is_no_trait():
+    tall, broad = trigger(kernel_h=2, height=3), trigger(kernel_w=2, width=3)
+    assert traits_of(tall) == traits_of(broad) != traits_of(trigger(kernel_w=3, width=3))
 
 
-def test_unlike_repros_are_of_one_bug_if_both_need_an_earlier_decode():
-    def after(decodes, **sizes):
-        plain = trigger(**sizes)
-        return [replace(plain, measured_at=f"{plain.measured_at}; decodes={decodes}")]
-
-    for decodes in 1, 2:
-        assert agree(after(decodes, stride_w=2, width=3), after(decodes, pad_h=1)) == (decodes == 2)
+def test_two_malformed_graphs_are_two_bugs_however_alike_their_twins_are():
+    flawed = [replace(trigger(), outcome="wrong-load", conditions=(), expects=(one,)) for one in ("shift", "rounding")]
+    assert agreement(flawed[:1], flawed[1:], BUILT_IN) == -inf
 
 
 def test_one_match_among_many_forms_does_not_join_two_findings():
-    strided, padded = trigger(stride_w=2, width=3), trigger(pad_h=1)
-    in_bytes, padded_in_bytes = trigger(*BYTES, stride_w=2, width=3), trigger(*BYTES, pad_h=1)
-    assert agree([in_bytes], [padded, padded_in_bytes])
-    assert not agree([strided, in_bytes], [padded, padded_in_bytes])
+    small, large = trigger(), trigger(CHANNELS, in_channels=200, channels=40, stride_w=2, width=9, rounding=2)
+    other = trigger(*BYTES, kernel_h=7, height=30, pad_h=3, shift=20)
+    assert agree([large], [large]) and not agree([small, large], [large, other, other])
+
+
+def test_sliding_into_a_finding_counts_beside_the_triggers(monkeypatch):
+    monkeypatch.setattr("whgfuzz._fuzz.placing.agreement", lambda *_: -1.0)
+    known, sizes = KnownBugs([trigger(pad_h=1)], ["padded"]), {"stride_w": 2, "width": 3}
+    for slides_to in None, "padded":
+        placing = Placing(known, ["padded"])
+        assert placing.sure_kin(failure(**sizes), slides_to) is None
+        assert placing.in_agreement(trigger(**sizes), BUILT_IN) == slides_to
 
 
 def test_a_crash_goes_with_the_check_that_the_target_never_makes():
@@ -163,14 +148,6 @@ def test_a_trigger_of_this_run_claims_only_a_repro_that_is_like_its_own():
     assert Placing(known, []).claims(wide, other)
 
 
-def test_sliding_into_a_finding_counts_beside_the_triggers():
-    known, sizes = KnownBugs([trigger(pad_h=1)], ["padded"]), {"stride_w": 2, "width": 3}
-    for slides_to in None, "padded":
-        placing = Placing(known, ["padded"])
-        assert placing.sure_kin(failure(**sizes), slides_to) is None
-        assert placing.in_agreement(trigger(**sizes), BUILT_IN) == slides_to
-
-
 def test_a_run_ends_with_one_finding_for_each_bug_and_keeps_every_repro(tmp_path):
     store = Store(tmp_path, DEFAULT_LIMITS)
     filing, names = Filing(store, lambda finding: None), []
@@ -181,8 +158,8 @@ def test_a_run_ends_with_one_finding_for_each_bug_and_keeps_every_repro(tmp_path
     ]
     for conditions, sizes in forms:
         vectors = [layer(**PLAIN | sizes).vector("finding")]
-        (measured,) = with_symptoms(trigger(*conditions, **sizes), off_by_one=100)
-        finding = replace(finding_for("", vectors), outcome="wrong-value", trigger=measured)
+        (found,) = with_symptoms(trigger(*conditions, **sizes), off_by_one=100)
+        finding = replace(finding_for("", vectors), outcome="wrong-value", trigger=found)
         names.append(filing.file(None, Investigated(finding=finding, vectors=vectors), 10).name)
     filing.merge_kin(BUILT_IN)
     ((gone, kept),) = filing.merged.items()

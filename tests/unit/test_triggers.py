@@ -6,10 +6,10 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from benchmarks.triggers import conv_case
 from devkit.fault_witnesses import WITNESSES
 from devkit.gated import Gated
 from devkit.in_process import asking_catalogue, asking_optimised, shrunk
+from devkit.random_gates import conv_case
 from tests.support import DIALECT
 from tests.unit.test_shrinker import OPTIMISED
 from whgfuzz._core.outcomes import Verdict

@@ -86,11 +86,11 @@ class Trigger(Struct, kw_only=True):
         return "\n".join(self.lines())
 
     def repro_values(self) -> Mapping[str, int | str]:
-        return _values_in(self.measured_at)
+        return values_in(self.measured_at)
 
 
 @lru_cache(maxsize=1024)
-def _values_in(measured_at: str) -> Mapping[str, int | str]:
+def values_in(measured_at: str) -> Mapping[str, int | str]:
     pairs = (pair.partition("=") for pair in measured_at.split("; "))
     return {name: int(text) if re.fullmatch(r"-?[0-9]{1,99}", text) else text for name, _, text in pairs}
 

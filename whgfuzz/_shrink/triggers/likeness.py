@@ -236,7 +236,7 @@ def _lies_at_the_product(one: Repro, other: Repro) -> bool:
     return any(is_near_a_product(limit, value_in(one.values, limit.quantity)) for limit in other.conditions)
 
 
-def points_for_the_sizes(one: Repro, other: Repro) -> float:
+def _points_for_the_sizes(one: Repro, other: Repro) -> float:
     if _lies_at_the_product(one, other) or _lies_at_the_product(other, one):
         return _FOR_A_PRODUCT
     scaled = (scale.points(size_in(one), size_in(other)) for scale, size_in in _SIZES)
@@ -245,7 +245,7 @@ def points_for_the_sizes(one: Repro, other: Repro) -> float:
 
 def likeness(one: Repro, other: Repro, spec: Spec, *, is_of_any_operator: bool = False) -> float:
     """Above 0, they are more likely one bug than two."""
-    points = _points_for_the_graphs(one, other) + points_for_the_sizes(one, other)
+    points = _points_for_the_graphs(one, other) + _points_for_the_sizes(one, other)
     points += _FOR_THE_LEAST_KERNELS if _are_the_least_kernels(one, other) else 0
     for weight, holds in _TRAITS:
         if holds(one) or holds(other):

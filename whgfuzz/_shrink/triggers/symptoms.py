@@ -6,8 +6,7 @@ The conditions say where a bug strikes, and two bugs can strike in much the same
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
 
 from whgfuzz_oracle.values import Tensor
 
@@ -16,28 +15,6 @@ from ..._core.trial import Trial
 from .slips import has_wrapped, is_slight
 
 _LEAST_CASES, _MOST_ELEMENTS = 3, 4096
-
-
-class _Points(NamedTuple):
-    if_both_have_it: float
-    against_if_one_has_it: float
-
-
-# They were fitted to the triggers of about 150 planted bugs, and rounded.
-_SYMPTOMS = {
-    "wrapped": _Points(0, 1.0),
-    "wrapped_16": _Points(0, 1.2),
-    "negated": _Points(0, 1.8),
-    "smaller": _Points(0, 0.5),
-    "slight": _Points(0.9, 0),
-    "off_by_one": _Points(0.9, 0.2),
-    "one_value": _Points(0.4, 0.2),
-    "out_of_range": _Points(0.7, 0.2),
-    "read": _Points(2.8, 0.3),
-    "spares_first_channel": _Points(0.4, 0),
-    "spares_first_row": _Points(0.7, 0.8),
-    "spares_first_column": _Points(0.7, 0.8),
-}
 
 
 def _of_the_values(pairs: Sequence[tuple[int, int]]) -> Iterator[tuple[str, bool]]:
@@ -86,12 +63,3 @@ def symptoms_among(failures: Iterable[tuple[Trial, Verdict]]) -> dict[str, int]:
         for name, holds in _symptoms_of(trial, verdict):
             seen[name].append(holds)
     return {name: 100 * sum(cases) // len(cases) for name, cases in seen.items() if len(cases) >= _LEAST_CASES}
-
-
-def points_for_symptoms(mine: Mapping[str, int], its: Mapping[str, int]) -> float:
-    """Above 0 if they speak for one bug."""
-    return sum(
-        (shared * min(mine[name], its[name]) - against * abs(mine[name] - its[name])) / 100
-        for name, (shared, against) in _SYMPTOMS.items()
-        if name in mine and name in its
-    )
