@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import Node
 from whgfuzz_oracle.ops import Conv, Operator, Requant, Rq
+from whgfuzz_oracle.spec import Spec
 
 from .rewriting import Editor, Program, rewrite
 
@@ -20,6 +21,12 @@ def identity(name: str, channels: int, requant: Requant = Requant()) -> Operator
     if name == "rq":
         return Rq(requant)
     return Conv(weights=(1,) * channels, out_channels=channels, groups=channels, requant=requant)
+
+
+def passing_on(spec: Spec, channels: int) -> Operator | None:
+    """The shortest node that leaves its source as it is, if the spec has one."""
+    names = [name for name in IDENTITIES if name in spec.built_in_names]
+    return identity(names[-1], channels) if names else None
 
 
 @rewrite("conv")

@@ -21,7 +21,7 @@ from whgfuzz_oracle.values import Decode, Tensor
 from whgfuzz_strategies.builders import BUILDERS
 from whgfuzz_strategies.builders.base import Site
 from whgfuzz_strategies.choices import SeededChoices
-from whgfuzz_strategies.equivalences import IDENTITIES, identity
+from whgfuzz_strategies.equivalences import IDENTITIES, identity, passing_on
 from whgfuzz_strategies.own.sample import Own
 from whgfuzz_strategies.own.search import Wish, find_sample
 from whgfuzz_strategies.rewriting import Program, renumbered
@@ -34,11 +34,6 @@ from .view import View, source_as_input, view_at
 _WIRING, _DECODES, _DECLARED = "the wiring", "the decodes", "the declared sizes"
 OPERATOR = "operator"
 _MOST_ADDED = 8
-
-
-def _passing_on(spec: Spec, channels: int) -> Operator | None:
-    names = [name for name in reversed(IDENTITIES) if name in spec.built_in_names]
-    return identity(names[0], channels) if names else None
 
 
 def _stand_ins(spot: Spot, name: str) -> Iterator[Operator]:
@@ -98,7 +93,7 @@ def _without(spot: Spot, nodes: Iterable[Node]) -> Iterator[Spot]:
 def _with_readers(spot: Spot, tensor: int, count: int, *, are_outputs: bool = True) -> Iterator[Spot]:
     editor = spot.edit()
     for _ in range(min(count, _MOST_ADDED)):
-        if (op := _passing_on(spot.spec, editor.tensors[tensor].channels)) is None:
+        if (op := passing_on(spot.spec, editor.tensors[tensor].channels)) is None:
             return
         result = editor.add_node(op, tensor)
         (editor.outputs.append if are_outputs else editor.spare.add)(result)
@@ -137,7 +132,7 @@ def _turn_feeder(spot: Spot, word: str) -> Iterator[Spot]:
     """The node's source keeps its values."""
     editor, source = spot.edit(), spot.node.source
     if word == YES:
-        if op := _passing_on(spot.spec, spot.source_channels[0]):
+        if op := passing_on(spot.spec, spot.source_channels[0]):
             editor.set_source(spot.node.result, editor.add_node(op, source))
             yield from spot.after(editor)
         return
@@ -153,7 +148,7 @@ def _turn_output(side: str, spot: Spot, word: str) -> Iterator[Spot]:
         [*editor.outputs, tensor] if word == YES else [other for other in editor.outputs if other != tensor]
     )
     if word == NO and not _readers(spot.graph, tensor):
-        if (op := _passing_on(spot.spec, editor.tensors[tensor].channels)) is None:
+        if (op := passing_on(spot.spec, editor.tensors[tensor].channels)) is None:
             return
         editor.outputs.append(editor.add_node(op, tensor))
     if editor.outputs:
@@ -182,7 +177,7 @@ def _repeated(graph: Graph) -> list[Node]:
 def _turn_repeated(spot: Spot, word: str) -> Iterator[Spot]:
     editor = spot.edit()
     for node in _repeated(spot.graph)[1:] if word == NO else ():
-        if op := _passing_on(spot.spec, editor.tensors[node.source].channels):
+        if op := passing_on(spot.spec, editor.tensors[node.source].channels):
             editor.set_source(node.result, editor.add_node(op, node.source))
     return spot.after(editor)
 

@@ -14,7 +14,7 @@ from whgfuzz_oracle.integers import I64, Span, clip
 from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.spec import Spec
 from whgfuzz_oracle.values import OK, Case
-from whgfuzz_strategies.equivalences import IDENTITIES, identity
+from whgfuzz_strategies.equivalences import passing_on
 from whgfuzz_strategies.rewriting import Editor, Program
 
 from .._core.differences import WRONG_LOAD, WRONG_PROFILE
@@ -88,11 +88,11 @@ class IntervalReader:
 
     def _passed_on(self, editor: Editor) -> Editor:
         """A further node's result has the interval that the output has after its check."""
-        names = [name for name in IDENTITIES if name in self._spec.built_in_names]
         (tensor,) = editor.outputs
-        if not names or editor.tensors[tensor].channels > _MOST_CHANNELS:
+        channels = editor.tensors[tensor].channels
+        if channels > _MOST_CHANNELS or (op := passing_on(self._spec, channels)) is None:
             raise Unreadable
-        editor.outputs = [editor.add_node(identity(names[-1], editor.tensors[tensor].channels), tensor)]
+        editor.outputs = [editor.add_node(op, tensor)]
         return editor
 
     def _reads_a_plain_one(self) -> bool:
