@@ -16,7 +16,7 @@ from .known import KnownBugs
 _SURE, _SURE_IF_IT_MEETS_THE_TRIGGER = 2.5, -0.5
 # Otherwise the triggers must agree this well. Findings that agree less get another chance when the run ends.
 _AGREEMENT = 1.0
-_FOR_SLIDING, _FOR_MEETING = 3.0, 1.0
+_FOR_SLIDING, _FOR_MEETING = 3.5, 1.0
 
 
 class Placing:

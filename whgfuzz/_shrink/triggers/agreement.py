@@ -24,7 +24,7 @@ from .traits import Sort, Trait
 WEIGHTS = "agreement.json"
 _FOR_A_MISSING_CHECK = 9.0
 # To hide one bug in another's finding is worse than to report one twice.
-_AGAINST_ANY_TWO = 0.4
+_AGAINST_ANY_TWO = 1.0
 # The fit never saw a spec's own operators and fields. Each of their features is about as rare as one operator.
 _OF_AN_UNSEEN_FEATURE = 3.0
 
