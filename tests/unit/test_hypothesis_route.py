@@ -260,8 +260,9 @@ def run_machine(load, examples, **options):
 
 @pytest.mark.parametrize("fault", ["range-error-sticks", "packed-weights-keyed-by-shape", "parse-error-outlives-load"])
 def test_the_machine_finds_what_a_request_leaves_behind(fault):
+    # Hypothesis draws on the constants of whichever modules are loaded, so a seed does not fix the examples.
     with pytest.raises(AssertionError, match="left something behind"):
-        run_machine(with_faults(fault), 100)
+        run_machine(with_faults(fault), 1000)
 
 
 def test_the_machine_finds_an_output_that_a_later_decode_overwrites():
