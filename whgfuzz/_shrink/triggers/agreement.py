@@ -25,7 +25,7 @@ WEIGHTS = "agreement.json"
 _FOR_A_MISSING_CHECK = 9.0
 # To hide one bug in another's finding is worse than to report one twice.
 _AGAINST_ANY_TWO = 1.0
-# The fit never saw a spec's own operators and fields. Each of their features is about as rare as one operator.
+# The fit cannot know a user's own operators and fields. Each of their features is about as rare as one operator.
 _OF_AN_UNSEEN_FEATURE = 3.0
 
 
@@ -51,11 +51,6 @@ def fitted_weights() -> Weights:
     return msgspec.json.decode(files(__package__).joinpath(WEIGHTS).read_bytes(), type=Weights)
 
 
-@lru_cache(maxsize=1024)
-def _portrait(trigger: bytes) -> Portrait:
-    return Portrait(msgspec.json.decode(trigger, type=Trigger), fitted_weights().rarity_of)
-
-
 def _is_a_missing_check(trigger: Trigger) -> bool:
     """The target never gives this refusal, so whatever else it does with such a case follows from that."""
     return trigger.outcome == WRONG_REFUSAL and len(trigger.conditions) == 1
@@ -75,6 +70,17 @@ def points_for(mine: Portrait, its: Portrait, spec: Spec, weights: Weights) -> f
     return weights.score(evidence(mine, its, spec)) - _AGAINST_ANY_TWO
 
 
+@lru_cache(maxsize=1024)
+def _portrait(trigger: bytes) -> Portrait:
+    return Portrait(msgspec.json.decode(trigger, type=Trigger), fitted_weights().rarity_of)
+
+
+@lru_cache(maxsize=1 << 16)
+def _points(one: Portrait, other: Portrait, spec: Spec) -> float:
+    """Each merge at the end of a run asks again about every pair."""
+    return points_for(one, other, spec, fitted_weights())
+
+
 def mean_of(points: Iterable[float]) -> float:
     """Not the best, since among many forms some pair would match by chance."""
     return fmean([one for one in points if one > -inf] or [-inf])
@@ -83,4 +89,4 @@ def mean_of(points: Iterable[float]) -> float:
 def agreement(some: Sequence[Trigger], others: Sequence[Trigger], spec: Spec) -> float:
     """Above 0 if two findings' triggers are of one bug."""
     portraits = ([_portrait(msgspec.json.encode(trigger)) for trigger in triggers] for triggers in (some, others))
-    return mean_of(points_for(mine, its, spec, fitted_weights()) for mine, its in product(*portraits))
+    return mean_of(_points(mine, its, spec) for mine, its in product(*portraits))
