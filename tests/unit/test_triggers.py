@@ -460,3 +460,31 @@ def test_a_known_wrong_shape_does_not_hide_a_wrong_value_under_a_huge_stride():
     assert (both(trial).outcome, tested.verdict.outcome, tested.trigger) == ("wrong-shape", "wrong-value", None)
     unvaried = find_trigger(tested.trial, tested.verdict, both, Truth(), EVERYTHING, DEFAULT_LIMITS, -1).trigger
     assert unvaried.fails_when == ("conv", "stride_w >= 65537", "pad_w >= 65537")
+
+
+def test_a_multiplier_that_becomes_a_shift_is_named_a_power_of_two():
+    bug = for_convs_where(lambda conv: any(one > 1 and one.bit_count() == 1 for one in conv.requant.multipliers))
+    builder = GraphBuilder()
+    builder.node(Conv(weights=(3,), requant=Requant(multiplier=64, shift=2)), builder.input(1, check=Require(0, 9)))
+    found = measured(trial_of(Case(encode(builder.finish()), (one_input((1, 1, 1), (7,)),))), bug)
+    assert found.trigger.fails_when == ("conv", "multiplier_max a power of two", "multiplier_max >= 2 (1 passes)")
+    assert found.trigger.pattern == "conv[multiplier>=2]" and bug(found.twin).outcome == "pass"
+
+
+@pytest.mark.parametrize(
+    ("holds", "start", "words"),
+    [
+        (lambda count: count.bit_count() > 1, 12, {"channels not a power of two"}),
+        (
+            lambda count: count.bit_count() == 1 and count >= 4,
+            16,
+            {"channels a power of two", "channels >= 4 (2 passes)"},
+        ),
+        (lambda count: count % 16 and count > 16, 21, {"channels not a multiple of 16", "channels >= 17 (15 passes)"}),
+    ],
+)
+def test_a_power_of_two_is_told_from_a_whole_tile(holds, start, words):
+    trigger = measured(
+        layer(in_channels=2, channels=start), for_convs_where(lambda conv: holds(conv.out_channels))
+    ).trigger
+    assert set(trigger.fails_when) == {"conv", *words}

@@ -70,3 +70,14 @@ def test_shrink_reports_the_trigger_and_spares_a_file_of_the_twins_name(cli, tmp
     assert "fails when: conv, in_channels >= 3 (2 passes)" in done.stdout
     assert (tmp_path / "small.twin.ndjson").read_text() == "mine"
     assert json.loads((tmp_path / "small.twin2.ndjson").read_text())["decodes"][0]["inputs"][0]["shape"][0] == "2"
+
+
+def test_a_trigger_that_another_bug_blurred_is_measured_again_once_that_is_found(cli, tmp_path):
+    unpadded = {"op": "conv", "when": [["kernel_w", "=", 3], ["pad_w", "=", 0]]}
+    padded = {"op": "conv", "when": [["pad_w", "=", 1], ["in_width", ">=", 5]]}
+    options = "--ops", "conv", "--family", "random", "--count", 600, "--jobs", 1
+    cli("fuzz", "-o", "a", "--seed", 1, *options, "--", *command_for(unpadded, padded), code=1)
+    assert sorted(finding["trigger"]["fails_when"] for finding in findings_in(tmp_path / "a")) == [
+        ["conv", "kernel_w = 3", "pad_w = 0"],
+        ["conv", "pad_w = 1", "in_width >= 5 (4 passes)"],
+    ]

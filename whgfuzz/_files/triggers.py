@@ -15,8 +15,16 @@ from .._core.text import printable
 _MOST_OTHERS = 3
 
 
+def is_a_power_of_two(value: int) -> bool:
+    """Of either sign."""
+    return value.bit_count() == 1
+
+
 class Condition(Struct, frozen=True, omit_defaults=True):
-    """A quantity is at least `least`, at most `most`, or among `one_of`, which with a `modulus` are remainders."""
+    """A quantity is at least `least`, at most `most`, or among `one_of`, which with a `modulus` are remainders.
+
+    Or it is a `power_of_two`, or is none.
+    """
 
     quantity: str
     least: int | None = None
@@ -25,10 +33,18 @@ class Condition(Struct, frozen=True, omit_defaults=True):
     modulus: Annotated[int, Meta(ge=0)] = 0
     # The nearest value past a bound that was seen to pass.
     passes: int | None = None
+    power_of_two: bool | None = None
+
+    @property
+    def is_of_the_digits(self) -> bool:
+        """It holds for scattered values, small and large."""
+        return bool(self.modulus) or self.power_of_two is not None
 
     def holds(self, value: int | str | None) -> bool:
         if not isinstance(value, int):
             return value in self.one_of
+        if self.power_of_two is not None:
+            return is_a_power_of_two(value) == self.power_of_two
         if self.one_of:
             return (value % self.modulus if self.modulus else value) in self.one_of
         return (self.least is None or value >= self.least) and (self.most is None or value <= self.most)

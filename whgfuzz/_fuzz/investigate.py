@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 import msgspec
@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.rules import grade_of
+from whgfuzz_oracle.values import Case
 
 from .._core.differences import WRONG_REFUSAL, first_difference
 from .._core.outcomes import HANG, Verdict
@@ -44,6 +45,7 @@ class Investigated(Struct, kw_only=True):
 
     `widened` gives one of that finding's triggers, and the wider one that is to take its place.
     `look_alike` is the shrunk case, if it goes to that finding on points alone.
+    `failing` are the cases that the finding's trigger was learnt from.
     """
 
     finding: Finding | None = None
@@ -53,11 +55,12 @@ class Investigated(Struct, kw_only=True):
     operators: tuple[str, ...] = ()
     vectors: list[Vector] = []
     unshrunk: list[Vector] = []
+    failing: Sequence[Case] = ()
     aside: list[Caught] = []
     recurred: bool = True
 
 
-def _twin_of(measured: Measured | None) -> Twin | None:
+def twin_of(measured: Measured | None) -> Twin | None:
     if not (measured and measured.twin):
         return None
     return Twin(
@@ -187,7 +190,7 @@ class _Investigation(Reduction):
             rules=best.rules,
             needs=tuple(sorted(needs)),
             trigger=self.measured.trigger if self.measured else None,
-            twin=_twin_of(self.measured),
+            twin=twin_of(self.measured),
             paths=self.verdict.paths,
             crash_signature=signature_of(self.verdict),
             behaves_like=self.faults,
@@ -213,6 +216,7 @@ class _Investigation(Reduction):
             operators=operators_in(best),
             vectors=vectors,
             unshrunk=[self._caught.vector],
+            failing=self.measured.failing if self.measured else (),
             aside=aside,
             recurred=recurred,
         )
@@ -238,4 +242,4 @@ def trigger_and_twin(setup: Setup, caught: Caught) -> tuple[Trigger | None, Twin
     with Bench(setup) as bench:
         work = Reduction(bench, trial_of(bench, caught.vector), caught.verdict, caught.id, (), setup.shrink_seconds)
         work.measure()
-        return work.measured.trigger if work.measured else None, _twin_of(work.measured)
+        return work.measured.trigger if work.measured else None, twin_of(work.measured)

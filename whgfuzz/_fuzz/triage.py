@@ -14,9 +14,10 @@ from .._files.findings import Finding
 from .._targets.bench import Setup
 from .caught import Caught
 from .filing import Filed, Filing
-from .investigate import investigate, trigger_and_twin
+from .investigate import Investigated, investigate, trigger_and_twin
 from .known import KnownBugs
 from .queue import Queue, Waiting, kind_of
+from .revising import Grounds, may_have_misled, revised
 from .sifting import Sifted, sift
 
 # Work on failures that turn out to be known may take this long, plus this share of the search.
@@ -34,6 +35,7 @@ class Triage:
         self._queue = Queue()
         self._repeat_seconds = 0.0
         self._inherited: set[Path] = set()
+        self._grounds: dict[str, Grounds] = {}
         # What does not count as search.
         self.finding_seconds = 0.0
         self._seconds_by_finding: defaultdict[str, float] = defaultdict(float)
@@ -125,8 +127,27 @@ class Triage:
             filed = self._filing.file(caught, result, waiting.count)
         self._store.drop_pending(waiting.pending)
         self._charge(time.monotonic() - began, filed, looked_new=not caught.like)
+        if filed:
+            self._revise_the_others(filed, result)
         for other in result.aside:
             self.offer(other, count=0)
+
+    def _revise_the_others(self, filed: Filed, result: Investigated) -> None:
+        """So that a trigger does not depend on which bug was met first."""
+        began, later = time.monotonic(), result.finding.trigger if result.finding else None
+        if self._store.findings[filed.name] is result.finding:
+            self._grounds[filed.name] = Grounds(result.vectors[-1], result.failing)
+        if not (later and filed.is_new):
+            return
+        for name, grounds in self._grounds.items():
+            finding = self._store.findings[name]
+            if name == filed.name or not (finding.trigger and may_have_misled(later, finding.trigger)):
+                continue
+            others = [trigger for one in self._filing.live() if one is not finding for trigger in one.triggers]
+            if better := self._executor.start(revised, self._setup, grounds, later, others)():
+                finding.trigger, finding.twin, self._grounds[name] = better
+                self._store.update(finding)
+        self.finding_seconds += time.monotonic() - began
 
     def _charge(self, seconds: float, filed: Filed | None, *, looked_new: bool) -> None:
         """A failure that looked new and joined a finding of this run is paid from what that finding has left."""

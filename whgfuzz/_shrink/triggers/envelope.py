@@ -13,7 +13,8 @@ from ..._dials.products import TIMES
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import OPERATOR
-from ..._files.triggers import Condition
+from ..._files.triggers import Condition, is_a_power_of_two
+from .probes import may_become_a_shift
 from .variants import Variant
 
 _MODULI = 2, 4, 8, 16, 32, 64, 3
@@ -29,6 +30,15 @@ def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:
             yield Condition(name, one_of=tuple(range(1, modulus)), modulus=modulus)
 
 
+def _powers(quantity: Quantity, values: Collection[int]) -> Iterator[Condition]:
+    """Code that shifts where it should divide goes wrong at the sizes that are not powers of two."""
+    if len(values) > 1 and may_become_a_shift(quantity):
+        if all(map(is_a_power_of_two, values)):
+            yield Condition(quantity.name, power_of_two=True)
+        elif quantity.kind is Kind.SIZE and not any(map(is_a_power_of_two, values)):
+            yield Condition(quantity.name, power_of_two=False)
+
+
 def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
     name = quantity.name
     if quantity.kind is Kind.CHOICE:
@@ -42,7 +52,7 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
         # So does too narrow a range.
         return [Condition(name, most=max(numbers))]
     ends = [Condition(name, least=min(numbers)), Condition(name, most=max(numbers))]
-    return [*ends, *_residues(name, numbers)] if quantity.kind is Kind.SIZE else ends
+    return [*ends, *_residues(name, numbers if quantity.kind is Kind.SIZE else ()), *_powers(quantity, numbers)]
 
 
 class Envelope:
@@ -111,8 +121,13 @@ class Envelope:
         conditions = self._conditions | self._widened(failing)
         return self.explained().difference(*[self._explained_by(one) for some in conditions.values() for one in some])
 
-    def _rank(self, condition: Condition) -> tuple[bool, int, int]:
-        return bool(condition.modulus), self._ranks[condition.quantity], condition.modulus
+    def _rank(self, condition: Condition) -> tuple[bool, bool, int, int]:
+        return (
+            condition.power_of_two is not None,
+            bool(condition.modulus),
+            self._ranks[condition.quantity],
+            condition.modulus,
+        )
 
     def fewest(self) -> dict[Condition, set[int]]:
         """Conditions that explain what the operator does not, each with the passing cases that it alone explains."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.values import Limits
+from whgfuzz_oracle.values import Case, Limits
 from whgfuzz_strategies.quantities import PAIRS
 
 from ..._core.outcomes import CRASH, PASS, Verdict
@@ -42,11 +42,12 @@ _MOST_EXAMINED, _MOST_MENDED = 120, 6
 
 
 class Measured(NamedTuple):
-    """`twin` differs from the repro as `twin_differs` says."""
+    """`twin` differs from the repro as `twin_differs` says. `failing` are cases that the trigger was learnt from."""
 
     trigger: Trigger
     twin: Trial | None = None
     twin_differs: str = ""
+    failing: Sequence[Case] = ()
 
 
 def anchor_of(trial: Trial, verdict: Verdict) -> View | None:
@@ -220,4 +221,5 @@ def find_trigger(
         complete=complete,
         measured_at=_in_text(repro_at(view, trial, verdict).values),
     )
-    return Measured(with_conditions(trigger, conditions, view), twin, twin_differs)
+    failing = [variant.trial.case for variant in lab.failing]
+    return Measured(with_conditions(trigger, conditions, view), twin, twin_differs, failing)

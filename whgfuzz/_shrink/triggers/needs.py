@@ -36,7 +36,7 @@ _OF_VISIBILITY = (
 
 def is_a_need(condition: Condition) -> bool:
     """The plainest of cases would not meet it."""
-    if condition.modulus or condition.quantity.endswith(OPERATOR):
+    if condition.is_of_the_digits or condition.quantity.endswith(OPERATOR):
         return False
     if condition.one_of:
         return _IDLE.get(condition.quantity, NO) not in condition.one_of and condition.quantity not in _USUAL

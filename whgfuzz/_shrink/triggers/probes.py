@@ -6,8 +6,11 @@ from collections.abc import Iterable
 
 from whgfuzz_strategies.numbers import inside
 
-from ..._dials.quantity import Quantity
+from ..._dials.quantity import Kind, Quantity
 from ..._dials.sizes import MOST_WINDOW
+from ..._files.triggers import is_a_power_of_two
+
+_MOST_BITS = 255
 
 
 def _next_multiple(value: int, of: int) -> int:
@@ -27,13 +30,12 @@ def first_sizes(quantity: Quantity, size: int) -> list[int]:
 
 
 def further_sizes(quantity: Quantity, size: int) -> list[int]:
-    """They tell a lone value from a remainder, and one tile from another."""
+    """They tell a lone value from a remainder, one tile from another, and any tile from a power of two."""
     if quantity.span[1] <= MOST_WINDOW:
         return _inside(quantity, (size + 3, 2 * size))
     steps = [size + step for step in (2, 3, 4, 8, 16, 32)]
-    return _inside(
-        quantity, (*steps, 2 * size, *[_next_multiple(size + tile, 2 * tile) - tile for tile in (4, 8, 16, 32)])
-    )
+    odd_tiles = [_next_multiple(size + tile, 2 * tile) - tile for tile in (4, 8, 16, 32)]
+    return _inside(quantity, (*steps, 2 * size, *odd_tiles, 3 * _next_multiple(size, 64)))
 
 
 def far_numbers(quantity: Quantity, edge: int, direction: int) -> list[int]:
@@ -46,6 +48,20 @@ def far_numbers(quantity: Quantity, edge: int, direction: int) -> list[int]:
     return [value for value in (*_inside(quantity, options), end, (edge + end) // 2) if direction * (value - edge) > 1]
 
 
+def may_become_a_shift(quantity: Quantity) -> bool:
+    """A size or a factor. A count of bits is neither, nor is the end of a range."""
+    if quantity.kind is Kind.SIZE:
+        return quantity.span[1] > MOST_WINDOW
+    return quantity.kind is Kind.NUMBER and quantity.span[1] > _MOST_BITS and not quantity.is_derived
+
+
+def other_powers(quantity: Quantity, power: int) -> tuple[list[int], list[int]]:
+    """Those near a power of two, and those far from it."""
+    near = power * 2, power * 4, power * 8, power // 2
+    far = (power << 9, power << 18, power << 36, power // abs(power), -power) if quantity.kind is Kind.NUMBER else ()
+    return _inside(quantity, near), _inside(quantity, far)
+
+
 def between(failing: int, passing: int) -> int:
     """Edges mostly lie at powers of two, so those are tried first."""
     lo, hi = sorted((failing, passing))
@@ -53,5 +69,5 @@ def between(failing: int, passing: int) -> int:
     round_values = sorted(value for value in (*powers, 0) if lo < value < hi)
     if round_values:
         return round_values[len(round_values) // 2]
-    beside = [value for value, end in ((hi - 1, hi), (lo + 1, lo)) if abs(end).bit_count() == 1]
+    beside = [value for value, end in ((hi - 1, hi), (lo + 1, lo)) if is_a_power_of_two(end)]
     return beside[0] if beside else (lo + hi) // 2

@@ -16,9 +16,9 @@ from ..._dials.quantity import YES, Kind, Quantity, Value
 from ..._dials.sizes import MOST_WINDOW
 from ..._dials.table import FEEDER
 from ..._dials.values import SOURCE_RANGE, moved, redrawn
-from ..._files.triggers import Condition
+from ..._files.triggers import Condition, is_a_power_of_two
 from .lab import PLAIN_VALUES, Lab, Step
-from .probes import between, far_numbers, first_sizes, further_sizes
+from .probes import between, far_numbers, first_sizes, further_sizes, may_become_a_shift, other_powers
 from .settling import Settling
 from .trading import traded
 from .variants import Variant
@@ -63,6 +63,7 @@ class Study:
         # These change so much that they may meet another bug, which only the results so far can tell.
         for quantity in sorted(turned, key=lambda one: one.theme in ("the wiring", "the operator")):
             self._sweep(quantity)
+            self._sweep_powers(quantity)
         for quantity in self._envelope.quantities.values():
             if quantity.is_derived and quantity.kind is Kind.SIZE:
                 self._sweep_derived(quantity)
@@ -173,6 +174,20 @@ class Study:
                 self._sweep_sizes(quantity, most)
             elif most < 0 or not quantity.name.endswith("_min"):
                 self._sweep_one_way(quantity, most, 1)
+
+    def _sweep_powers(self, quantity: Quantity) -> None:
+        """If a power of two fails and the next number does not, the other powers may fail too."""
+        seen = [value for value in self._envelope.seen.get(quantity.name, ()) if isinstance(value, int)]
+        if not (seen and may_become_a_shift(quantity) and all(map(is_a_power_of_two, seen))):
+            return
+        passed = [step.value for step, fails in self._turned.items() if step.quantity is quantity and fails is False]
+        largest = max(seen, key=abs)
+        if not any(isinstance(value, int) and abs(value) > abs(largest) for value in passed):
+            return
+        near, far = other_powers(quantity, largest)
+        if True in [self._turn(quantity, power) for power in near]:
+            for power in far:
+                self._turn(quantity, power)
 
     def _sweep_range(self, quantity: Quantity, width: int) -> None:
         """If a wide range passes, the narrow one is moved, to tell its width from its ends."""

@@ -18,7 +18,7 @@ from ..._dials.quantity import YES, Value
 from ..._dials.table import FEEDER
 from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import OPERATOR
-from ..._files.triggers import Condition, Trigger, values_in
+from ..._files.triggers import Condition, Trigger, is_a_power_of_two, values_in
 from .likeness import SEVERAL_OPERATORS, WRONG_BY
 from .needs import is_a_need
 
@@ -90,7 +90,7 @@ def _of_a_magnitude(name: str, value: int) -> Iterator[Trait]:
         yield _trait(Sort.FEATURE, name, "negative")
     if size >= _TELLING_MAGNITUDE:
         yield _trait(Sort.NUMBER, name, size)
-    if size >= _TELLING_MAGNITUDE and size.bit_count() == 1:
+    if size >= _TELLING_MAGNITUDE and is_a_power_of_two(size):
         yield _trait(Sort.FEATURE, name, "a power of two")
 
 
@@ -146,6 +146,9 @@ def _of_a_condition(condition: Condition) -> Iterator[Trait]:
     name = _plain_name(condition.quantity)
     if name.endswith(OPERATOR):
         yield _trait(Sort.NEED, name, _operators_in_words(condition))
+        return
+    if condition.power_of_two is not None:
+        yield _trait(Sort.NEED, name, f"is {'a' if condition.power_of_two else 'no'} power of two")
         return
     yield _trait(Sort.EDGE, name, (condition.least, condition.most, condition.one_of, condition.modulus))
     bound = "is large" if is_a_need(condition) else "is limited"

@@ -103,6 +103,9 @@ def values_outside(condition: Condition, quantity: Quantity, now: Value | None) 
         near = quantity.options
     elif condition.modulus and isinstance(now, int):
         near = [now + sign * step for step in range(1, condition.modulus) for sign in (-1, 1)]
+    elif condition.power_of_two is not None and isinstance(now, int):
+        above = 1 << now.bit_length()
+        near = [now + 1, now - 1, now + 2, now - 2] if condition.power_of_two else [above // 2, above]
     else:
         near = [end + step for end, step in ((condition.least, -1), (condition.most, 1)) if end is not None]
     lo, hi = quantity.span

@@ -91,6 +91,8 @@ def _in_words(condition: Condition) -> str:
     name = condition.quantity.removeprefix(FEEDER)
     owner = "the feeder's " if name != condition.quantity else ""
     name = name.replace(TIMES, f" {TIMES} ")
+    if condition.power_of_two is not None:
+        return f"{owner}{name} {'a' if condition.power_of_two else 'not a'} power of two"
     if condition.modulus:
         return owner + _residue_in_words(name, condition)
     if condition.one_of:
@@ -105,7 +107,7 @@ def _in_words(condition: Condition) -> str:
 
 
 def _pattern_conditions(condition: Condition, field: str, options: Sequence[Value]) -> list[str]:
-    if condition.modulus:
+    if condition.is_of_the_digits:
         return []
     if len(condition.one_of) == 1:
         return [f"{field}={condition.one_of[0]}"]
