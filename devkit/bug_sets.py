@@ -12,7 +12,7 @@ from whgfuzz._faults.registry import CATALOGUE
 
 _LATER_C_SETS = (
     "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth", "eleventh", "twelfth",
-    "thirteenth", "fourteenth", "fifteenth", "sixteenth", "seventeenth", "eighteenth", "nineteenth",
+    "thirteenth", "fourteenth", "fifteenth", "sixteenth", "seventeenth", "eighteenth", "nineteenth", "twentieth",
 )  # fmt: skip
 _C_MODULES = {"c": "first"} | {f"c-{name}": name for name in _LATER_C_SETS}
 NAMES = [*_C_MODULES, "rust", "plain", "optimised", "gated", "catalogue", "dialect"]
