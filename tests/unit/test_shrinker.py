@@ -307,3 +307,16 @@ def test_candidates_stay_in_the_profile(trials):
 def test_a_graph_that_does_not_parse_loses_its_bytes():
     data = whgfuzz.encode(one_node(Conv(weights=tuple(range(100))), 100, (0, 9))) + bytes(range(50))
     assert size_of(shrunk(trial_of(Case(data)), asking_catalogue("trailing-bytes-ignored")).best.case) == 5
+
+
+@pytest.mark.parametrize(("needed", "channels"), [(0, [5, 1]), (1, [1, 5])])
+def test_groups_do_not_keep_channels_that_the_failure_does_not_need(needed, channels):
+    start = trial_of(Case(encode(one_node(Conv(weights=(1,) * 8, out_channels=8, groups=8), 8, (0, 9)))))
+
+    def test(trial):
+        nodes = () if trial.is_malformed else trial.solution.graph.nodes
+        has_a_conv = any(isinstance(node.op, Conv) for node in nodes)
+        return FAILS if has_a_conv and trial.solution.graph.tensors[needed].channels >= 5 else PASSED
+
+    best = shrunk(start, test).best
+    assert [tensor.channels for tensor in best.solution.graph.tensors] == channels

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import whgfuzz
 from devkit import optimised_faults
 from devkit.in_process import asking_catalogue, asking_dialect, asking_optimised, dialect_scope, trial_of
+from tests.unit.test_triggers import asking
 from whgfuzz._core.outcomes import PASSED
 from whgfuzz._core.readings import other_readings
 from whgfuzz._core.regions import region_of
@@ -81,6 +83,31 @@ def test_a_specs_node_is_pointed_at():
     test = asking_dialect("add_rounds_once")
     found = point_at_the_node(trial, test(trial), lambda case: trial_of(case, scope), test)
     assert (found.node, found.operator, found.vanishes) == (0, "add", False)
+
+
+@pytest.mark.parametrize("tensor", [0, 1])
+def test_an_output_that_a_later_node_overwrites_is_put_down_to_that_node(tensor):
+    builder = whgfuzz.GraphBuilder()
+    chain = [builder.input(1, check=whgfuzz.Require(-9, 9))]
+    for op in (
+        whgfuzz.Conv(weights=(2,)),
+        whgfuzz.Conv(weights=(3,)),
+        whgfuzz.Elu(in_frac=0, alpha=1),
+        whgfuzz.Conv(weights=(5,)),
+    ):
+        chain.append(builder.node(op, chain[-1]))
+
+    def test(trial):
+        outputs = list(trial.expected.results[0])
+        if any(node.op.name == "elu" for node in trial.solution.graph.nodes):
+            outputs[0] = Tensor((1, 1, 1), (7,))
+        return asking(lambda _: replace(trial.expected, results=(tuple(outputs),)))(trial)
+
+    found = pointed(Case(encode(builder.finish(chain[tensor], chain[-1])), (one_input((1, 1, 1), [1]),)), test)
+    assert found.lies_between_nodes and found.lines == [
+        f"first wrong tensor: t{tensor}: element [0, 0, 0]: expected {tensor + 1}, got 7",
+        "it is right until node 2 (elu) is added, so look at memory planning",
+    ]
 
 
 def test_a_failure_that_stops_by_itself_is_not_put_down_to_fusion():

@@ -20,7 +20,8 @@ class WrongNode(Struct, frozen=True, kw_only=True):
     """The earliest node whose result was seen to be wrong, and `detail` on how.
 
     `hidden_by` has inner tensors each of which makes the failure vanish by being an output. `vanishes` says that all
-    of them together do.
+    of them together do. If the tensor is `overwritten`, it is right without the later nodes, and `node` is the first of
+    those with which it is wrong.
     """
 
     node: int
@@ -29,9 +30,19 @@ class WrongNode(Struct, frozen=True, kw_only=True):
     detail: str
     vanishes: bool = False
     hidden_by: tuple[int, ...] = ()
+    overwritten: bool = False
+
+    @property
+    def lies_between_nodes(self) -> bool:
+        return self.vanishes or self.overwritten
 
     @property
     def lines(self) -> list[str]:
+        if self.overwritten:
+            return [
+                f"first wrong tensor: t{self.tensor}: {self.detail}",
+                f"it is right until node {self.node} ({self.operator}) is added, so look at memory planning",
+            ]
         where = f"t{self.tensor}, from node {self.node} ({self.operator}): {self.detail}"
         if not self.vanishes:
             return [f"first wrong tensor: {where}"]

@@ -45,7 +45,7 @@ def _other_readings(item: Failure | Finding) -> tuple[str, ...]:
     if isinstance(item, Failure):
         return item.other_readings
     # A reading gives one answer, whatever came before and whichever tensors are outputs.
-    if item.reply_varies or item.earlier_requests or (item.wrong_node and item.wrong_node.vanishes):
+    if item.reply_varies or item.earlier_requests or (item.wrong_node and item.wrong_node.lies_between_nodes):
         return ()
     return other_readings(item.rules, *answers_in(item.exhibit))
 

@@ -116,6 +116,25 @@ def crop_channels(subject: Subject) -> Iterator[Editor]:
             yield from select_channels(subject, tensor, keep)
 
 
+@rewrite("conv[groups>1]")
+def join_the_groups(subject: Subject, node: Node) -> Iterator[Editor]:
+    """Groups tie the channels in to the channels out, and a failure may need only one of the two counts."""
+    conv, graph = node.op, subject.graph
+    assert isinstance(conv, Conv)
+    if not any(node.result in other.sources for other in graph.nodes):
+        editor = Editor(subject)
+        first_filters = array_of(conv.weights).reshape(conv.groups, -1, conv.terms())[:, 0]
+        weights, block = values_of(first_filters), conv.requant.selecting([0])
+        editor.set_op(node.result, replace(conv, groups=1, out_channels=1, weights=weights, requant=block))
+        editor.set_channels(node.result, 1)
+        yield editor
+    editor = Editor(subject)
+    if node.source in editor.inputs and [other for other in graph.nodes if node.source in other.sources] == [node]:
+        editor.set_op(node.result, replace(conv, groups=1))
+        editor.keep_channels(node.source, range(graph.tensors[node.source].channels // conv.groups))
+        yield editor
+
+
 def crop_equal_tensors(subject: Subject) -> Iterator[Editor]:
     """Tensors with as many channels keep as many, since a failure may need them to share a buffer or a layout."""
     counts = [spec.channels for spec in subject.graph.tensors]

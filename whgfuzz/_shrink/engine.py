@@ -84,6 +84,7 @@ STRUCTURE: tuple[AnyPass, ...] = (
     node_passes.redraw_smaller,
     node_passes.drop_scalars,
     crop_passes.reduce_stride_and_padding,
+    crop_passes.join_the_groups,
     crop_passes.crop_the_kernel,
     crop_passes.crop_equal_kernels,
     crop_passes.lower_equal_sizes,

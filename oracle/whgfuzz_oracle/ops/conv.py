@@ -154,14 +154,15 @@ class Conv(Operator, frozen=True, kw_only=True):
         pairs = zip(self.filters()[channel], taps)
         terms = [(weight, int(source[tap]), tap) for weight, tap in pairs if weight and tap and source[tap]]
         acc = sum(weight * value for weight, value, _ in terms)
-        shown = [f"{weight} * {value}" for weight, value, _ in terms[:_MOST_TERMS]] or ["0"]
+        if not terms:
+            return ["acc = sum of weight * x = 0, since every term is 0", *self.requant.explain(0, channel)]
+        shown = [f"{weight} * {value}" for weight, value, _ in terms[:_MOST_TERMS]]
         if len(terms) > _MOST_TERMS:
             shown.append(f"... ({len(terms)} terms)")
         lines = [f"acc = sum of weight * x = {' + '.join(shown)} = {acc}"]
         if len(terms) < len(taps):
             places = ", ".join(str(list(tap)) for *_, tap in terms[:_MOST_TERMS])
-            lines.append(f"{len(taps) - len(terms)} of its {len(taps)} terms are 0")
-            lines[-1] += f"; those shown read x at {places}" if terms else ""
+            lines.append(f"{len(taps) - len(terms)} of its {len(taps)} terms are 0; those shown read x at {places}")
         return [*lines, *self.requant.explain(acc, channel)]
 
 
