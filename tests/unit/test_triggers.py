@@ -488,3 +488,9 @@ def test_a_power_of_two_is_told_from_a_whole_tile(holds, start, words):
         layer(in_channels=2, channels=start), for_convs_where(lambda conv: holds(conv.out_channels))
     ).trigger
     assert set(trigger.fails_when) == {"conv", *words}
+
+
+def test_a_crash_that_uses_up_the_budget_still_gets_its_nearest_twin():
+    wrong = gated([("in_height", ">=", 4)])
+    found = measured(layer(), lambda trial: Verdict("crash", "killed") if wrong(trial).failed else wrong(trial))
+    assert not found.trigger.complete and found.twin.case.decodes[0].inputs[0].shape == (1, 3, 1)

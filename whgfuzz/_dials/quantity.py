@@ -15,7 +15,9 @@ from .view import View
 
 Value: TypeAlias = int | str
 Turn: TypeAlias = Callable[[Spot, Any], Iterable[Spot]]
-YES, NO = "yes", "no"
+YES, NO, NONE = "yes", "no", "none"
+# It starts the name of a quantity of the node that feeds this one.
+FEEDER = "feeder."
 
 
 class Kind(Enum):
@@ -44,6 +46,11 @@ class Quantity(Struct, frozen=True):
     is_derived: bool = False
     # It goes by the weights or the inputs, so drawing those again would undo a turn.
     is_of_values: bool = False
+
+
+def without_its_block(name: str) -> str:
+    """`second.shift` plays the part of `shift`."""
+    return (FEEDER if name.startswith(FEEDER) else "") + name.rpartition(".")[2]
 
 
 def yes_if(holds: object) -> str:

@@ -49,7 +49,7 @@ def _resize(feed: dict[int, Tensor], tensor: int, axis: int, size: int) -> bool:
     return True
 
 
-def _set_channels(spot: Spot, editor: Editor, tensor: int, count: int) -> bool:
+def set_channels(spot: Spot, editor: Editor, tensor: int, count: int) -> bool:
     """Goes back through the nodes that pass their channels on."""
     old = editor.tensors[tensor].channels
     if count == old:
@@ -65,15 +65,15 @@ def _set_channels(spot: Spot, editor: Editor, tensor: int, count: int) -> bool:
             editor.set_op(tensor, conv)
         return conv is not None
     alike = {source for source in node.sources if editor.tensors[source].channels == old}
-    return bool(alike) and all(_set_channels(spot, editor, source, count) for source in alike)
+    return bool(alike) and all(set_channels(spot, editor, source, count) for source in alike)
 
 
-def _with_source_channels(spot: Spot, count: int) -> Iterator[Spot]:
+def with_source_channels(spot: Spot, count: int) -> Iterator[Spot]:
     first, sources = spot.source_channels[0], spot.node.sources
     alike = tuple(dict.fromkeys(source for source, has in zip(sources, spot.source_channels) if has == first))
     for chosen in dict.fromkeys((alike, alike[:1])):
         editor = spot.edit()
-        if all(_set_channels(spot, editor, source, count) for source in chosen):
+        if all(set_channels(spot, editor, source, count) for source in chosen):
             yield from spot.after(editor)
 
 
@@ -87,7 +87,7 @@ def _regrouped(spot: Spot, options: Iterable[_Grouping]) -> Iterator[Spot]:
     assert isinstance(spot.op, Conv)
     for option in dict.fromkeys(options):
         editor, conv = spot.edit(), spot.reshaped(spot.op, *option, spot.op.kernel)
-        if conv and _set_channels(spot, editor, spot.node.source, option.groups * option.depth):
+        if conv and set_channels(spot, editor, spot.node.source, option.groups * option.depth):
             editor.set_op(spot.node.result, conv)
             yield from spot.after(editor)
 
@@ -252,7 +252,7 @@ def _turn_elements(spot: Spot, size: int) -> Iterator[Spot]:
     if size % channels == 0:
         yield from _turn_pixels(spot, size // channels)
         return
-    narrower = turn_grouping("channels", spot, 1) if isinstance(spot.op, Conv) else _with_source_channels(spot, 1)
+    narrower = turn_grouping("channels", spot, 1) if isinstance(spot.op, Conv) else with_source_channels(spot, 1)
     for one_channel in islice(narrower, 1):
         yield from _turn_pixels(one_channel, size)
 
@@ -297,9 +297,6 @@ def size_quantities(kind: type[Operator]) -> Iterator[Quantity]:
             yield size_quantity(name, CHANNELS, _field(name), partial(turn_grouping, name), is_derived=is_derived)
         for name in PAIRS:
             yield from _of_the_window(name)
-    else:
-        yield size_quantity("in_channels", CHANNELS, _field("in_channels"), _with_source_channels)
-        yield size_quantity("channels", CHANNELS, _field("channels"), _with_source_channels, is_derived=True)
     for prefix, side in ("in", "source"), ("out", "result"):
         for axis, name in enumerate(AXES):
             turn = partial(_turn_extent, side, axis)

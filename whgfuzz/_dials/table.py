@@ -14,12 +14,14 @@ from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.spec import Spec
 
+from .blocks import block_fields
+from .divisors import GROUPS, channel_quantities
 from .fields import field_quantities
 from .fixed_point import fixed_point_quantities
 from .overlap import overlap_quantity
 from .peers import peer_quantity, shared_with_peers
 from .products import TIMES, product_of
-from .quantity import Quantity, Turn, Value
+from .quantity import FEEDER, Quantity, Turn, Value
 from .relations import conv_relations
 from .require_ends import require_end_quantities
 from .sizes import size_quantities
@@ -28,7 +30,6 @@ from .values import bound_quantities, value_quantities
 from .view import View
 from .wiring import graph_quantities, place_quantities
 
-FEEDER = "feeder."
 _BOUND = re.compile(r"(.+)_bound_(?:bits|max|min)")
 
 
@@ -38,7 +39,10 @@ def _of_a_node(spec: Spec, kind: type[Operator]) -> dict[str, Quantity]:
     fields = {one.name: one for one in reversed(list(field_quantities(kind)))}
     fixed_point = list(fixed_point_quantities(fields))
     fields |= {one.name: one for one in fixed_point[:1]}
-    sizes = chain(size_quantities(kind), conv_relations() if kind is Conv else ())
+    if kind is Conv:
+        sizes = chain(size_quantities(kind), conv_relations())
+    else:
+        sizes = chain(channel_quantities(has_groups=GROUPS in fields), size_quantities(kind))
     keys = {one.name: fields.get(one.name, one) for one in chain(sizes, field_quantities(kind), fixed_point)}
     others = chain(value_quantities(kind), place_quantities(spec), [peer_quantity(), overlap_quantity()])
     found = {name: one if one.is_of_values else shared_with_peers(one) for name, one in keys.items()}
@@ -103,6 +107,9 @@ def quantity_named(name: str, view: View) -> Quantity | None:
     found = _of_a_node(view.run.solution.spec, type(view.op)).get(name) or _of_a_graph().get(name)
     if found is None and (bound := _BOUND.fullmatch(name)):
         return _of_a_stage(bound[1])[name]
+    if found is None and (blocks := block_fields(type(view.op))):
+        # A stored trigger may name no block, and then means the first.
+        return _of_a_node(view.run.solution.spec, type(view.op)).get(blocks[0].prefix + name)
     return found
 
 

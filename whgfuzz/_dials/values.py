@@ -22,9 +22,10 @@ from whgfuzz_strategies.choices import Choices
 from whgfuzz_strategies.layered.tensors import random_array
 from whgfuzz_strategies.rewriting import Program
 
-from .fields import BIASES, MULTIPLIERS, NONE, entries_of
+from .blocks import block_fields
+from .fields import entries_of
 from .lists import Numbers, list_quantities, scaled, zero_run_quantity
-from .quantity import NO, YES, Kind, Quantity, flag
+from .quantity import NO, NONE, YES, Kind, Quantity, flag
 from .spot import Spot
 from .view import View, view_at
 
@@ -172,8 +173,8 @@ _SCALARS = Numbers(
 
 def _lists_in(spot: Spot) -> Iterator[Numbers]:
     yield from (entries_of(name, type_) for name, type_ in spot.op.fields() if isinstance(type_, ArrayOf))
-    if spot.op.blocks():
-        yield from (MULTIPLIERS, BIASES)
+    for block in block_fields(type(spot.op)):
+        yield from (block.multipliers, block.biases)
 
 
 def _rescaled(spot: Spot, bits: int, *, is_a_bound: bool) -> Iterator[Spot]:

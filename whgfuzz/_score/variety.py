@@ -21,8 +21,8 @@ from whgfuzz_oracle.values import Limits
 
 from .._core.executors import Executor
 from .._core.vector import case_in, family_in
-from .._dials.quantity import Kind, Quantity, Value
-from .._dials.table import FEEDER, all_quantities
+from .._dials.quantity import FEEDER, Kind, Quantity, Value
+from .._dials.table import all_quantities
 from .._dials.view import View, views_of
 from .._dials.wiring import OPERATOR
 from .spool import Spool, Spooled

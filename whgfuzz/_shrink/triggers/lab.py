@@ -16,9 +16,8 @@ from whgfuzz_strategies.choices import SeededChoices
 from ..._core.differences import WRONG_LOAD, WRONG_PROFILE, WRONG_VALUE
 from ..._core.outcomes import NO_REPLY, PASS, Verdict
 from ..._core.trial import Trial
-from ..._dials.fields import NONE
 from ..._dials.products import TIMES
-from ..._dials.quantity import NO, YES, Quantity, Value
+from ..._dials.quantity import NO, NONE, YES, Quantity, Value
 from ..._dials.spot import Spot
 from ..._dials.table import all_quantities, quantity_named
 from ..._dials.values import redrawn
@@ -85,6 +84,11 @@ class Lab:
         lab = Lab(self.repro, self._verdict, self._test, self.variants, self._deadline - time.monotonic())
         lab.is_strict, lab.calls, lab._spent, lab._verdicts = True, self.calls, self._spent, self._verdicts
         return lab
+
+    def allow(self, calls: int, seconds: float) -> None:
+        """At least this much is left of the budget."""
+        self._spent = min(self._spent, MOST_CALLS - calls)
+        self._deadline = max(self._deadline, time.monotonic() + seconds)
 
     def _ask(self, trial: Trial) -> Verdict:
         if trial.case not in self._verdicts:

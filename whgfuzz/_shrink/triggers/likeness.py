@@ -21,8 +21,8 @@ from ..._core.outcomes import Verdict
 from ..._core.trial import Trial
 from ..._dials.peers import PEER
 from ..._dials.products import value_in
-from ..._dials.quantity import NO, YES, Value
-from ..._dials.table import FEEDER, all_quantities
+from ..._dials.quantity import FEEDER, NO, YES, Value
+from ..._dials.table import all_quantities
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger

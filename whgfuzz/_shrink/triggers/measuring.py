@@ -16,9 +16,8 @@ from ..._core.outcomes import CRASH, PASS, Verdict
 from ..._core.scope import Scope
 from ..._core.trial import Trial
 from ..._dials.products import TIMES
-from ..._dials.quantity import YES, Kind
+from ..._dials.quantity import FEEDER, YES, Kind
 from ..._dials.sizes import MOST_SIZE
-from ..._dials.table import FEEDER
 from ..._dials.view import View, views_of
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
@@ -39,6 +38,7 @@ _VALUES = "the input values", "the weights"
 # A repro may need this much only to make its bug show.
 _SIZE_TO_SHOW, _LARGE = 3, 6
 _MOST_EXAMINED, _MOST_MENDED = 120, 6
+_CALLS_FOR_THE_TWIN, _SECONDS_FOR_THE_TWIN = 24, 1.0
 
 
 class Measured(NamedTuple):
@@ -84,6 +84,16 @@ def _of_huge_windows(envelope: Envelope, named: Container[str]) -> Iterator[Cond
     for name in (name for pair in PAIRS.values() for name in pair if name in envelope.seen and name not in named):
         if isinstance(least := min(envelope.seen[name]), int) and least > MOST_SIZE:
             yield Condition(name, least=least)
+
+
+def _of_unturned_fields(lab: Lab, named: Container[str]) -> Iterator[Condition]:
+    """A spec may tie a field to others so that no turn moves it. Its other values must not pass for known."""
+    op, envelope = lab.repro.view.op, lab.envelope
+    for name in op.__struct_fields__ if op.name in lab.variants.scope.spec.own_names else ():
+        quantity, value = envelope.quantities.get(name), lab.repro[name]
+        is_unturned = envelope.seen.get(name) == {value} and all(one[name] in (value, None) for one in envelope.passing)
+        if quantity and isinstance(value, int) and is_unturned and name not in named and len(set(quantity.span)) > 1:
+            yield Condition(name, one_of=(value,)) if quantity.options else Condition(name, least=value, most=value)
 
 
 def _conditions(envelope: Envelope) -> list[Condition]:
@@ -132,6 +142,7 @@ def _twin(lab: Lab, conditions: Sequence[Condition]) -> tuple[Trial | None, str]
     repro, quantities = lab.repro, lab.envelope.quantities
     named = [one for one in conditions if not one.quantity.endswith(OPERATOR)]
     options: list[Variant] = []
+    lab.allow(_CALLS_FOR_THE_TWIN, _SECONDS_FOR_THE_TWIN)
     with suppress(OutOfBudget):
         for condition in named:
             quantity = quantities[condition.quantity]
@@ -207,6 +218,7 @@ def find_trigger(
         study, complete = _studied(lab := lab.strict())
     envelope = lab.envelope
     conditions = _conditions(envelope)
+    conditions += _of_unturned_fields(lab, {one.quantity for one in conditions}) if complete else ()
     twin, twin_differs = _twin(lab, conditions)
     trigger = replace(
         bare,

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from ..._dials.fields import NONE
 from ..._dials.lists import ZERO_RUN
 from ..._dials.overlap import MORE, OVERLAP
 from ..._dials.products import TIMES
-from ..._dials.quantity import NO, YES, Kind, Value
-from ..._dials.table import FEEDER, quantity_named
+from ..._dials.quantity import FEEDER, NO, NONE, YES, Kind, Value, without_its_block
+from ..._dials.table import quantity_named
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition
@@ -38,15 +37,16 @@ def is_a_need(condition: Condition) -> bool:
     """The plainest of cases would not meet it."""
     if condition.is_of_the_digits or condition.quantity.endswith(OPERATOR):
         return False
+    name = without_its_block(condition.quantity)
     if condition.one_of:
-        return _IDLE.get(condition.quantity, NO) not in condition.one_of and condition.quantity not in _USUAL
-    idle = 0 if condition.quantity.startswith(("pad", "shift")) or condition.quantity.endswith(ZERO_RUN) else 1
+        return _IDLE.get(name, NO) not in condition.one_of and name not in _USUAL
+    idle = 0 if name.startswith(("pad", "shift")) or name.endswith(ZERO_RUN) else 1
     return (condition.least or 0) > idle or (condition.most or 0) < 0
 
 
 def is_a_marked_need(condition: Condition) -> bool:
     """A need that is too marked to be merely what makes a bug show."""
-    name, least = condition.quantity, condition.least or 0
+    name, least = without_its_block(condition.quantity), condition.least or 0
     if name.startswith(FEEDER):
         return name == FEEDER + OPERATOR
     if not is_a_need(condition):

@@ -8,13 +8,11 @@ from itertools import chain, islice
 from whgfuzz_oracle.integers import I32, hull, signed
 from whgfuzz_strategies.numbers import I8, I16, inside
 
-from ..._dials.fields import NONE
 from ..._dials.lists import ZERO_RUN
 from ..._dials.overlap import MORE, OVERLAP
 from ..._dials.peers import beside_its_feeder
-from ..._dials.quantity import YES, Kind, Quantity, Value
+from ..._dials.quantity import FEEDER, NONE, YES, Kind, Quantity, Value, without_its_block
 from ..._dials.sizes import MOST_WINDOW
-from ..._dials.table import FEEDER
 from ..._dials.values import SOURCE_RANGE, moved, redrawn
 from ..._files.triggers import Condition, is_a_power_of_two
 from .lab import PLAIN_VALUES, Lab, Step
@@ -93,9 +91,9 @@ class Study:
 
     def _spread_the_scales(self) -> None:
         """Shrinking leaves one odd channel. A case with fewer channels would lose it, and pass for that reason."""
-        for name in _BY_CHANNEL:
-            if self._base[name] == YES:
-                step = Step(self._envelope.quantities[name], YES)
+        for name, quantity in self._envelope.quantities.items():
+            if without_its_block(name) in _BY_CHANNEL and self._base[name] == YES:
+                step = Step(quantity, YES)
                 self._move_to_a_failing(islice(self._lab.ways(self._base, step), 2))
 
     def _try_other_values(self) -> None:

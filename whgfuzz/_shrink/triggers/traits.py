@@ -12,10 +12,8 @@ from typing import NamedTuple
 from whgfuzz_oracle.shapes import AXES
 from whgfuzz_strategies.equivalences import IDENTITIES
 
-from ..._dials.fields import NONE
 from ..._dials.products import TIMES
-from ..._dials.quantity import YES, Value
-from ..._dials.table import FEEDER
+from ..._dials.quantity import FEEDER, NONE, YES, Value
 from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger, is_a_power_of_two, values_in

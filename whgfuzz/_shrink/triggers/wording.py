@@ -12,8 +12,8 @@ from whgfuzz_strategies.quantities import fields_of
 from ..._core.differences import WRONG_PROFILE
 from ..._dials.lists import ZERO_RUN
 from ..._dials.products import TIMES
-from ..._dials.quantity import YES, Value
-from ..._dials.table import FEEDER, quantity_named
+from ..._dials.quantity import FEEDER, YES, Value, without_its_block
+from ..._dials.table import quantity_named
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
@@ -50,6 +50,10 @@ _FLAGS = {
     "unread_result": ("a result that nothing reads", "no result that nothing reads"),
     "equal_nodes": ("two equal nodes on one source", "no two equal nodes on one source"),
     "peer": ("another node of its operator", "no other node of its operator"),
+    "ids_in_order": ("tensor ids in order", "tensor ids out of order"),
+    "outputs_in_order": ("outputs in the order of their ids", "outputs out of the order of their ids"),
+    "shapes_change": ("decodes of different shapes", "decodes of one shape"),
+    "stored_wide": ("values stored wider than they need", "no values stored wider than they need"),
     "declared": ("a declared extent", "no declared extent"),
     "result_above_check": ("a result above its check", "no result above its check"),
     "result_below_check": ("a result below its check", "no result below its check"),
@@ -63,15 +67,24 @@ _FIELDS = {"multiplier_max": "multiplier", "multiplier_min": "multiplier", "acc_
 _OTHERWISE_IN_PATTERNS = {"acc_bits"}
 
 
+def _value_in_words(name: str, value: Value | None) -> str:
+    if without_its_block(name) == "rounding" and isinstance(value, int) and value in range(len(ROUNDING_NAMES)):
+        return ROUNDING_NAMES[value]
+    return str(value)
+
+
 def _choice_in_words(name: str, options: Sequence[Value]) -> str:
     if name in _FLAGS:
         return _FLAGS[name][0 if options[0] == YES else 1]
-    words = [ROUNDING_NAMES[int(one)] if name == "rounding" and one in range(3) else str(one) for one in options]
-    return f"{name} = {' or '.join(words)}"
+    return f"{name} = {' or '.join(_value_in_words(name, one) for one in options)}"
 
 
 def change_in_words(name: str, old: Value | None, new: Value | None) -> str:
-    return _choice_in_words(name, [new]) if name in _FLAGS and new else f"{name} is {new}, not {old}"
+    own = name.removeprefix(FEEDER)
+    if own in _FLAGS and new:
+        return _in_words(Condition(name, one_of=(new,)))
+    owner, (before, after) = "the feeder's " if own != name else "", (_value_in_words(own, one) for one in (old, new))
+    return f"{owner}{own} is {after}, not {before}"
 
 
 def _residue_in_words(name: str, condition: Condition) -> str:
@@ -96,7 +109,8 @@ def _in_words(condition: Condition) -> str:
     if condition.modulus:
         return owner + _residue_in_words(name, condition)
     if condition.one_of:
-        return (owner and ("in the feeder, " if name in _FLAGS else owner)) + _choice_in_words(name, condition.one_of)
+        words = _choice_in_words(name, condition.one_of)
+        return f"{words} (in the feeder)" if owner and name in _FLAGS else owner + words
     if name.endswith(ZERO_RUN):
         zeros = "a zero" if condition.least == 1 else f"{condition.least} zeros in a row"
         return f"{zeros} in {owner or 'the '}{name.removesuffix(ZERO_RUN)} list"
@@ -123,7 +137,8 @@ def _step(conditions: Sequence[Condition], prefix: str, view: View) -> str:
     own = {one: one.quantity.removeprefix(prefix) for one in conditions if one.quantity.startswith(prefix)}
     names = next((list(map(str, one.one_of)) for one, name in own.items() if name == OPERATOR), list(spec.names))
     parts = []
-    for condition, name in own.items():
+    for condition in own:
+        name = without_its_block(own[condition])
         field = _FIELDS.get(name, name)
         if name not in _OTHERWISE_IN_PATTERNS and all(field in fields_of(spec.kinds[one]) for one in names):
             quantity = quantity_named(condition.quantity, view)
