@@ -320,3 +320,10 @@ def test_groups_do_not_keep_channels_that_the_failure_does_not_need(needed, chan
 
     best = shrunk(start, test).best
     assert [tensor.channels for tensor in best.solution.graph.tensors] == channels
+
+
+def test_weights_that_must_cancel_come_down_together():
+    test = when(lambda op, x, y: op.kernel[1] >= 3 and any(op.weights) and sum(op.weights) == 0)
+    graph = encode(one_node(Conv(weights=(45, -27, -18), kernel=(1, 3)), 1, (0, 9)))
+    best = shrunk(trial_of(Case(graph, (one_input((1, 1, 3), (1, 2, 3)),))), test).best
+    assert sorted(best.solution.graph.nodes[0].op.weights) == [-1, 0, 1]

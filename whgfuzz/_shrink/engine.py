@@ -99,7 +99,7 @@ _VALUES: tuple[AnyPass, ...] = (
     fold_passes.move_a_value_with_a_field,
     fold_passes.move_a_factor_with_its_input,
 )
-_SWEEPS = sweeps.zero_pieces, sweeps.lower_values
+_SWEEPS = sweeps.zero_pieces, sweeps.lower_values, sweeps.lower_tied_values
 _MOST_ROUNDS, _MOST_EXCHANGED = 6, 3
 # A candidate may cost this much more than the case that it came from; one changed byte could ask for hours.
 _WORK_FACTOR, _FREE_WORK = 2, 1 << 16

@@ -5,7 +5,9 @@ A sweep offers each list of values to `accepts`, which says whether the case sti
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 from whgfuzz_oracle.integers import hull, magnitude
@@ -81,3 +83,24 @@ def lower_values(values: Sequence[int], accepts: Accepts) -> None:
         values = smaller
     for places in list(_groups(values)):
         values = _lowered_at(values, places, accepts)
+
+
+def _lowered_in_size(values: Sequence[int], size: int, accepts: Accepts) -> list[int]:
+    def resized(new: int) -> list[int]:
+        return [value // size * new if abs(value) == size else value for value in values]
+
+    return resized(_lowest(size, lambda new: accepts(resized(new))))
+
+
+def lower_tied_values(values: Sequence[int], accepts: Accepts) -> None:
+    """A failure may need a sum to stay as it is, or some values to stay equal or opposite."""
+    live = [at for at, value in enumerate(values) if value]
+    if not 1 < len(live) <= _MOST_ONE_BY_ONE:
+        return
+    for giver, taker in pairwise(live):
+        merged = _with(_with(values, [taker], values[giver] + values[taker]), [giver], 0)
+        if accepts(merged):
+            values = merged
+    for size, count in Counter(map(abs, values)).items():
+        if size > 1 and count > 1:
+            values = _lowered_in_size(values, size, accepts)
