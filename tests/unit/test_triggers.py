@@ -215,6 +215,14 @@ def test_as_many_elements_out_as_in_is_named():
     assert "as many elements out as in" in measured(start, bug).trigger.fails_when
 
 
+def test_an_extent_that_a_stride_leaves_as_it_is_is_named_for_both_axes():
+    def holds(op, source, shape):
+        return any(stride > 1 and 1 < old == new for stride, old, new in zip(op.stride, source.shape[1:], shape[1:]))
+
+    trigger = measured(layer(in_channels=2, width=3, pad_w=2), for_first_nodes_where("conv", holds)).trigger
+    assert trigger.fails_when == ("conv", "an extent that stays as it is despite a stride", "its source is an input")
+
+
 def test_a_decode_of_an_earlier_size_in_a_new_shape_is_named():
     start = trial_of(WITNESSES["plan-keyed-by-element-count"][-1])
     trigger = measured(start, asking(plant(["plan-keyed-by-element-count"]).answer)).trigger
@@ -494,3 +502,11 @@ def test_a_crash_that_uses_up_the_budget_still_gets_its_nearest_twin():
     wrong = gated([("in_height", ">=", 4)])
     found = measured(layer(), lambda trial: Verdict("crash", "killed") if wrong(trial).failed else wrong(trial))
     assert not found.trigger.complete and found.twin.case.decodes[0].inputs[0].shape == (1, 3, 1)
+
+
+def test_a_value_whose_low_byte_is_zero_is_told_from_a_power_of_two():
+    bug = for_convs_where(lambda conv: any(one > 0 and one % 256 == 0 for one in conv.requant.multipliers))
+    builder = GraphBuilder()
+    builder.node(Conv(weights=(3,), requant=Requant(multiplier=768)), builder.input(1, check=Require(0, 9)))
+    trigger = measured(trial_of(Case(encode(builder.finish()), (one_input((1, 1, 1), (7,)),))), bug).trigger
+    assert "multiplier_max a multiple of 256" in trigger.fails_when

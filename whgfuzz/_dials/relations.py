@@ -33,7 +33,7 @@ from .view import View
 # Flags that tie one size to another, so that turning either alone unmakes them.
 TIES = (
     "square_kernel", "square_stride", "square_pad", "abutting", "half_padding", "equal_channels", "equal_elements",
-    "reshaped_decode",
+    "reshaped_decode", "kept_extent",
 )  # fmt: skip
 
 
@@ -82,6 +82,32 @@ def _turn_equal_elements(spot: Spot, word: str) -> Iterator[Spot]:
     for one in _keeping_the_extents(spot):
         yield from islice(_turn_equal_channels(one, YES), 1)
         yield from islice(turn_grouping("in_channels", one, spot.op.out_channels), 1)
+
+
+def _has_a_kept_extent(view: View) -> bool | None:
+    """Code may take that for a stride of 1. None without one, so that having none is never taken for a condition."""
+    assert isinstance(view.op, Conv)
+    for axis, stride in enumerate(view.op.stride):
+        extent = view.extent(view.node.source, axis)
+        if stride > 1 and extent and 1 < extent == view.extent(view.node.result, axis):
+            return True
+    return None
+
+
+def _turn_kept_extent(spot: Spot, word: str) -> Iterator[Spot]:
+    """By the padding of each axis that has a stride."""
+    conv = spot.op
+    assert isinstance(conv, Conv)
+    if not (spot.program.decodes and is_regular(spot)):
+        return
+
+    def pad_for(axis: int) -> int:
+        extent, stride = extent_of(spot, spot.node.source, axis), conv.stride[axis]
+        if stride == 1:
+            return conv.pad[axis]
+        return conv.pad[axis] + stride if word == NO else max(((extent - 1) * (stride - 1) + conv.kernel[axis]) // 2, 0)
+
+    yield from spot.with_fields(pad=(pad_for(0), pad_for(1)))
 
 
 def _has_abutting_windows(view: View) -> bool:
@@ -154,3 +180,4 @@ def conv_relations() -> Iterator[Quantity]:
     yield flag("window_of_padding", WINDOW["pad"], _has_a_window_of_padding, _turn_window_of_padding, is_derived=True)
     yield flag("exact_fit", WINDOW["kernel"], _fits_exactly, _turn_exact_fit, is_derived=True)
     yield flag("leftover", WINDOW["stride"], _leftover, _turn_leftover, is_derived=True)
+    yield flag("kept_extent", WINDOW["stride"], _has_a_kept_extent, _turn_kept_extent, is_derived=True)

@@ -32,7 +32,7 @@ from .spot import Spot
 from .view import View, source_as_input, view_at
 
 _WIRING, _DECODES, _DECLARED = "the wiring", "the decodes", "the declared sizes"
-OPERATOR = "operator"
+OPERATOR, HAS_FEEDER = "operator", "has_feeder"
 _MOST_ADDED = 8
 
 
@@ -291,7 +291,7 @@ def place_quantities(spec: Spec) -> Iterator[Quantity]:
     yield flag("output", _WIRING, lambda view: view.node.result in view.graph.outputs, partial(_turn_output, "result"))
     turn = partial(_turn_output, "source")
     yield flag("source_output", _WIRING, lambda view: view.node.source in view.graph.outputs, turn)
-    yield flag("has_feeder", _WIRING, lambda view: view.feeder is not None, _turn_feeder)
+    yield flag(HAS_FEEDER, _WIRING, lambda view: view.feeder is not None, _turn_feeder)
     yield Quantity(OPERATOR, Kind.CHOICE, "the operator", lambda view: view.op.name, _turn_operator, options=spec.names)
 
 

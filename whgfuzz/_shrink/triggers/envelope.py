@@ -7,17 +7,19 @@ that it does not meet, and a trigger is a few of them that explain all that can 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from math import gcd
 
 from ..._dials.lists import ZERO_RUN
 from ..._dials.products import TIMES
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.values import SOURCE_RANGE
-from ..._dials.wiring import OPERATOR
+from ..._dials.wiring import HAS_FEEDER, OPERATOR
 from ..._files.triggers import Condition, is_a_power_of_two
 from .probes import may_become_a_shift
 from .variants import Variant
 
 _MODULI = 2, 4, 8, 16, 32, 64, 3
+_BYTE = 256
 
 
 def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:
@@ -31,8 +33,11 @@ def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:
 
 
 def _powers(quantity: Quantity, values: Collection[int]) -> Iterator[Condition]:
-    """Code that shifts where it should divide goes wrong at the sizes that are not powers of two."""
+    """A shortcut for powers of two goes wrong at them or at the rest, and a narrow type takes a round value for 0."""
     if len(values) > 1 and may_become_a_shift(quantity):
+        common = gcd(*values)
+        if quantity.kind is Kind.NUMBER and all(values) and (step := common & -common) >= _BYTE:
+            yield Condition(quantity.name, one_of=(0,), modulus=step)
         if all(map(is_a_power_of_two, values)):
             yield Condition(quantity.name, power_of_two=True)
         elif quantity.kind is Kind.SIZE and not any(map(is_a_power_of_two, values)):
@@ -58,7 +63,8 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
 class Envelope:
     def __init__(self, quantities: Sequence[Quantity], first: Variant) -> None:
         self.quantities = {one.name: one for one in quantities if first[one.name] is not None}
-        ranked = sorted(self.quantities.values(), key=lambda one: one.is_derived)
+        # A case with a feeder also lacks an input's quantities, which would then seem to explain it.
+        ranked = sorted(self.quantities.values(), key=lambda one: (one.is_derived, one.name != HAS_FEEDER))
         self._ranks = {one.name: rank for rank, one in enumerate(ranked)}
         self.seen: dict[str, set[Value]] = {name: set() for name in self.quantities}
         # Those that have had several values in failing cases.

@@ -19,7 +19,7 @@ _MODES = "kernel", "stride", "pad", "groups", "nodes", "inputs", "outputs", "dec
 _MARKED_CHOICES = (
     *_IDLE, "source_above_check", "source_below_check", "stored_wide", "declared", "max_elements", "unread_result",
     "equal_nodes", "tie", "at_require_min", "at_require_max", "abutting", "equal_elements", "reshaped_decode",
-    "peer",
+    "peer", "kept_extent",
 )  # fmt: skip
 _FEW_CHANNELS, _TINY, _SMALL = 4, 4, 8
 _SLACK = 2

@@ -174,7 +174,7 @@ class Study:
                 self._sweep_one_way(quantity, most, 1)
 
     def _sweep_powers(self, quantity: Quantity) -> None:
-        """If a power of two fails and the next number does not, the other powers may fail too."""
+        """If a power of two fails and the next number does not, the other powers may fail too, or its multiples."""
         seen = [value for value in self._envelope.seen.get(quantity.name, ()) if isinstance(value, int)]
         if not (seen and may_become_a_shift(quantity) and all(map(is_a_power_of_two, seen))):
             return
@@ -184,8 +184,8 @@ class Study:
             return
         near, far = other_powers(quantity, largest)
         if True in [self._turn(quantity, power) for power in near]:
-            for power in far:
-                self._turn(quantity, power)
+            for value in *far, *inside([3 * largest], quantity.span):
+                self._turn(quantity, value)
 
     def _sweep_range(self, quantity: Quantity, width: int) -> None:
         """If a wide range passes, the narrow one is moved, to tell its width from its ends."""

@@ -45,7 +45,7 @@ class Trait(NamedTuple):
 _TOPICS = {
     "channels": "channels|groups",
     "kernel": "kernel|terms",
-    "stride": "stride|abutting|leftover",
+    "stride": "stride|abutting|leftover|kept_extent",
     "padding": "pad",
     "extents": "extent|pixels|elements|square_input|exact_fit",
     "arrays": "weight|table",

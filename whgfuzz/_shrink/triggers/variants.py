@@ -25,6 +25,7 @@ from ..._targets.truth import Truth
 
 # A variant may cost this many times its origin, or this much.
 _GROWTH, _ELEMENTS, _MULTIPLY_ADDS = 4, 1 << 14, 1 << 21
+_MOST_STEPS = 64
 
 
 class Variant:
@@ -102,7 +103,7 @@ def values_outside(condition: Condition, quantity: Quantity, now: Value | None) 
     if quantity.options:
         near = quantity.options
     elif condition.modulus and isinstance(now, int):
-        near = [now + sign * step for step in range(1, condition.modulus) for sign in (-1, 1)]
+        near = [now + sign * step for step in range(1, min(condition.modulus, _MOST_STEPS)) for sign in (-1, 1)]
     elif condition.power_of_two is not None and isinstance(now, int):
         above = 1 << now.bit_length()
         near = [now + 1, now - 1, now + 2, now - 2] if condition.power_of_two else [above // 2, above]

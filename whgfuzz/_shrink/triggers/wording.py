@@ -12,10 +12,10 @@ from whgfuzz_strategies.quantities import fields_of
 from ..._core.differences import WRONG_PROFILE
 from ..._dials.lists import ZERO_RUN
 from ..._dials.products import TIMES
-from ..._dials.quantity import FEEDER, YES, Value, without_its_block
+from ..._dials.quantity import FEEDER, NO, YES, Value, without_its_block
 from ..._dials.table import quantity_named
 from ..._dials.view import View
-from ..._dials.wiring import OPERATOR
+from ..._dials.wiring import HAS_FEEDER, OPERATOR
 from ..._files.triggers import Condition, Trigger
 from .meeting import CUT_SHORT, keys_in
 
@@ -46,6 +46,7 @@ _FLAGS = {
     "half_padding": ("a pad of half the kernel", "a pad other than half the kernel"),
     "equal_channels": ("as many channels out as in", "channels out and in that differ"),
     "equal_elements": ("as many elements out as in", "more or fewer elements out than in"),
+    "kept_extent": ("an extent that stays as it is despite a stride", "no extent that stays as it is despite a stride"),
     "reshaped_decode": ("two decodes of one size and two shapes", "no two decodes of one size and two shapes"),
     "unread_result": ("a result that nothing reads", "no result that nothing reads"),
     "equal_nodes": ("two equal nodes on one source", "no two equal nodes on one source"),
@@ -81,8 +82,8 @@ def _choice_in_words(name: str, options: Sequence[Value]) -> str:
 
 def change_in_words(name: str, old: Value | None, new: Value | None) -> str:
     own = name.removeprefix(FEEDER)
-    if own in _FLAGS and new:
-        return _in_words(Condition(name, one_of=(new,)))
+    if own in _FLAGS:
+        return _in_words(Condition(name, one_of=(new or NO,)))
     owner, (before, after) = "the feeder's " if own != name else "", (_value_in_words(own, one) for one in (old, new))
     return f"{owner}{own} is {after}, not {before}"
 
@@ -148,7 +149,7 @@ def _step(conditions: Sequence[Condition], prefix: str, view: View) -> str:
 
 def _pattern_of(conditions: Sequence[Condition], view: View) -> str:
     """It leaves out what a pattern cannot say, such as a remainder or a tie."""
-    is_fed = any(one.quantity.startswith(FEEDER) or one == Condition("has_feeder", one_of=(YES,)) for one in conditions)
+    is_fed = any(one.quantity.startswith(FEEDER) or one == Condition(HAS_FEEDER, one_of=(YES,)) for one in conditions)
     return " -> ".join(_step(conditions, prefix, view) for prefix in ([FEEDER, ""] if is_fed else [""]))
 
 
