@@ -13,8 +13,9 @@ from whgfuzz._faults.registry import CATALOGUE
 _LATER_C_SETS = (
     "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth", "eleventh", "twelfth",
     "thirteenth", "fourteenth", "fifteenth", "sixteenth", "seventeenth", "eighteenth", "nineteenth", "twentieth",
+    "twenty-first",
 )  # fmt: skip
-_C_MODULES = {"c": "first"} | {f"c-{name}": name for name in _LATER_C_SETS}
+_C_MODULES = {"c": "first"} | {f"c-{name}": name.replace("-", "_") for name in _LATER_C_SETS}
 NAMES = [*_C_MODULES, "rust", "plain", "optimised", "gated", "catalogue", "dialect"]
 _GATED = [f"gates-{number}" for number in range(80)]
 _DIALECT = Path(__file__).parents[1] / "examples" / "dialect.py"
