@@ -55,7 +55,12 @@ def asking_catalogue(*faults: str) -> Test:
 def _asking(reply: Callable[[dict], dict]) -> Test:
     def test(trial: Trial) -> Verdict:
         entry = entry_to_try(trial, "x")
-        return Judge()(entry, msgspec.json.encode(reply(msgspec.json.decode(entry.request))))
+        try:
+            answer = reply(msgspec.json.decode(entry.request))
+        except KeyError:
+            # A planted bug in fusion can drop a tensor that is still read, which would end a real target.
+            return Verdict(CRASH, "exited", log=b"KeyError")
+        return Judge()(entry, msgspec.json.encode(answer))
 
     return test
 
