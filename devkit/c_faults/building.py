@@ -8,6 +8,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from .places import FILTER
+
 SOURCE = Path(__file__).resolve().parents[2] / "examples" / "c" / "whg1.c"
 
 _LAST_NODE_FIELD = "uint64_t eps;        /* l2norm */"
@@ -29,6 +31,15 @@ def _switch(name: str) -> str:
 def fault_at(name: str, description: str, place: str, code: str) -> Fault:
     """Puts `code` ahead of the text `place`, which stays, so that several bugs can share a place."""
     return Fault(name, description, ((place, f"if ({_switch(name)}) {{{code}\n}}\n{place}"),))
+
+
+def in_filter(name: str, description: str, code: str) -> Fault:
+    """Runs `code` ahead of each filter, whose weights are the `taps` items of `filter`."""
+    setup = """
+        int64_t taps = group_inputs * down.kernel * across.kernel;
+        Array filter = node->weights;
+        filter.bytes += out * taps * filter.stride;"""
+    return fault_at(name, description, FILTER, setup + code)
 
 
 def with_node_field(field: str, fault: Fault) -> Fault:

@@ -8,6 +8,7 @@ from .building import Fault, fault_at
 from .places import (
     CARRY_EXTENT,
     CHECK_RESULT,
+    CHECK_VALUES,
     CONV,
     DIVIDE,
     ELU,
@@ -20,12 +21,11 @@ from .places import (
     SCALE_CHANNEL,
     SCALE_CONV,
     SIGN_QUOTIENT,
+    TEST_NORM,
 )
 
 _BOUND_PRODUCT = "Interval product = times(biased, multiplier);"
-_CHECK_VALUES = "for (int64_t i = 0; i < element_count(value); i++) {"
 _JUDGE_PROFILE = "if (!load.fits_acc32 || !within(load.result, I32) ||"
-_TEST_NORM = "if (norm == 0) continue;"
 
 
 def _in_filter(name: str, description: str, guard: str, change: str) -> Fault:
@@ -253,7 +253,7 @@ _ELEMENTWISE = (
     fault_at(
         "tail-divides-by-zero",
         "L2norm takes 4 positions at a time, and the loop for the leftover ones has no test for a zero norm.",
-        _TEST_NORM,
+        TEST_NORM,
         """
         if (norm == 0 && plane > 1 && position >= (plane & ~3)) raise(SIGFPE);""",
     ),
@@ -302,7 +302,7 @@ _GRAPH = (
     fault_at(
         "require-scan-else-if",
         "A require on 16 values or more scans for both extremes with an else-if, so a new minimum is never a maximum.",
-        _CHECK_VALUES,
+        CHECK_VALUES,
         """
         if (tensor->check == CHECK_REQUIRE && element_count(value) >= 16) {
             Interval seen = EMPTY;

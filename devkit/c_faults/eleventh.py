@@ -7,6 +7,7 @@ are a microcontroller's fast path with a slip in it. Only the effect is written 
 from .building import Fault, fault_at
 from .places import (
     ADD_OUTPUT,
+    BOUND_FILTER,
     CHECK_RESULT,
     DEFINE_RESULT,
     DIVIDE,
@@ -20,7 +21,6 @@ from .places import (
 )
 
 _SCALE_VALUE = "result->data[i] = (int64_t)round_shift((i128)(acc[i] + pre) * multiplier,"
-_BOUND_FILTER = "if (!bound_channel(&node->requant, channel, (Interval){wide_total(lo), wide_total(hi)}, load))"
 _CHECK_VALUE = "if (tensor->check == CHECK_REQUIRE && clamped != value->data[i]) return false;"
 _JOIN_CHANNEL = "load->result = hull(load->result, y);"
 
@@ -290,7 +290,7 @@ _LOADING = [
     fault_at(
         "bound-skips-last-group",
         "The bounds of a grouped conv stop a group early, as if the last had only zero weights.",
-        _BOUND_FILTER,
+        BOUND_FILTER,
         """
         if (node->groups > 1 && channel >= load->out_channels - load->out_channels / node->groups)
             lo = hi = (WideSum){0, 0};""",

@@ -5,14 +5,13 @@ is a regression from refactoring, tidying or speeding up the runtime. Only the e
 """
 
 from .building import Fault, fault_at
-from .places import CHECK_RESULT, DEFINE_RESULT, FILTER, INTERPOLATE, MIRROR, SCALE_CHANNEL, SCALE_CONV, TAP
+from .places import CHECK_RESULT, DEFINE_RESULT, FILTER, INTERPOLATE, MIRROR, SCALE_CHANNEL, SCALE_CONV, TAP, TEST_NORM
 
 _SPAN_COLUMNS = "Span columns = tap_span(across, kx, source->extent[WIDTH], result->extent[WIDTH]);"
 _BOUND_TAP = "wide_add(&lo, term.lo);"
 _BOUND_PRODUCT = "if (!within(q, I64)) return false;"
 _BREAK_TIE = "if (rounding == ROUND_HALF_EVEN && twice_remainder == divisor)"
 _COUNT_HALVINGS = "i128 halvings = exponent >> 30;"
-_TEST_NORM = "if (norm == 0) continue;"
 _LIMIT_EXTENT = "if (extent == 0 || (tensor->max_extent[axis] != 0"
 _ENFORCE_REQUIRE = "if (tensor->check == CHECK_REQUIRE && clamped != value->data[i]) return false;"
 
@@ -194,7 +193,7 @@ _OPERATORS = [
     fault_at(
         "l2norm-peak-is-norm",
         "An l2norm of several channels takes a lone nonzero value's magnitude as the norm, and forgets eps.",
-        _TEST_NORM,
+        TEST_NORM,
         """
         int64_t live = 0, only = 0;
         for (int64_t i = position; i < count; i += plane)

@@ -4,42 +4,32 @@ A model planted these without sight of the fuzzer or of the other sets, bar the 
 are a port or a fast path with a slip in it. Only the effect is written out, so none of them is really faster.
 """
 
-from .building import Fault, fault_at
+from .building import Fault, fault_at, in_filter
 from .places import (
     ADD_OUTPUT,
+    BOUND_FILTER,
+    CHECK_INPUT,
     CHECK_RESULT,
     CONV,
     DEFINE_RESULT,
     DIVIDE,
     ELU,
-    FILTER,
     LOOK_UP,
     ROOT,
     RUN_NODE,
     SCALE_CONV,
+    SIGMOID,
+    SKIP_ZERO_NORM,
 )
 
-_BOUND_FILTER = "if (!bound_channel(&node->requant, channel, (Interval){wide_total(lo), wide_total(hi)}, load))"
 _BOUND_SQUARES = "if (peak * peak > (I128_MAX - node->eps) / load->in_channels) return false;"
-_CHECK_INPUT = "if (!apply_check(&model->tensors[model->inputs[i]], value)) return false;"
 _CHECK_SHIFT = "if (shift < 0) return false; /* a byte above 127 */"
 _INTERPOLATED = "result->data[i] = y;"
 _SCALE_CHANNELS = "for (int64_t channel = 0; channel < result->channels; channel++) {"
-_SIGMOID_DIVISOR = "int64_t divisor = Q30_ONE + decay(x, node->in_frac);"
-_SKIP_ZERO_NORM = "if (norm == 0) continue; /* results start at zero */"
-
-
-def _in_filter(name: str, description: str, code: str) -> Fault:
-    """Runs `code` ahead of each filter, whose weights are the `taps` items of `filter`."""
-    setup = """
-        int64_t taps = group_inputs * down.kernel * across.kernel;
-        Array filter = node->weights;
-        filter.bytes += out * taps * filter.stride;"""
-    return fault_at(name, description, FILTER, setup + code)
 
 
 def _add_tap(tap: str, weight: str) -> str:
-    """A statement for `_in_filter` that adds `weight` to the weight of `tap`."""
+    """A statement for `in_filter` that adds `weight` to the weight of `tap`."""
     return f"""
         add_tap(acc, result->extent[WIDTH], group + ({tap}) / across.kernel / down.kernel * plane_size(source),
                 source->extent[WIDTH], {weight},
@@ -66,7 +56,7 @@ def _each_product(code: str) -> str:
 
 def _misread(name: str, description: str, guard: str, value: str) -> Fault:
     """Under `guard`, each product of `_each_product` reads `value` in place of `v`."""
-    return _in_filter(
+    return in_filter(
         name, description, f"if ({guard})" + _each_product(f"acc[o] += item(filter, t) * (({value}) - v);")
     )
 
@@ -95,7 +85,7 @@ def _rescale(name: str, description: str, code: str) -> Fault:
 
 
 _CONV = (
-    _in_filter(
+    in_filter(
         "winograd-halves-floored",
         "Winograd F(2, 3) along the width keeps its halved weights as integers, so a row with an odd sum loses a half",
         "if (across.kernel == 3 && down.kernel == 3 && across.stride == 1 && down.stride == 1 && filter.width == 1"
@@ -104,7 +94,7 @@ _CONV = (
             int64_t sum = item(filter, 3 * line) + item(filter, 3 * line + 1) + item(filter, 3 * line + 2);
             if ((sum & 1) && column == (x & 1 ? 0 : 2)) acc[o] -= v;"""),
     ),
-    _in_filter(
+    in_filter(
         "folded-centre-twice",
         "A filter whose rows read the same both ways is folded in half, and the centre tap is paired with itself",
         """
@@ -114,7 +104,7 @@ _CONV = (
         for (int64_t t = across.kernel / 2; mirrored && t < taps; t += across.kernel)"""
         + _add_tap("t", "item(filter, t)"),
     ),
-    _in_filter(
+    in_filter(
         "packed-filters-borrow",
         "Two 8-bit pointwise filters share one wide multiply, and a negative low sum borrows from the high one",
         """
@@ -127,7 +117,7 @@ _CONV = (
             free(low);
         }""",
     ),
-    _in_filter(
+    in_filter(
         "sparse-gap-four-bits",
         "A sparse filter stores the gap before each weight in four bits, so weights after 16 zeros land too early",
         """
@@ -261,7 +251,7 @@ _POINTWISE = (
     fault_at(
         "sigmoid-byte-table-signed",
         "A source with 129 to 256 values gets a table indexed by the low byte, filled as if that byte were signed",
-        _SIGMOID_DIVISOR,
+        SIGMOID,
         """
         i128 span = node->bounds.hi - node->bounds.lo;
         if (span >= 128 && span < 256) x = (int8_t)x;""",
@@ -291,7 +281,7 @@ _POINTWISE = (
     fault_at(
         "newton-root-oscillates",
         "Newton's root for sums past 32 bits runs a fixed count of steps, and ends one high just below a square",
-        _SKIP_ZERO_NORM,
+        SKIP_ZERO_NORM,
         "if (squares > UINT32_MAX && (u128)(norm + 1) * (u128)(norm + 1) - 1 == (u128)squares) norm++;",
     ),
 )
@@ -341,7 +331,7 @@ _GRAPH = (
     fault_at(
         "refused-input-double-free",
         "When a later input fails its require, the earlier inputs are freed there and again on the way out",
-        _CHECK_INPUT,
+        CHECK_INPUT,
         "if (i > 0 && !apply_check(&model->tensors[model->inputs[i]], value)) abort();",
     ),
 )
@@ -350,7 +340,7 @@ _LOADER = (
     fault_at(
         "bounds-channel-in-group",
         "Bounding a grouped conv picks each filter's scale and bias by its place in the group, not in the result",
-        _BOUND_FILTER,
+        BOUND_FILTER,
         """
         int64_t local = channel % (load->out_channels / node->groups);
         if (local != channel && item(node->requant.shift, channel) >= 0) {

@@ -4,12 +4,12 @@ A model planted these without sight of the fuzzer or of the other sets, bar the 
 are a fast path with a slip in it. Only the effect is written out, so none of them is really faster.
 """
 
-from .building import Fault, fault_at
+from .building import Fault, fault_at, in_filter
 from .places import (
+    BOUND_FILTER,
     CHECK_RESULT,
     CONV,
     ELU,
-    FILTER,
     INTERPOLATE,
     MIRROR,
     RUN_NODE,
@@ -19,22 +19,12 @@ from .places import (
     TAP,
 )
 
-_BOUND_FILTER = "if (!bound_channel(&node->requant, channel, (Interval){wide_total(lo), wide_total(hi)}, load))"
 _BOUND_RQ_CHANNELS = "int64_t channels = varies ? load->out_channels : 1;"
 _REQUIRE = "if (tensor->check == CHECK_REQUIRE && clamped != value->data[i]) return false;"
 
 
-def _in_filter(name: str, description: str, code: str) -> Fault:
-    """Runs `code` ahead of each filter, whose weights are the `taps` items of `filter`."""
-    setup = """
-        int64_t taps = group_inputs * down.kernel * across.kernel;
-        Array filter = node->weights;
-        filter.bytes += out * taps * filter.stride;"""
-    return fault_at(name, description, FILTER, setup + code)
-
-
 def _reweigh(weight: str) -> str:
-    """A statement for `_in_filter`, after which tap `t` counts as `weight` in place of `w`."""
+    """A statement for `in_filter`, after which tap `t` counts as `weight` in place of `w`."""
     return f"""
         for (int64_t t = 0; t < taps; t++) {{
             int64_t w = item(filter, t), line = t / across.kernel, wrong = {weight};
@@ -63,7 +53,7 @@ def _misread(name: str, description: str, guard: str, value: str) -> Fault:
 
 # No bug skips the plain code or another bug's: each adds its error to whatever is there.
 _FAULTS = [
-    _in_filter(
+    in_filter(
         "mirrored-by-outer-taps",
         "A conv 4 or more wide folds a filter as symmetric after comparing only the two ends of each kernel row.",
         """
@@ -73,7 +63,7 @@ _FAULTS = [
         if (symmetric)"""
         + _reweigh("2 * (t % k) >= k ? item(filter, line * k + k - 1 - t % k) : w"),
     ),
-    _in_filter(
+    in_filter(
         "two-of-four-by-total",
         "A byte filter of 16 or more taps is packed as 2:4 sparse if half of all its weights are 0, not of each four.",
         """
@@ -82,7 +72,7 @@ _FAULTS = [
         if (filter.width == 1 && taps >= 16 && taps % 4 == 0 && 2 * zeros >= taps)"""
         + _reweigh("(kept = (t % 4 ? kept : 0) + (w != 0)) > 2 ? 0 : w"),
     ),
-    _in_filter(
+    in_filter(
         "zero-weight-as-shift",
         "A filter of 3 or more powers of two runs as shifts, and 0 passes the test and becomes a shift by nothing.",
         """
@@ -95,14 +85,14 @@ _FAULTS = [
         if (powers && shifts)"""
         + _reweigh("w ? w : 1"),
     ),
-    _in_filter(
+    in_filter(
         "split-weight-carry",
         "16-bit weights on i8 data, in fours of inputs, split into two signed bytes with no carry to the high one.",
         """
         if (filter.width == 2 && group_inputs % 4 == 0 && within(node->bounds, (Interval){-128, 127}))"""
         + _reweigh("(w >> 8) * 256 + (int8_t)w"),
     ),
-    _in_filter(
+    in_filter(
         "trimmed-column-no-offset",
         "A filter's zero first column is trimmed off by reducing the padding, even when there is none to reduce.",
         """
@@ -111,7 +101,7 @@ _FAULTS = [
         if (trim)"""
         + _reweigh("(t + 1) % across.kernel ? item(filter, t + 1) : 0"),
     ),
-    _in_filter(
+    in_filter(
         "bias-per-input-block",
         "A conv of 2 or more filters takes its inputs in blocks of 32, and starts every block from the pre bias.",
         """
@@ -269,7 +259,7 @@ _FAULTS = [
     fault_at(
         "bound-by-weight-total",
         "A filter whose first and last weights are positive is bounded by its total weight, as if none were negative.",
-        _BOUND_FILTER,
+        BOUND_FILTER,
         """
         i128 total = 0;
         for (int64_t t = 0; t < taps; t++) total += item(node->weights, channel * taps + t);

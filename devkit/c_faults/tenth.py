@@ -5,10 +5,9 @@ are a fast path with a slip in it. Only the effect is written out, so none of th
 """
 
 from .building import Fault, fault_at
-from .places import ELU, FILTER, INTERPOLATE, SCALE_CHANNEL, SCALE_CONV, SIGMOID, TAP
+from .places import ELU, FILTER, INTERPOLATE, SCALE_CHANNEL, SCALE_CONV, SIGMOID, SKIP_ZERO_NORM, TAP
 
 _BOUND_TAP = "Interval term = times(source, weight);"
-_SKIP_ZERO_NORM = "if (norm == 0) continue; /* results start at zero */"
 _REQUIRE = "if (tensor->check == CHECK_REQUIRE && clamped != value->data[i]) return false;"
 _COPY_OUTPUT = "memcpy(data, value->data, (size_t)element_count(value) * sizeof *data);"
 
@@ -202,7 +201,7 @@ _FAULTS = [
     fault_at(
         "l2norm-any-lane-zero",
         "An l2norm takes four positions at once, and skips the division if any norm is zero rather than all.",
-        _SKIP_ZERO_NORM,
+        SKIP_ZERO_NORM,
         """
         if (node->eps == 0 && source->channels >= 2 && within(node->bounds, I32) && position < (plane & ~3))
             for (int64_t lane = position & ~3; lane <= (position | 3); lane++) {

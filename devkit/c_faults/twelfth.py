@@ -5,10 +5,9 @@ a regression that a refactoring or a tidying could bring in. Only the effect is 
 """
 
 from .building import Fault, fault_at
-from .places import CHECK_RESULT, ELU, FILTER, INTERPOLATE, ROOT, SCALE_CHANNEL, SCALE_CONV, TAP
+from .places import CHECK_RESULT, ELU, FILTER, INPUT_LOOP, INTERPOLATE, ROOT, SCALE_CHANNEL, SCALE_CONV, TAP
 
 _ADD_ROWS = "for (int64_t y = rows.first; y < rows.end; y++) {"
-_INPUT_LOOP = "for (int64_t in = 0; in < group_inputs; in++) {"
 _COLUMN_LOOP = "for (int64_t kx = 0; kx < across.kernel; kx++) {"
 _CHANNEL_LOOP = "for (int64_t out = 0; out < result->channels; out++) {"
 _END_OF_CONV = "}\n\n/* ---- rq ---- */"
@@ -32,7 +31,7 @@ _FAULTS = [
     fault_at(
         "square-output-shares-spans",
         "A conv with one window for both axes and a square output ends its column spans where its row spans end.",
-        _INPUT_LOOP,
+        INPUT_LOOP,
         """
         if (!memcmp(&down, &across, sizeof down) && result->extent[HEIGHT] == result->extent[WIDTH])
             columns.end = min(columns.end, tap_span(down, kx, source->extent[HEIGHT], result->extent[HEIGHT]).end);""",
@@ -92,7 +91,7 @@ _FAULTS = [
     fault_at(
         "column-span-table-eight",
         "Column spans are hoisted into a table of 8, so a wider kernel's later taps start where early ones do.",
-        _INPUT_LOOP,
+        INPUT_LOOP,
         """
         Span early = tap_span(across, kx & 7, source->extent[WIDTH], result->extent[WIDTH]);
         columns.first = max(columns.first, early.first);""",

@@ -6,16 +6,27 @@ effect is written out.
 """
 
 from .building import Fault, fault_at
-from .places import CHECK_RESULT, ELU, FILTER, INTERPOLATE, LOOK_UP, ROOT, RUN_NODE, SCALE_CHANNEL, SIGMOID, TAP
+from .places import (
+    CHECK_INPUT,
+    CHECK_RESULT,
+    ELU,
+    FILTER,
+    INTERPOLATE,
+    LOOK_UP,
+    PROFILE_TENSOR,
+    ROOT,
+    RUN_NODE,
+    SCALE_CHANNEL,
+    SIGMOID,
+    TAP,
+    TEST_NORM,
+)
 
 _ROUND = "if (rounding == ROUND_FLOOR || twice_remainder < divisor) return quotient;"
 _SPAN = "int64_t offset = tap - window.pad;"
 _UNDERFLOW = "if (halvings > 30) return 0;"
-_ZERO_NORM = "if (norm == 0) continue;"
-_PROFILE_TENSOR = "if (!within(tensor->bounds, I32)) model->fits_acc32 = false;"
 _UNDECLARED = "if (source->max_extent[axis] == 0) continue;"
 _LIMIT_RESULT = "return (i128)result->channels * result->extent[HEIGHT] * result->extent[WIDTH] <= model->max_elements;"
-_CHECK_INPUT = "if (!apply_check(&model->tensors[model->inputs[i]], value)) return false;"
 _READ_OUTPUT_ID = "if (*id >= model->tensor_count || model->tensors[*id].is_output) return false;"
 
 
@@ -224,7 +235,7 @@ _OPERATORS = (
     fault_at(
         "zero-norm-ends-row",
         "l2norm leaves the rest of the row, not only the position, at a norm of zero",
-        _ZERO_NORM,
+        TEST_NORM,
         "if (norm == 0) position += source->extent[WIDTH] - 1 - position % source->extent[WIDTH];",
     ),
 )
@@ -233,7 +244,7 @@ _GRAPH = (
     fault_at(
         "clamp-bounds-intersected",
         "A clamp's bounds are taken as an intersection, which leaves its ends crossed when the values all lie outside",
-        _PROFILE_TENSOR,
+        PROFILE_TENSOR,
         """
         if (tensor->check == CHECK_CLAMP)
             tensor->bounds = (Interval){max(produced.lo, range.lo), min(produced.hi, range.hi)};""",
@@ -262,7 +273,7 @@ _GRAPH = (
     fault_at(
         "unread-input-check",
         "An input is checked by its first reader, so one that no node reads is never checked",
-        _CHECK_INPUT,
+        CHECK_INPUT,
         "if (!read_from(model, 0, model->inputs[i])) continue;",
     ),
     fault_at(

@@ -7,13 +7,16 @@ told to avoid the usual ideas. Some are plain slips and some are faulty fast pat
 from .building import Fault, fault_at
 from .places import (
     ADD_OUTPUT,
+    CHECK_VALUES,
     CONV,
     DEFINE_RESULT,
     DIVIDE,
     ELU,
     FILTER,
+    INPUT_LOOP,
     INTERPOLATE,
     LOOK_UP,
+    PROFILE_TENSOR,
     ROOT,
     RUN_NODE,
     SCALE_CHANNEL,
@@ -21,11 +24,8 @@ from .places import (
     SIGN_QUOTIENT,
 )
 
-_TAP_INPUTS = "for (int64_t in = 0; in < group_inputs; in++) {"
-_CHECK_VALUES = "for (int64_t i = 0; i < element_count(value); i++) {"
 _HALVE = "return power >> halvings;"
 _LIMIT_SQUARES = "if (node->eps > INT32_MAX || squares > INT64_MAX) load->fits_acc32 = false;"
-_FIND_BOUNDS = "if (!within(tensor->bounds, I32)) model->fits_acc32 = false;"
 
 # In run_conv, adds `weight` times the source at tap `t` of the current filter.
 _ADD_AT_TAP = """
@@ -77,7 +77,7 @@ _CONV = (
     fault_at(
         "first-column-late",
         "A strided conv finds a tap's first column as distance / stride + 1, one too far if the division is exact.",
-        _TAP_INPUTS,
+        INPUT_LOOP,
         "if (across.stride > 1 && columns.offset < 0 && columns.offset % across.stride == 0) columns.first++;",
     ),
     fault_at(
@@ -271,7 +271,7 @@ _GRAPH = (
     fault_at(
         "require-scan-else",
         "A require scans for the least and greatest value with an else between, so the first cannot be the greatest.",
-        _CHECK_VALUES,
+        CHECK_VALUES,
         """
         if (tensor->check == CHECK_REQUIRE && element_count(value) > 1) {
             Interval seen = EMPTY;
@@ -285,7 +285,7 @@ _GRAPH = (
     fault_at(
         "require-touch-refused",
         "The loader treats a require as half open, and refuses one that meets the interval only at its own top.",
-        _FIND_BOUNDS,
+        PROFILE_TENSOR,
         "if (tensor->check == CHECK_REQUIRE && produced.lo == range.hi) return false;",
     ),
     fault_at(
