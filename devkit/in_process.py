@@ -1,7 +1,7 @@
 """The planted implementations as the shrinker's test, with no process in between."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -55,18 +55,22 @@ def asking_catalogue(*faults: str) -> Test:
 def _asking(reply: Callable[[dict], dict]) -> Test:
     def test(trial: Trial) -> Verdict:
         entry = entry_to_try(trial, "x")
-        try:
-            answer = reply(msgspec.json.decode(entry.request))
-        except KeyError:
-            # A planted bug in fusion can drop a tensor that is still read, which would end a real target.
-            return Verdict(CRASH, "exited", log=b"KeyError")
-        return Judge()(entry, msgspec.json.encode(answer))
+        return Judge()(entry, msgspec.json.encode(reply(msgspec.json.decode(entry.request))))
 
     return test
 
 
 def asking_optimised(fault: str) -> Test:
-    return _asking(lambda request: optimised_faults.reply(request, optimised_faults.FAULTS[fault].runtime))
+    ask = _asking(partial(optimised_faults.reply, runtime=optimised_faults.FAULTS[fault].runtime))
+
+    def test(trial: Trial) -> Verdict:
+        try:
+            return ask(trial)
+        except KeyError:
+            # A planted bug in fusion can drop a tensor that is still read, which would end a real target.
+            return Verdict(CRASH, "exited", log=b"KeyError")
+
+    return test
 
 
 def asking_dialect(fault: str) -> Test:
