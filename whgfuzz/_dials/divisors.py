@@ -10,7 +10,7 @@ from whgfuzz_oracle.model import load
 from whgfuzz_strategies.fitting import fitted
 
 from .quantity import Quantity
-from .sizes import CHANNELS, MOST_SIZE, set_channels, size_quantity, with_source_channels
+from .sizes import CHANNELS, MOST_SIZE, pattern_field, set_channels, size_quantity, with_source_channels
 from .spot import Spot
 from .view import View
 
@@ -62,10 +62,6 @@ def _with_channels(spot: Spot, count: int) -> Iterator[Spot]:
         yield from islice(further, 1)
 
 
-def _in_channels(view: View) -> int | None:
-    return view.number("in_channels")
-
-
 def _group_channels(view: View) -> int | None:
     groups = getattr(view.op, GROUPS)
     return view.graph.tensors[view.node.source].channels // groups if groups > 0 else None
@@ -78,7 +74,7 @@ def _turn_group_channels(spot: Spot, count: int) -> Iterator[Spot]:
 
 def channel_quantities(*, has_groups: bool) -> Iterator[Quantity]:
     """Of any operator but conv."""
-    yield size_quantity("in_channels", CHANNELS, _in_channels, _with_channels)
-    yield size_quantity("channels", CHANNELS, lambda view: view.number("channels"), _with_channels, is_derived=True)
+    yield size_quantity("in_channels", CHANNELS, pattern_field("in_channels"), _with_channels)
+    yield size_quantity("channels", CHANNELS, pattern_field("channels"), _with_channels, is_derived=True)
     if has_groups:
         yield size_quantity("group_in_channels", CHANNELS, _group_channels, _turn_group_channels, is_derived=True)

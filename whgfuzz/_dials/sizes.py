@@ -272,7 +272,7 @@ def size_quantity(name: str, theme: str, measure: Callable[[View], int | None], 
     return Quantity(name, Kind.SIZE, theme, measure, turn, **{"span": (1, MOST_SIZE), **options})
 
 
-def _field(name: str) -> Callable[[View], int | None]:
+def pattern_field(name: str) -> Callable[[View], int | None]:
     return lambda view: view.number(name)
 
 
@@ -283,7 +283,7 @@ def _extent(side: str, axis: int) -> Callable[[View], int | None]:
 def _of_the_window(name: str) -> Iterator[Quantity]:
     theme, span = WINDOW[name], (0 if name == "pad" else 1, MOST_WINDOW)
     for axis, field in enumerate(PAIRS[name]):
-        yield size_quantity(field, theme, _field(field), partial(_turn_axis, name, axis), span=span)
+        yield size_quantity(field, theme, pattern_field(field), partial(_turn_axis, name, axis), span=span)
     turn = partial(_turn_largest, name)
     yield size_quantity(name, theme, lambda view: max(getattr(view.op, name)), turn, span=span, is_derived=True)
     turn = partial(_turn_square, name)
@@ -294,7 +294,9 @@ def size_quantities(kind: type[Operator]) -> Iterator[Quantity]:
     if kind is Conv:
         for name in "in_channels", "channels", "groups", "group_in_channels", "group_out_channels", "terms":
             is_derived = name.startswith(("group_", "terms"))
-            yield size_quantity(name, CHANNELS, _field(name), partial(turn_grouping, name), is_derived=is_derived)
+            yield size_quantity(
+                name, CHANNELS, pattern_field(name), partial(turn_grouping, name), is_derived=is_derived
+            )
         for name in PAIRS:
             yield from _of_the_window(name)
     for prefix, side in ("in", "source"), ("out", "result"):

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from .._core.executors import Executor
 from .._files.campaign import Store
 from .._files.findings import Finding
+from .._files.triggers import Trigger
 from .._targets.bench import Setup
 from .caught import Caught
 from .filing import Filed, Filing
-from .investigate import Investigated, investigate, trigger_and_twin
+from .investigate import investigate, trigger_and_twin
 from .known import KnownBugs
 from .queue import Queue, Waiting, kind_of
 from .revising import Grounds, may_have_misled, revised
@@ -127,21 +128,19 @@ class Triage:
             filed = self._filing.file(caught, result, waiting.count)
         self._store.drop_pending(waiting.pending)
         self._charge(time.monotonic() - began, filed, looked_new=not caught.like)
-        if filed:
-            self._revise_the_others(filed, result)
+        if filed and self._store.findings[filed.name] is result.finding:
+            self._grounds[filed.name] = Grounds(result.vectors[-1], result.failing)
+        if filed and filed.is_new and result.finding and result.finding.trigger:
+            self._revise_the_others(filed.name, result.finding.trigger)
         for other in result.aside:
             self.offer(other, count=0)
 
-    def _revise_the_others(self, filed: Filed, result: Investigated) -> None:
+    def _revise_the_others(self, newest: str, later: Trigger) -> None:
         """So that a trigger does not depend on which bug was met first."""
-        began, later = time.monotonic(), result.finding.trigger if result.finding else None
-        if self._store.findings[filed.name] is result.finding:
-            self._grounds[filed.name] = Grounds(result.vectors[-1], result.failing)
-        if not (later and filed.is_new):
-            return
+        began = time.monotonic()
         for name, grounds in self._grounds.items():
             finding = self._store.findings[name]
-            if name == filed.name or not (finding.trigger and may_have_misled(later, finding.trigger)):
+            if name == newest or not (finding.trigger and may_have_misled(later, finding.trigger)):
                 continue
             others = [trigger for one in self._filing.live() if one is not finding for trigger in one.triggers]
             if better := self._executor.start(revised, self._setup, grounds, later, others)():

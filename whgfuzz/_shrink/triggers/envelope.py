@@ -75,6 +75,10 @@ class Envelope:
         self._failing: list[Variant] = []
         self.add_failing(first)
 
+    def numbers(self, name: str) -> list[int]:
+        """Those that a quantity has had in failing cases."""
+        return [value for value in self.seen.get(name, ()) if isinstance(value, int)]
+
     def add_quantity(self, quantity: Quantity) -> None:
         """One that every failing case has. It is the last to be chosen."""
         name = quantity.name

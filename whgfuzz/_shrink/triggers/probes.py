@@ -49,7 +49,7 @@ def far_numbers(quantity: Quantity, edge: int, direction: int) -> list[int]:
 
 
 def may_become_a_shift(quantity: Quantity) -> bool:
-    """A size or a factor. A count of bits is neither, nor is the end of a range."""
+    """A size past a window's, or a number that is set directly and is too wide to be a count of bits."""
     if quantity.kind is Kind.SIZE:
         return quantity.span[1] > MOST_WINDOW
     return quantity.kind is Kind.NUMBER and quantity.span[1] > _MOST_BITS and not quantity.is_derived

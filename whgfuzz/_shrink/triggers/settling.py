@@ -58,7 +58,7 @@ class Settling:
 
     def _distance(self, step: Step) -> int:
         """From the nearest value that has failed."""
-        seen = [value for value in self._envelope.seen.get(step.quantity.name, ()) if isinstance(value, int)]
+        seen = self._envelope.numbers(step.quantity.name)
         return min([abs(value - step.value) for value in seen], default=0) if isinstance(step.value, int) else 0
 
     def _keep_the_ties(self, chosen: Collection[Condition]) -> bool:

@@ -151,7 +151,7 @@ class Study:
 
     def _sweep(self, quantity: Quantity) -> None:
         seen = self._envelope.seen.get(quantity.name, set())
-        numbers = [value for value in seen if isinstance(value, int)]
+        numbers = self._envelope.numbers(quantity.name)
         if quantity.name.endswith(ZERO_RUN):
             if numbers and self._turn(quantity, 0) is False:
                 self._bisect(quantity, min(numbers), 0)
@@ -175,7 +175,7 @@ class Study:
 
     def _sweep_powers(self, quantity: Quantity) -> None:
         """If a power of two fails and the next number does not, the other powers may fail too, or its multiples."""
-        seen = [value for value in self._envelope.seen.get(quantity.name, ()) if isinstance(value, int)]
+        seen = self._envelope.numbers(quantity.name)
         if not (seen and may_become_a_shift(quantity) and all(map(is_a_power_of_two, seen))):
             return
         passed = [step.value for step, fails in self._turned.items() if step.quantity is quantity and fails is False]
@@ -193,14 +193,14 @@ class Study:
         lab, least = self._lab, self._base["source_min"]
         passes = any(step.quantity is quantity and fails is False for step, fails in self._turned.items())
         if passes and quantity.name == SOURCE_RANGE and isinstance(least, int):
-            widest = max(one for one in self._envelope.seen[SOURCE_RANGE] if isinstance(one, int))
+            widest = max(self._envelope.numbers(SOURCE_RANGE))
             for by in (sign * (widest + 1 << bits) for bits in _MOVES for sign in (1, -1)):
                 ways = lab.variants.of(moved(self._base.view.spot(), by))
                 lab.take(Step(self._envelope.quantities["source_min"], least + by), ways)
 
     def _sweep_derived(self, quantity: Quantity) -> None:
         """The other turns may have left it where it was, as a wide pad does a result's extent."""
-        sizes = [one for one in self._envelope.seen.get(quantity.name, ()) if isinstance(one, int)]
+        sizes = self._envelope.numbers(quantity.name)
         if not sizes:
             return
         least, most = hull(sizes)

@@ -68,6 +68,10 @@ _FIELDS = {"multiplier_max": "multiplier", "multiplier_min": "multiplier", "acc_
 _OTHERWISE_IN_PATTERNS = {"acc_bits"}
 
 
+def _owner_and_name(quantity: str) -> tuple[str, str]:
+    return "the feeder's " if quantity.startswith(FEEDER) else "", quantity.removeprefix(FEEDER)
+
+
 def _value_in_words(name: str, value: Value | None) -> str:
     if without_its_block(name) == "rounding" and isinstance(value, int) and value in range(len(ROUNDING_NAMES)):
         return ROUNDING_NAMES[value]
@@ -81,11 +85,10 @@ def _choice_in_words(name: str, options: Sequence[Value]) -> str:
 
 
 def change_in_words(name: str, old: Value | None, new: Value | None) -> str:
-    own = name.removeprefix(FEEDER)
+    owner, own = _owner_and_name(name)
     if own in _FLAGS:
         return _in_words(Condition(name, one_of=(new or NO,)))
-    owner, (before, after) = "the feeder's " if own != name else "", (_value_in_words(own, one) for one in (old, new))
-    return f"{owner}{own} is {after}, not {before}"
+    return f"{owner}{own} is {_value_in_words(own, new)}, not {_value_in_words(own, old)}"
 
 
 def _residue_in_words(name: str, condition: Condition) -> str:
@@ -102,8 +105,7 @@ def is_lone_value(condition: Condition) -> bool:
 
 
 def _in_words(condition: Condition) -> str:
-    name = condition.quantity.removeprefix(FEEDER)
-    owner = "the feeder's " if name != condition.quantity else ""
+    owner, name = _owner_and_name(condition.quantity)
     name = name.replace(TIMES, f" {TIMES} ")
     if condition.power_of_two is not None:
         return f"{owner}{name} {'a' if condition.power_of_two else 'not a'} power of two"
