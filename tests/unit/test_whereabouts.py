@@ -106,7 +106,7 @@ def test_an_output_that_a_later_node_overwrites_is_put_down_to_that_node(tensor)
     found = pointed(Case(encode(builder.finish(chain[tensor], chain[-1])), (one_input((1, 1, 1), [1]),)), test)
     assert found.lies_between_nodes and found.lines == [
         f"first wrong tensor: t{tensor}: element [0, 0, 0]: expected {tensor + 1}, got 7",
-        "it is right until node 2 (elu) is added, so look at memory planning",
+        "it is right until node 2 (elu) is added, so look at memory planning and at what nodes share",
     ]
 
 

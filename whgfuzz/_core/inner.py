@@ -8,7 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.codec import encode
-from whgfuzz_oracle.graph import Graph
+from whgfuzz_oracle.graph import Graph, Node
 from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import Case
 
@@ -20,8 +20,8 @@ class WrongNode(Struct, frozen=True, kw_only=True):
     """The earliest node whose result was seen to be wrong, and `detail` on how.
 
     `hidden_by` has inner tensors each of which makes the failure vanish by being an output. `vanishes` says that all
-    of them together do. If the tensor is `overwritten`, it is right without the later nodes, and `node` is the first of
-    those with which it is wrong.
+    of them together do. If the tensor is `overwritten`, it is right without the nodes that it does not come from, and
+    `node` is the first of those with which it is wrong.
     """
 
     node: int
@@ -41,7 +41,8 @@ class WrongNode(Struct, frozen=True, kw_only=True):
         if self.overwritten:
             return [
                 f"first wrong tensor: t{self.tensor}: {self.detail}",
-                f"it is right until node {self.node} ({self.operator}) is added, so look at memory planning",
+                f"it is right until node {self.node} ({self.operator}) is added, "
+                "so look at memory planning and at what nodes share",
             ]
         where = f"t{self.tensor}, from node {self.node} ({self.operator}): {self.detail}"
         if not self.vanishes:
@@ -65,6 +66,21 @@ def inner_tensors(graph: Graph) -> list[int]:
     """The results that are no outputs, in the order of their nodes, as far as there is room for more outputs."""
     outputs = set(graph.outputs)
     return [node.result for node in graph.nodes if node.result not in outputs][: _MOST_OUTPUTS - len(graph.outputs)]
+
+
+def unread_results(graph: Graph) -> list[int]:
+    """Those that are no outputs either."""
+    needed = set(graph.outputs).union(*[node.sources for node in graph.nodes])
+    return [node.result for node in graph.nodes if node.result not in needed]
+
+
+def nodes_behind(graph: Graph, tensor: int) -> list[Node]:
+    """Those that the tensor comes from, in their order."""
+    needed = {tensor}
+    for node in reversed(graph.nodes):
+        if node.result in needed:
+            needed.update(node.sources)
+    return [node for node in graph.nodes if node.result in needed]
 
 
 def with_more_outputs(solution: Solution, tensors: Iterable[int]) -> Case:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -44,12 +45,19 @@ def _with_end(values: Sequence[int], pick: Callable[..., int], wanted: int) -> l
 
 
 def _turn_end(numbers: Numbers, pick: Callable[..., int], spot: Spot, wanted: int) -> Iterator[Spot]:
-    """If that levels the list, which hides many bugs, the second way moves all of it."""
-    if values := numbers.held(spot):
-        yield from numbers.write(spot, moved := _with_end(values, pick, wanted))
-        if min(moved) == max(moved) and min(values) != max(values):
-            by = wanted - pick(values)
-            yield from numbers.write(spot, [value + by for value in values])
+    """If that makes unequal values equal, which hides many bugs, the next way moves all of the list.
+
+    In a level list, every other value goes outward first, so that the other end stays where it is.
+    """
+    if not (values := numbers.held(spot)):
+        return
+    is_level = min(values) == max(values)
+    if is_level and len(values) > 1 and pick(wanted, values[0]) == wanted:
+        yield from islice(numbers.write(spot, [wanted if at % 2 else value for at, value in enumerate(values)]), 1)
+    yield from numbers.write(spot, moved := _with_end(values, pick, wanted))
+    if len(set(moved)) < len(set(values)):
+        by = wanted - pick(values)
+        yield from numbers.write(spot, [value + by for value in values])
 
 
 def _turn_bits(numbers: Numbers, spot: Spot, bits: int) -> Iterator[Spot]:
@@ -102,16 +110,16 @@ def zero_run_quantity(name: str, numbers: Numbers, whole: Callable[[View], Seque
     )
 
 
-def list_quantities(name: str, numbers: Numbers, *, can_differ: bool = True) -> Iterator[Quantity]:
+def list_quantities(name: str, numbers: Numbers) -> Iterator[Quantity]:
     def of(summary: Callable[[Sequence[int]], Any]) -> Callable[[View], Any]:
         return lambda view: summary(values) if (values := numbers.read(view)) else None
 
+    # It comes first, since making the values equal also moves an end, which would then seem to be the cause.
+    differ = of(lambda values: min(values) != max(values))
+    yield flag(f"{name}_varies", numbers.theme, differ, partial(_turn_differ, numbers), is_of_values=True)
     number = partial(Quantity, kind=Kind.NUMBER, theme=numbers.theme, is_of_values=numbers.is_of_values)
     for pick in max, min:
         turn = partial(_turn_end, numbers, pick)
         yield number(f"{name}_{pick.__name__}", measure=of(pick), turn=turn, span=numbers.span)
     turn = partial(_turn_bits, numbers)
     yield number(f"{name}_bits", measure=of(signed_bits), turn=turn, span=(2, 64), is_derived=True)
-    if can_differ:
-        differ = of(lambda values: min(values) != max(values))
-        yield flag(f"{name}_varies", numbers.theme, differ, partial(_turn_differ, numbers), is_of_values=True)

@@ -21,6 +21,7 @@ from whgfuzz_oracle.values import Tensor
 from whgfuzz_strategies.quantities import PAIRS
 from whgfuzz_strategies.rewriting import Editor
 
+from .._core.inner import nodes_behind
 from .quantity import YES, Kind, Quantity, Turn, flag
 from .spot import MOST_VALUES, Spot, depth_of, is_depthwise, resized_with_values
 from .view import View
@@ -132,10 +133,7 @@ def with_kernel(spot: Spot, conv: Conv, kernel: Span) -> Conv | None:
 
 def _inputs_behind(graph: Graph, node: Node) -> list[int]:
     """Their places among the graph's inputs."""
-    behind = set(node.sources)
-    for earlier in reversed(graph.nodes):
-        if earlier.result in behind:
-            behind.update(earlier.sources)
+    behind = {source for one in nodes_behind(graph, node.result) for source in one.sources}
     return [place for place, entry in enumerate(graph.inputs) if entry.tensor in behind]
 
 

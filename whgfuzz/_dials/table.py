@@ -15,6 +15,7 @@ from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.spec import Spec
 
 from .blocks import block_fields
+from .declared import excess_quantities
 from .divisors import GROUPS, channel_quantities
 from .fields import field_quantities
 from .fixed_point import fixed_point_quantities
@@ -56,7 +57,7 @@ def _of_a_stage(stage: str) -> dict[str, Quantity]:
 
 @cache
 def _of_a_graph() -> dict[str, Quantity]:
-    return {one.name: one for one in chain(graph_quantities(), require_end_quantities())}
+    return {one.name: one for one in chain(graph_quantities(), require_end_quantities(), excess_quantities())}
 
 
 def _turn_at_the_feeder(turn: Turn, spot: Spot, value: Any) -> Iterator[Spot]:

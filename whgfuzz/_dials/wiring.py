@@ -27,11 +27,13 @@ from whgfuzz_strategies.own.search import Wish, find_sample
 from whgfuzz_strategies.rewriting import Program, renumbered
 from whgfuzz_strategies.space import PLAIN
 
+from .._core.inner import unread_results
+from .declared import DECLARED
 from .quantity import NO, YES, Kind, Quantity, Turn, flag
 from .spot import Spot
 from .view import View, source_as_input, view_at
 
-_WIRING, _DECODES, _DECLARED = "the wiring", "the decodes", "the declared sizes"
+_WIRING, _DECODES = "the wiring", "the decodes"
 OPERATOR, HAS_FEEDER = "operator", "has_feeder"
 _MOST_ADDED = 8
 
@@ -129,11 +131,11 @@ def _turn_nodes(spot: Spot, count: int) -> Iterator[Spot]:
 
 
 def _turn_feeder(spot: Spot, word: str) -> Iterator[Spot]:
-    """The node's source keeps its values."""
+    """The node's source keeps its values. A new one has the old one's other readers, and is an output if that was."""
     editor, source = spot.edit(), spot.node.source
     if word == YES:
         if op := passing_on(spot.spec, spot.source_channels[0]):
-            editor.set_source(spot.node.result, editor.add_node(op, source))
+            editor.redirect(source, editor.add_node(op, source))
             yield from spot.after(editor)
         return
     if fed := source_as_input(spot):
@@ -151,20 +153,15 @@ def _turn_output(side: str, spot: Spot, word: str) -> Iterator[Spot]:
         if (op := passing_on(spot.spec, editor.tensors[tensor].channels)) is None:
             return
         editor.outputs.append(editor.add_node(op, tensor))
-    if editor.outputs:
-        yield from spot.after(editor)
-
-
-def _unread(graph: Graph) -> list[Node]:
-    needed = set(graph.outputs).union(*[node.sources for node in graph.nodes])
-    return [node for node in graph.nodes if node.result not in needed]
+    editor.outputs = editor.outputs or [spot.node.result]
+    yield from spot.after(editor)
 
 
 def _turn_unread(spot: Spot, word: str) -> Iterator[Spot]:
     if word == YES:
         return _with_readers(spot, spot.node.source, 1, are_outputs=False)
     editor = spot.edit()
-    editor.outputs += [node.result for node in _unread(spot.graph)]
+    editor.outputs += unread_results(spot.graph)
     return spot.after(editor)
 
 
@@ -314,11 +311,11 @@ def graph_quantities() -> Iterator[Quantity]:
     yield flag("shapes_change", _DECODES, shapes_differ, _turn_same_decodes, is_derived=True)
     yield flag("reshaped_decode", _DECODES, _has_a_reshaped_decode, _turn_reshaped_decode, is_derived=True)
     yield flag(
-        "declared", _DECLARED, lambda view: any(one.max_h or one.max_w for one in view.graph.inputs), _turn_declared
+        "declared", DECLARED, lambda view: any(one.max_h or one.max_w for one in view.graph.inputs), _turn_declared
     )
-    yield flag("max_elements", _DECLARED, lambda view: view.graph.max_elements != MAX_ELEMENTS, _turn_max_elements)
+    yield flag("max_elements", DECLARED, lambda view: view.graph.max_elements != MAX_ELEMENTS, _turn_max_elements)
     yield flag("acc32", "the profile", _fits_acc32, _turn_acc32)
-    yield flag("unread_result", _WIRING, lambda view: bool(_unread(view.graph)), _turn_unread)
+    yield flag("unread_result", _WIRING, lambda view: unread_results(view.graph), _turn_unread)
     yield flag("equal_nodes", _WIRING, lambda view: bool(_repeated(view.graph)), _turn_repeated, is_derived=True)
     yield _count("nodes", lambda view: len(view.graph.nodes), _turn_nodes)
     yield _count("inputs", lambda view: len(view.graph.inputs), _turn_inputs)

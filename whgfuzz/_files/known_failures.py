@@ -26,7 +26,8 @@ _VERSION = 2
 class KnownFailure(Struct, omit_defaults=True):
     """`id` is a vector's id, or with `finding` a finding's name. `note` is the user's own, and survives an update.
 
-    The fields after `finding` are those of the finding. Without a `repro`, an entry covers its own hash alone.
+    The fields after `finding` are those of the finding, but a vector's crash has its signature too.
+    Without a `repro`, an entry covers its own hash alone.
     """
 
     id: str = ""

@@ -21,6 +21,7 @@ from .._files.kept import MOST_VECTORS
 from .._files.known_failures import KnownFailure
 from .._generate.batches import Recipe
 from .._targets.bench import Setup
+from .._targets.changes import change_in_words, has_changed
 from .._targets.patience import Patience
 from .caught import Caught
 from .filing import Filing
@@ -122,8 +123,9 @@ class Campaign:
             self.triage.offer(caught, count, sifted_at=0 if caught.like else knowledge)
             return
         self.known_failures += 1
-        if entry.outcome not in ("", caught.verdict.outcome):
-            self.changed_failures.append(f"from {entry.outcome} to {caught.verdict.outcome}: {printable(entry.id)}")
+        if has_changed(entry, caught.verdict):
+            change = change_in_words(entry.outcome, caught.verdict.outcome)
+            self.changed_failures.append(f"{change}: {printable(entry.id)}")
 
     def _take(self, searched: Searched, knowledge: int) -> None:
         self.tally.update(searched.tally)

@@ -11,10 +11,9 @@ from whgfuzz_oracle.rules import grade_of
 from whgfuzz_oracle.values import Case
 
 from .._core.explain import describe
-from .._core.outcomes import CRASH, Verdict
+from .._core.outcomes import Verdict
 from .._core.trial import Trial
 from .._core.vector import Vector, case_in
-from .._targets.crashes import crash_signature
 
 _MOST_DESCRIBED = 3
 
@@ -61,7 +60,3 @@ def case_in_words(earlier: Sequence[Trial], last: Trial) -> str:
     if earlier:
         lines.append("The request that fails:")
     return "\n".join([*lines, *describe(last.solution)])
-
-
-def signature_of(verdict: Verdict) -> str:
-    return crash_signature(verdict) if verdict.outcome == CRASH else ""

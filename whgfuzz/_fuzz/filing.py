@@ -10,13 +10,12 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.spec import Spec
 
-from .._core.outcomes import CRASH
 from .._core.vector import Vector
 from .._dials.products import TIMES
 from .._files.campaign import Store
 from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding
 from .._files.triggers import Trigger
-from .._targets.crashes import crash_signature, names_a_place, same_crash
+from .._targets.crashes import crash_signature, names_a_caller, names_a_place, same_crash
 from .caught import Caught
 from .groups import closest_two, group_for, is_covered, name_for, repro_rank
 from .investigate import Investigated
@@ -75,10 +74,15 @@ class Filing:
         """Of the repros that may still give way to better ones. Those that an earlier run stored stay as they are."""
         return {one.name: repro_rank(one.grade, one.size) for one in self.live() if one.name in self.found_now}
 
-    def with_the_same_log(self, caught: Caught) -> Finding | None:
-        if caught.verdict.outcome != CRASH or not names_a_place(signature := crash_signature(caught.verdict)):
-            return None
-        return next((found for found in self.live() if same_crash(found.crash_signature, signature)), None)
+    def placed_by_its_log(self, caught: Caught) -> Caught:
+        """A finding of an earlier run may be accepted, so there a log proves it only with a caller."""
+        if caught.is_proven or not names_a_place(signature := crash_signature(caught.verdict)):
+            return caught
+        for found in self.live():
+            if same_crash(found.crash_signature, signature):
+                is_proven = found.name in self.found_now or not found.trigger or names_a_caller(signature)
+                return replace(caught, like=found.name, is_proven=is_proven)
+        return caught
 
     def _tries_at(self, finding: Finding, caught: Caught) -> tuple[list[Kind], int]:
         is_stronger = repro_rank(caught.grade, 0) < repro_rank(finding.grade, 0)

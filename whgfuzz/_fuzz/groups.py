@@ -18,7 +18,8 @@ from .._files.findings import Finding
 from .._files.triggers import Trigger
 from .._shrink.triggers.agreement import agreement
 from .._shrink.triggers.meeting import stage_of
-from .._targets.crashes import names_a_place, same_crash
+from .._shrink.triggers.needs import modes_needed
+from .._targets.crashes import names_a_caller, names_a_place, same_crash
 
 EARLIER_REQUESTS, CHANCE, ANY_REQUEST = "earlier requests", "chance", "any request"
 
@@ -53,12 +54,23 @@ def is_covered(trigger: Trigger, others: Iterable[Trigger]) -> bool:
     )
 
 
+def _modes_needed(finding: Finding) -> set[str]:
+    """Empty unless each of its triggers needs one."""
+    needed = [modes_needed(trigger.conditions) for trigger in finding.triggers]
+    return set().union(*needed) if all(needed) else set()
+
+
+def _are_in_other_kernels(one: Finding, other: Finding) -> bool:
+    mine, its = _modes_needed(one), _modes_needed(other)
+    return bool(mine and its) and mine.isdisjoint(its)
+
+
 def same_bug(one: Finding, other: Finding) -> bool:
     if one.crash_signature and other.crash_signature:
         if not same_crash(one.crash_signature, other.crash_signature):
             return False
         if names_a_place(one.crash_signature):
-            return True
+            return names_a_caller(one.crash_signature) or not _are_in_other_kernels(one, other)
     if one.trigger and other.trigger:
         return any(_are_one(mine, its) for mine in one.triggers for its in other.triggers)
     return one.outcome == other.outcome and (one.hash == other.hash or set(one.needs) == set(other.needs))

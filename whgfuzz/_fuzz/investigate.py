@@ -29,7 +29,8 @@ from .._shrink.triggers.measuring import Measured
 from .._shrink.triggers.meeting import Suspect, fails_alike, trigger_met
 from .._shrink.triggers.removal import Experiment
 from .._targets.bench import Bench, Setup
-from .caught import Caught, case_in_words, caught_from, operators_in, signature_of
+from .._targets.crashes import crash_signature
+from .caught import Caught, case_in_words, caught_from, operators_in
 from .features import features_of
 from .groups import ANY_REQUEST, CHANCE, EARLIER_REQUESTS, repro_rank
 from .known import KnownBugs
@@ -192,7 +193,7 @@ class _Investigation(Reduction):
             trigger=self.measured.trigger if self.measured else None,
             twin=twin_of(self.measured),
             paths=self.verdict.paths,
-            crash_signature=signature_of(self.verdict),
+            crash_signature=crash_signature(self.verdict),
             behaves_like=self.faults,
             wrong_node=self.wrong_node if is_steady else None,
             unshrunk_wrong_elements=self.unshrunk_wrong_elements,

@@ -16,8 +16,8 @@ from .._files.campaign import Store
 from .._files.findings import FAILING, FIXED, FLAKY, LEFT_OUT, Finding, exhibit_of, finding_for
 from .._files.known_failures import KnownFailure
 from .._targets.bench import STEADY_TRIES, Setup
-from .._targets.crashes import same_crash_in_any_build
-from .caught import Caught, signature_of
+from .._targets.crashes import crash_signature, same_crash_in_any_build
+from .caught import Caught
 from .groups import EARLIER_REQUESTS
 from .replay import Replayed, replay
 from .triage import Triage
@@ -35,7 +35,7 @@ def fails_as_listed(entry: KnownFailure, finding: Finding) -> bool:
 
 def _take_failure(finding: Finding, replayed: Replayed, caught: Caught) -> None:
     """Brings a finding up to date with a replay that failed."""
-    verdict, signature = caught.verdict, signature_of(caught.verdict)
+    verdict, signature = caught.verdict, crash_signature(caught.verdict)
     if finding.status != FIXED and (passes := finding.passes + replayed.passes):
         finding.recurrence = finding.recurrence.plus(Recurrence(failed=1, tries=passes + 1))
     is_as_before = verdict.outcome == finding.outcome and (finding.reply_varies or verdict.detail == finding.detail)

@@ -45,8 +45,7 @@ class Triage:
 
     def offer(self, caught: Caught, count: int = 1, pending: Path | None = None, sifted_at: int = 0) -> None:
         """`pending` is the file in which an earlier run left this failure."""
-        if found := self._filing.with_the_same_log(caught):
-            caught = replace(caught, like=found.name, is_proven=True)
+        caught = self._filing.placed_by_its_log(caught)
         if caught.is_proven:
             self._put_down_to_its_finding(caught, count, pending)
             return
@@ -76,12 +75,13 @@ class Triage:
 
     def _sift(self) -> None:
         began, unsifted = time.monotonic(), self._unsifted()
-        by_log = {id(one): found for one in unsifted if (found := self._filing.with_the_same_log(one.caught))}
-        asked = [replace(one.caught, earlier=()) for one in unsifted if id(one) not in by_log]
+        by_log = [self._filing.placed_by_its_log(replace(one.caught, like=None)) for one in unsifted]
+        asked = [replace(caught, earlier=()) for caught in by_log if not caught.is_proven]
         results = iter(self._executor.start(sift, self._setup, asked, self._filing.known())() if asked else ())
-        for one in unsifted:
-            like, is_proven = Sifted(by_log[id(one)].name, True) if id(one) in by_log else next(results)
-            one.caught, one.sifted_at = replace(one.caught, like=like, is_proven=is_proven), self._filing.knowledge
+        for one, caught in zip(unsifted, by_log):
+            like, is_proven = Sifted(caught.like, True) if caught.is_proven else next(results)
+            one.caught = replace(caught, like=like or caught.like, is_proven=is_proven)
+            one.sifted_at = self._filing.knowledge
             if is_proven:
                 self._queue.waiting.remove(one)
                 self._put_down_to_its_finding(one.caught, one.count, one.pending)

@@ -19,6 +19,7 @@ from .._files.entries import Entry
 from .._files.findings import grade_note, log_text
 from .._files.known_failures import KnownFailure
 from .._files.report import Report
+from .._targets.changes import has_changed
 
 
 class JUnit(AbstractContextManager["JUnit"]):
@@ -65,14 +66,13 @@ def add_vector(
 ) -> None:
     """One test for a vector of a run."""
     listed = known.get(entry.hash)
-    has_changed = listed is not None and listed.outcome not in ("", verdict.outcome)
     if verdict.outcome == PASS and listed and not updating:
         junit.add(entry.family, entry.id, "failure", "known-failure", "a known failure now passes")
     elif verdict.outcome == PASS:
         junit.add(entry.family, entry.id)
     elif verdict.outcome == SKIP:
         junit.add(entry.family, entry.id, "skipped", SKIP, verdict.detail)
-    elif updating or (listed and not (strict and has_changed)):
+    elif updating or (listed and not (strict and has_changed(listed, verdict))):
         junit.add(entry.family, entry.id, "skipped", verdict.outcome, f"known failure: {verdict.detail}")
     else:
         text = f"grade: {grade_note(grade_of(entry.rules), entry.rules)}\n{log_text(verdict.log)}"

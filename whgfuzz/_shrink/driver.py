@@ -11,6 +11,7 @@ from math import inf
 
 from whgfuzz_oracle.values import Case
 
+from .._core.differences import WRONG_VALUE
 from .._core.inner import WrongNode
 from .._core.outcomes import HANG, Verdict
 from .._core.recurrence import Recurrence
@@ -23,7 +24,7 @@ from .engine import Shrinker
 from .history import SEQUENCE_SECONDS, fewest_earlier, requests_of, shrink_sequence, trials_from
 from .intervals import AT_LOAD, IntervalReader
 from .pointing import point_at_the_node
-from .retrying import persistent_test
+from .retrying import first_failure, persistent_test
 from .triggers.measuring import Measured, find_trigger
 from .triggers.meeting import shielded
 
@@ -91,16 +92,32 @@ class Reduction:
         recurred = self._reduce()
         if recurred and self.recurrence and not self.recurrence.is_steady and not (self.earlier or self._is_hang):
             self._shrink_with_retries(self.recurrence)
-        if self.recurrence and self.recurrence.is_steady and self.is_finished and not self.earlier:
+        if self.recurrence and self.is_finished and self._can_be_measured(self.recurrence):
             self.measure()
         return recurred
 
+    def _can_be_measured(self, rate: Recurrence) -> bool:
+        """Garbage may need earlier requests only to leave something on the heap, and the repro itself does that."""
+        if rate.is_steady and not self.earlier:
+            return True
+        return self._gives_garbage and self._on_a_used_heap(self.best).outcome == WRONG_VALUE
+
+    @property
+    def _gives_garbage(self) -> bool:
+        return self.reply_varies and self.verdict.outcome == WRONG_VALUE
+
+    def _on_a_used_heap(self, trial: Trial) -> Verdict:
+        return first_failure(partial(self.bench.ask, name=self.name), trial)
+
     def measure(self) -> None:
-        """Finds the trigger of `best`, which must fail each time and on its own."""
+        """Finds the trigger of `best`."""
         setup, seconds = self.bench.setup, min(self._end - time.monotonic(), self._trigger_seconds)
-        test, scope = shielded(self._test, self.avoided), setup.judge.scope
+        test = shielded(self._on_a_used_heap if self._gives_garbage else self._test, self.avoided)
+        where = self.bench.truth, setup.judge.scope, setup.limits
         with self._impatient():
-            self.measured = find_trigger(self.best, self.verdict, test, self.bench.truth, scope, setup.limits, seconds)
+            self.measured = find_trigger(
+                self.best, self.verdict, test, *where, seconds, gives_garbage=self._gives_garbage
+            )
             if self.verdict.outcome in AT_LOAD:
                 reader = IntervalReader(setup.spec, self.bench.expect, self._test)
                 self.measured.trigger.wrong_interval = reader.step_at_fault(self.best, self.measured.twin)

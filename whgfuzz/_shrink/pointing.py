@@ -3,25 +3,26 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.codec import encode
-from whgfuzz_oracle.graph import Graph
+from whgfuzz_oracle.graph import Graph, Node
 from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import Case
-from whgfuzz_strategies.rewriting import renumbered
+from whgfuzz_strategies.equivalences import passing_on
+from whgfuzz_strategies.rewriting import Editor, Program
 
 from .._core.differences import WRONG_SHAPE, WRONG_VALUE, tensor_difference
-from .._core.inner import WrongNode, inner_tensors, with_more_outputs
+from .._core.inner import WrongNode, inner_tensors, nodes_behind, with_more_outputs
 from .._core.outcomes import PASS, Verdict
 from .._core.regions import wrong_region
 from .._core.trial import Trial
 from .intervals import AT_LOAD, IntervalReader, Unreadable
 
-# Inner tensors are made outputs one by one, and later nodes added one by one, at a call each.
+# Inner tensors are made outputs one by one, and other nodes added one by one, at a call each.
 _MOST_TRIED_ALONE, _SECONDS = 16, 5.0
 
 
@@ -48,56 +49,55 @@ def _first_wrong(trial: Trial, verdict: Verdict) -> WrongNode | None:
     return None
 
 
-def _up_to(solution: Solution, graph: Graph, count: int) -> Case:
-    """With only so many nodes. The results that nothing then reads are outputs."""
-    nodes = graph.nodes[:count]
-    kept = sorted([*[entry.tensor for entry in graph.inputs], *[node.result for node in nodes]])
-    unread = [node.result for node in nodes if not any(node.result in other.sources for other in nodes)]
-    outputs = tuple(dict.fromkeys([*[tensor for tensor in graph.outputs if tensor in kept], *unread]))
-    cut = renumbered(replace(graph, nodes=nodes, outputs=outputs), kept)
-    return Case(encode(cut, solution.spec), solution.case.decodes)
+def _with_only(solution: Solution, graph: Graph, nodes: Collection[Node]) -> Case | None:
+    """The results that have lost their readers become outputs."""
+    editor, results = Editor(Program(graph, solution.case.decodes)), {node.result for node in nodes}
+    kept = {*editor.inputs, *results}
+    orphans = results.difference(editor.spare, *[node.sources for node in nodes])
+    editor.outputs = list(dict.fromkeys([*filter(kept.__contains__, graph.outputs), *sorted(orphans)]))
+    editor.spare = kept
+    if not nodes:
+        # A graph needs a node, even if the wrong tensor is an input.
+        if (op := passing_on(solution.spec, graph.tensors[editor.outputs[0]].channels)) is None:
+            return None
+        editor.spare.add(editor.add_node(op, editor.outputs[0]))
+    return Case(encode(editor.finish().graph, solution.spec), solution.case.decodes)
 
 
 def _overwritten(
     trial: Trial, verdict: Verdict, expect: Callable[[Case], Trial | None], test: Callable[[Trial], Verdict]
 ) -> WrongNode | None:
-    """If the earliest wrong output is right in a graph that ends with it."""
+    """If the earliest wrong output is right in a graph of only the nodes that it comes from."""
     graph, wrong = trial.solution.graph, _wrong_outputs(trial, verdict)
     assert graph is not None
     if not wrong:
         return None
-    places = {node.result: place for place, node in enumerate(graph.nodes, 1)}
-    tensor = min(wrong, key=lambda one: places.get(one, 0))
-    # A graph has at least one node, even if the tensor is an input.
-    fewest = places.get(tensor, 1)
-    if not 0 < len(graph.nodes) - fewest <= _MOST_TRIED_ALONE:
+    places = {node.result: place for place, node in enumerate(graph.nodes)}
+    tensor = min(wrong, key=lambda one: places.get(one, -1))
+    own = nodes_behind(graph, tensor)
+    if not 0 < len(graph.nodes) - len(own) <= _MOST_TRIED_ALONE:
         return None
-    for count in range(fewest, len(graph.nodes) + 1):
-        cut = trial if count == len(graph.nodes) else expect(_up_to(trial.solution, graph, count))
-        if cut is None:
+    others = [node for node in graph.nodes if node not in own]
+    for count in range(len(others) + 1):
+        case = _with_only(trial.solution, graph, [*own, *others[:count]])
+        if case is None or (cut := expect(case)) is None:
             return None
         if (found := test(cut)).outcome == PASS:
             continue
-        if count == fewest or found.outcome != verdict.outcome:
+        if not count or found.outcome != verdict.outcome:
             return None
-        name = graph.nodes[count - 1].op.name
-        return WrongNode(node=count - 1, operator=name, tensor=tensor, detail=wrong[tensor], overwritten=True)
+        node = others[count - 1]
+        return WrongNode(
+            node=places[node.result], operator=node.op.name, tensor=tensor, detail=wrong[tensor], overwritten=True
+        )
     return None
 
 
-def point_at_the_node(
+def _by_inner_outputs(
     trial: Trial, verdict: Verdict, expect: Callable[[Case], Trial | None], test: Callable[[Trial], Verdict]
 ) -> WrongNode | None:
-    """None for one node's values, for a failure that is not in a tensor, and where the replies prove nothing."""
     graph = trial.solution.graph
-    if verdict.outcome in AT_LOAD:
-        with suppress(Unreadable):
-            wrong = IntervalReader(trial.solution.spec, expect, test).first_wrong(trial)
-            return wrong.node if wrong else None
-    if graph is None or len(graph.nodes) < 2 or verdict.outcome not in (WRONG_VALUE, WRONG_SHAPE) or trial.is_foreign:
-        return None
-    if overwritten := _overwritten(trial, verdict, expect, test):
-        return overwritten
+    assert graph is not None
 
     def ask(tensors: Sequence[int]) -> tuple[bool, WrongNode | None]:
         """Whether it passes with these as outputs too, and else its first wrong node."""
@@ -125,3 +125,22 @@ def point_at_the_node(
     if earliest is None or test(trial).outcome != verdict.outcome:
         return None
     return replace(earliest, vanishes=True, hidden_by=tuple(hidden_by))
+
+
+def point_at_the_node(
+    trial: Trial, verdict: Verdict, expect: Callable[[Case], Trial | None], test: Callable[[Trial], Verdict]
+) -> WrongNode | None:
+    """None for one node's values, for a failure that is not in a tensor, and where the replies prove nothing."""
+    graph = trial.solution.graph
+    if verdict.outcome in AT_LOAD:
+        with suppress(Unreadable):
+            wrong = IntervalReader(trial.solution.spec, expect, test).first_wrong(trial)
+            return wrong.node if wrong else None
+    if graph is None or verdict.outcome not in (WRONG_VALUE, WRONG_SHAPE) or trial.is_foreign:
+        return None
+    overwritten = _overwritten(trial, verdict, expect, test)
+    is_spoilt_later = overwritten and all(node.result != overwritten.tensor for node in graph.nodes[overwritten.node :])
+    if is_spoilt_later or len(graph.nodes) < 2:
+        return overwritten
+    first = _by_inner_outputs(trial, verdict, expect, test)
+    return first if first and first.vanishes else overwritten or first

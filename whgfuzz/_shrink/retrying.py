@@ -15,6 +15,7 @@ from .._core.trial import Trial
 from .._targets.bench import Bench
 
 MOST_RETRIED = 8
+_TRIES_ON_ONE_HEAP = 3
 _ROUNDS, _ROUNDS_A_PROCESS, _SECONDS = 200, 10, 3.0
 # A candidate that fails as often as its parent is wrongly given up this often.
 _RISK, _MOST_TRIES = 0.05, 100
@@ -76,3 +77,11 @@ def persistent_test(
         return verdict
 
     return test
+
+
+def first_failure(test: Callable[[Trial], Verdict], trial: Trial) -> Verdict:
+    """Or the last pass. Each try leaves used blocks of the very sizes that the next one allocates."""
+    for _ in range(_TRIES_ON_ONE_HEAP):
+        if (verdict := test(trial)).failed:
+            break
+    return verdict

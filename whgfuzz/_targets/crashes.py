@@ -16,7 +16,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from .._core.logs import Frame, LastWords, is_library, is_telling, last_words
-from .._core.outcomes import Verdict
+from .._core.outcomes import CRASH, Verdict
 from .._core.text import printable
 
 # The default statuses of LeakSanitizer, ThreadSanitizer, MemorySanitizer and a Rust panic.
@@ -87,6 +87,9 @@ def _places(words: LastWords) -> list[_Place]:
 
 
 def crash_signature(verdict: Verdict) -> str:
+    """Empty for any other outcome."""
+    if verdict.outcome != CRASH:
+        return ""
     ending = _ending(verdict.detail)
     is_sudden = ending.startswith(_SUDDEN)
     words = last_words(printable(verdict.log.replace(b"\r\n", b"\n"), lines=True).splitlines(), thrown=not is_sudden)
@@ -162,6 +165,12 @@ def names_a_place(signature: str) -> bool:
     """Whether it is enough to tell a bug by. A signal alone is not, nor what may be the target's usual chatter."""
     crash = _read(signature)
     return crash is not None and (bool(crash.places) or is_telling(crash.message) or "what():" in crash.message)
+
+
+def names_a_caller(signature: str) -> bool:
+    """Without one, the message or the place may be those of a helper that reports any error."""
+    crash = _read(signature)
+    return crash is not None and len(crash.places) > 1
 
 
 def is_death(status: int, log: bytes) -> bool:

@@ -14,7 +14,7 @@ def _objections(report: Report, unaccounted: int, explained: int, strict: bool) 
     if new := [failure for failure in report.failures if not failure.known]:
         yield f"{plural(len(new), 'failure')} not among the known ones"
     if strict and (changed := [failure for failure in report.failures if failure.known_as]):
-        yield f"{plural(len(changed), 'known failure')} with another outcome"
+        yield f"{plural(len(changed), 'known failure')} with another outcome or crash"
     if findings := [finding for finding in report.findings if finding.is_open]:
         yield plural(len(findings), "open finding")
     if report.now_passing:

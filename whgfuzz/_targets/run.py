@@ -20,6 +20,8 @@ from .._files.findings import exhibit_of, log_text
 from .._files.known_failures import KnownFailure
 from .._files.report import Failure, Report
 from . import decision
+from .changes import change_in_words, has_changed
+from .crashes import crash_signature
 from .patience import GAVE_UP, Patience
 from .pool import judged_entries
 from .target import Launch
@@ -44,6 +46,7 @@ class Run:
         self.selected = 0
         self._present: set[str] = set()
         self._exhibits: Counter[tuple[str, str]] = Counter()
+        self._signatures: dict[str, str] = {}
         self._sequences: list[list[Entry]] = []
 
     def _in_scope(self, entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -94,9 +97,10 @@ class Run:
             other_readings=other_readings(rules, entry.vector(), verdict.actual) if entry and verdict.actual else (),
         )
         self.report.failures.append(failure)
+        self._signatures[failure.hash] = crash_signature(verdict)
         if listed := self.known.get(failure.hash):
             failure.known = True
-            if listed.outcome not in ("", verdict.outcome):
+            if has_changed(listed, verdict):
                 failure.known_as = listed.outcome
         elif entry is None:
             self.report.notes.append(f"The end of its standard error:\n{log_text(verdict.log)}")
@@ -161,7 +165,9 @@ class Run:
         for failure in report.failures:
             is_unchanged_finding = failure.known and not failure.known_as and self.known[failure.hash].finding
             if not is_unchanged_finding:
-                known[failure.hash] = KnownFailure(failure.id, failure.outcome)
+                known[failure.hash] = KnownFailure(
+                    failure.id, failure.outcome, crash_signature=self._signatures[failure.hash]
+                )
             failure.known, failure.known_as = True, None
         report.now_passing = {}
         return known
@@ -169,7 +175,7 @@ class Run:
     def decide(self, *, strict: bool) -> None:
         for failure in self.report.failures:
             if failure.known_as:
-                change = f"from {failure.known_as} to {failure.outcome}"
+                change = change_in_words(failure.known_as, failure.outcome)
                 self.report.notes.append(f"known failure has changed {change}: {failure.id}")
         listed = sum(failure.hash != EXIT for failure in self.report.failures)
         decision.decide(self.report, self.tally, explained=listed, strict=strict)

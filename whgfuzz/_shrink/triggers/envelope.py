@@ -159,7 +159,8 @@ class Envelope:
             # The plainest that will do, now that the others are there.
             chosen += [min(self.explanations(own), key=self._rank)] if own else []
         order = list(self.quantities)
-        return {one: alone(one) for one in sorted(chosen, key=lambda one: order.index(one.quantity))}
+        chosen.sort(key=lambda one: (order.index(one.quantity), not one.is_of_the_digits, one.least is None))
+        return {one: alone(one) for one in chosen}
 
 
 def edge_of(condition: Condition) -> int | None:

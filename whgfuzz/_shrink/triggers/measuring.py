@@ -12,12 +12,13 @@ from msgspec.structs import replace
 from whgfuzz_oracle.values import Case, Limits
 from whgfuzz_strategies.quantities import PAIRS
 
-from ..._core.outcomes import CRASH, PASS, Verdict
+from ..._core.inner import unread_results
+from ..._core.outcomes import PASS, Verdict
 from ..._core.scope import Scope
 from ..._core.trial import Trial
 from ..._dials.products import TIMES
 from ..._dials.quantity import FEEDER, YES, Kind
-from ..._dials.sizes import MOST_SIZE
+from ..._dials.sizes import CHANNELS, MOST_SIZE
 from ..._dials.view import View, views_of
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger
@@ -50,15 +51,25 @@ class Measured(NamedTuple):
     failing: Sequence[Case] = ()
 
 
+def _idle_neighbour(views: Sequence[View], wrong: View) -> View | None:
+    """Shrinking keeps a node that leads nowhere only if it does the harm, as by writing over what it reads."""
+    unread, node = unread_results(wrong.graph), wrong.node
+    if len(unread) != 1 or len(views) != 2:
+        return None
+    idle = next(view for view in views if view.node.result in unread)
+    return idle if idle.op.name != node.op.name and idle.node.source in (node.source, node.result) else None
+
+
 def anchor_of(trial: Trial, verdict: Verdict) -> View | None:
-    """The node that gives the wrong output or the refusal, or else the last."""
+    """The node that gives the wrong output or the refusal, or else the last. But a node that spoils it comes first."""
     views, solution = views_of(trial.solution), trial.solution
     if not views or trial.is_foreign:
         return None
     graph, output = views[0].graph, verdict.difference.output if verdict.difference else None
     tensors = list(solution.bounds.overflows.values()) if solution.bounds else []
     tensors += graph.outputs[output : output + 1] if output is not None else []
-    return next((view for view in views if view.node.result in tensors), views[-1])
+    wrong = next((view for view in views if view.node.result in tensors), views[-1])
+    return _idle_neighbour(views, wrong) or wrong
 
 
 def _of_the_wiring(envelope: Envelope, named: Container[str]) -> Iterator[Condition]:
@@ -118,6 +129,13 @@ def _conditions(envelope: Envelope) -> list[Condition]:
     found += _of_huge_windows(envelope, {one.quantity for one in found})
     found += _of_the_size(envelope, found)
     return list(dict.fromkeys([*found, *_of_the_wiring(envelope, {one.quantity for one in found})]))
+
+
+def _is_the_allocators(condition: Condition, envelope: Envelope) -> bool:
+    """Whether a block comes used or cleared goes by its size, and a large one comes cleared."""
+    is_of_a_block = envelope.quantities[condition.quantity].theme in (CHANNELS, "the height", "the width")
+    is_a_limit = condition.least is None and condition.most is not None and condition.most > _SIZE_TO_SHOW
+    return is_of_a_block and (is_a_limit or condition.is_of_the_digits)
 
 
 def _whatever(envelope: Envelope, conditions: Iterable[Condition], *, is_exact: bool) -> list[str]:
@@ -203,10 +221,12 @@ def find_trigger(
     scope: Scope,
     limits: Limits,
     seconds: float,
+    *,
+    gives_garbage: bool = False,
 ) -> Measured:
     """`test` puts a trial to the target. The twin has not been confirmed."""
     outcome, expects = verdict.outcome, [expectation_of(trial.solution, verdict.outcome)]
-    bare = Trigger(outcome=outcome, crash_signature=crash_signature(verdict) if outcome == CRASH else "")
+    bare = Trigger(outcome=outcome, crash_signature=crash_signature(verdict))
     if (view := anchor_of(trial, verdict)) is None:
         words = expectation_in_words(outcome, expects) or ["this graph"]
         trigger = replace(bare, expects=tuple(expects), fails_when=tuple(words))
@@ -217,7 +237,7 @@ def find_trigger(
     if complete and _has_lost_the_repros_size(lab):
         study, complete = _studied(lab := lab.strict())
     envelope = lab.envelope
-    conditions = _conditions(envelope)
+    conditions = [one for one in _conditions(envelope) if not (gives_garbage and _is_the_allocators(one, envelope))]
     conditions += _of_unturned_fields(lab, {one.quantity for one in conditions}) if complete else ()
     twin, twin_differs = _twin(lab, conditions)
     trigger = replace(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from ..._dials.lists import ZERO_RUN
 from ..._dials.overlap import MORE, OVERLAP
 from ..._dials.products import TIMES
@@ -59,6 +61,12 @@ def is_a_marked_need(condition: Condition) -> bool:
         is_large = max(least, -(condition.most or 0)) >= 1 << _SMALL - 1
         return name.startswith(_STORED) and (is_large or condition.least == condition.most)
     return least > (_FEW_CHANNELS if name.endswith("channels") else _SMALL)
+
+
+def modes_needed(conditions: Iterable[Condition]) -> set[str]:
+    """Which of the fields that pick a kernel they need, in either axis."""
+    names = [one.quantity.removeprefix(FEEDER) for one in conditions if is_a_need(one)]
+    return {mode for mode in _MODES for name in names if name.startswith(mode)}
 
 
 def is_near_a_product(condition: Condition, value: Value | None) -> bool:

@@ -37,13 +37,20 @@ class Settling:
         self._challenged: Counter[str] = Counter()
         self._varied = 0
         self._upheld: set[Condition] = set()
+        self._supplied: set[Condition] = set()
         self._tied: set[Step] = set()
         self._tied_in: Counter[str] = Counter()
 
     def run(self) -> None:
         for _ in range(_MOST_ROUNDS):
             chosen = self._envelope.fewest()
-            experiments = self._keep_the_ties, self._tell_explanations_apart, self._challenge, self._find_an_edge
+            experiments = (
+                self._keep_the_ties,
+                self._tell_explanations_apart,
+                self._supply_the_choices,
+                self._challenge,
+                self._find_an_edge,
+            )
             if not any(experiment(chosen) for experiment in experiments):
                 return
 
@@ -140,6 +147,28 @@ class Settling:
         ways = islice(self._lab.ways(best, step), 6) if best else ()
         return [variant for variant in ways if broken(variant) <= fewest]
 
+    def _supply_the_choices(self, chosen: Mapping[Condition, set[int]]) -> bool:
+        """A choice may only go along with the cause, as leaving acc32 does with a wide value.
+
+        Then a case that passed for want of it still passes when it is given that choice alone.
+        """
+        lab = self._lab
+        for condition, numbers in chosen.items():
+            quantity = self._envelope.quantities[condition.quantity]
+            if quantity.kind is not Kind.CHOICE or condition in self._supplied:
+                continue
+            self._supplied.add(condition)
+            step, passing = (
+                Step(quantity, condition.one_of[0]),
+                map(self._envelope.passing.__getitem__, sorted(numbers)),
+            )
+            bases = islice((one for one in passing if step.applies_to(one) and not one.meets([condition])), _BASES)
+            for way in (way for base in bases for way in islice(lab.ways(base, step), 1) if way.meets(chosen)):
+                if lab.outcome(way) is False:
+                    lab.take(step, [way])
+                    return True
+        return False
+
     def _challenge(self, chosen: Collection[Condition]) -> bool:
         """A condition may only be what it takes for the bug to show. Then some larger case fails without it."""
         lab = self._lab
@@ -198,7 +227,7 @@ class Settling:
             return False
         self._edges_tried.add(step)
         for base in self._base, self._lab.repro, *self._bases(step)[:_BASES]:
-            ways = [way for way in islice(self._lab.ways(base, step), 4) if way[step.quantity.name] == step.value]
+            ways = [way for way in self._lab.ways(base, step) if way[step.quantity.name] == step.value]
             if ways := [way for way in ways if way.meets(others)]:
                 self._lab.take(step, ways)
                 return True

@@ -144,10 +144,10 @@ class Study:
         return fails
 
     def _bisect(self, quantity: Quantity, failing: int, passing: int) -> None:
+        """A value that tells nothing, as a weight of 0 does, ends the range too."""
         while abs(failing - passing) > 1:
-            if (fails := self._turn(quantity, middle := between(failing, passing))) is None:
-                return
-            failing, passing = (middle, passing) if fails else (failing, middle)
+            middle = between(failing, passing)
+            failing, passing = (middle, passing) if self._turn(quantity, middle) else (failing, middle)
 
     def _sweep(self, quantity: Quantity) -> None:
         seen = self._envelope.seen.get(quantity.name, set())
@@ -213,9 +213,9 @@ class Study:
     def _fails_at_most(self, step: Step) -> bool | None:
         assert isinstance(step.value, int)
         lab, low_enough = self._lab, Condition(step.quantity.name, most=step.value)
-        bases = (base for base in (lab.repro, *lab.failing) if step.applies_to(base))
+        bases = (base for base in (lab.repro, self._base, *lab.failing) if step.applies_to(base))
         ways = (way for base in bases for way in islice(lab.ways(base, step), 1) if way.meets([low_enough]))
-        return lab.take(step, islice(ways, 2))
+        return lab.take(step, islice(ways, 3))
 
     def _open_the_check(self) -> None:
         """A shrunk case's interval is often one point, which no check can admit more of. A varied case's is not."""
