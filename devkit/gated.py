@@ -5,16 +5,19 @@
     constants  report the value of each condition that is reached
 
 A field may be a product, as in_height*in_width is.
-A bug adds to the last element of its node's result. The fields are worked out here, apart from whgfuzz's own.
+A bug adds to the last element of its node's result. It may name another "harm", or end the process with a "log".
+The fields are worked out here, apart from whgfuzz's own.
 """
 
 from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from math import prod
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from whgfuzz._core.vector import reply_line
 from whgfuzz._files.fields import case as case_from
@@ -29,6 +32,22 @@ from whgfuzz_oracle.spec import BUILT_IN, Spec
 from whgfuzz_oracle.values import MODEL_MISMATCH, OK, Answer, Case, Decode, Result, Tensor
 
 Gate: TypeAlias = tuple[str, str, Any]
+
+
+def _shifted(value: int, by: int) -> int:
+    return value - by if value > 0 else value + by
+
+
+_USUAL_HARM = "last element"
+# The part of the result that is wrong, and what becomes of a value there.
+HARMS: dict[str, tuple[Any, Callable[[int, int], int]]] = {
+    _USUAL_HARM: (np.s_[-1:, -1:, -1:], _shifted),
+    "first element": (np.s_[:1, :1, :1], _shifted),
+    "every element": (np.s_[:], _shifted),
+    "halved": (np.s_[:], lambda value, _: value // 2),
+    "last column lost": (np.s_[:, :, -1:], lambda value, _: 0),
+    "last channel lost": (np.s_[-1:], lambda value, _: 0),
+}
 
 
 def fields_at(node: Node, intervals: Mapping[int, Span], shapes: Sequence[Shape]) -> dict[str, int]:
@@ -90,12 +109,14 @@ class Gated:
             struck = [
                 at for at, bug in enumerate(self._bugs) if bug["op"] == node.op.name and self._strikes(at, fields)
             ]
+            if logs := [self._bugs[at]["log"] for at in struck if "log" in self._bugs[at]]:
+                sys.exit(logs[0])
             if struck:
                 # Later nodes need their source within its interval.
                 is_read, result = any(node.result in other.sources for other in graph.nodes), result.copy()
-                last = int(result.flat[-1])
-                wrong = last - 1 - sum(struck) if last > 0 else last + 1 + sum(struck)
-                result.flat[-1] = clip(wrong, (lo, hi)) if is_read else wrong
+                part, spoil = HARMS[self._bugs[struck[0]].get("harm", _USUAL_HARM)]
+                wrong = [spoil(int(value), 1 + sum(struck)) for value in result[part].flat]
+                result[part].flat = [clip(value, (lo, hi)) for value in wrong] if is_read else wrong
             values[node.result] = result
         return tuple([from_array(values[tensor]) for tensor in graph.outputs])
 

@@ -10,7 +10,7 @@ from random import Random
 import msgspec
 
 from devkit import optimised_faults
-from devkit.gated import Gated
+from devkit.gated import HARMS, Gated
 from devkit.plain_faults import HELD_OUT
 from devkit.random_gates import random_gates
 from whgfuzz._core.vector import reply_line
@@ -34,8 +34,9 @@ def plain_server(names: Sequence[str]) -> Callable[[bytes], bytes]:
 
 
 def gated_server(names: Sequence[str]) -> Callable[[bytes], bytes]:
-    """A bug's name is the seed of its conditions."""
-    return _serving(Gated([{"op": "conv", "when": random_gates(Random(name))[1]} for name in names]).answer)
+    """A bug's name is the seed of its conditions and its harm."""
+    bugs = [{"op": "conv", "when": random_gates(it)[1], "harm": it.choice(list(HARMS))} for it in map(Random, names)]
+    return _serving(Gated(bugs).answer)
 
 
 def optimised_server(names: Sequence[str]) -> Callable[[bytes], bytes]:

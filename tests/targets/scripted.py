@@ -1,6 +1,6 @@
 """A correct target that starts quickly, with the misbehaviours that its one argument, a JSON object, asks for.
 
-by_id          {id: "crash" | "skip" | "wrong" | "refuse" | "garbage" | "non-latin" | "die-at-exit"}
+by_id          {id: "crash" | "exit" | "skip" | "wrong" | "refuse" | "garbage" | "non-latin" | "die-at-exit"}
 always         one of those, for every request
 wrong_over     [value, probability]: a wrong output, that often, if an input value is at least that
 crash_once     a file; the first process to get 20 requests while it is absent makes it and crashes
@@ -57,6 +57,8 @@ for number, line in enumerate(sys.stdin, 1):
         action = "crash"
     if action == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
+    elif action == "exit":
+        sys.exit(3)
     elif action == "wrong":
         reply["decodes"][0]["outputs"][0]["data"][0] += 1
     elif action == "die-at-exit":

@@ -115,7 +115,7 @@ def test_a_failure_that_stops_by_itself_is_not_put_down_to_fusion():
     assert point_at_the_node(trial, asking_optimised("lossy_inverse")(trial), trial_of, lambda _: PASSED) is None
 
 
-VECTOR = whgfuzz.make_vector(one_node(whgfuzz.Conv(weights=(2,)), 1, (0, 9)), [[[[4]]]])
+VECTOR = whgfuzz.make_vector(one_node(whgfuzz.Rq(whgfuzz.Requant(multiplier=2)), 1, (0, 9)), [[[[4]]]])
 
 
 def giving(*data):
@@ -140,3 +140,13 @@ def test_a_reading_explains_only_what_it_could_change(reply, explaining):
     rules = "container", "op-rq", "size", "wide-shift", "acc32-keys"
     assert other_readings(rules, VECTOR, reply) == tuple(explaining.split())
     assert other_readings(("spec", *rules), VECTOR, reply) == ()
+
+
+@pytest.mark.parametrize(("wrong", "explaining"), [(0, ()), (1, ("op-rq",)), (2, ("op-elu",))])
+def test_a_reading_of_an_operator_explains_only_the_outputs_that_come_from_it(wrong, explaining):
+    builder = whgfuzz.GraphBuilder()
+    source = builder.input(1, check=whgfuzz.Require(0, 9))
+    results = [builder.node(op, source) for op in (whgfuzz.Rq(), whgfuzz.Elu(in_frac=0, alpha=1))]
+    vector = whgfuzz.make_vector(builder.finish(source, *results), [[[[4]]]])
+    outputs = tuple(Tensor((1, 1, 1), (5 if at == wrong else 4,)) for at in range(3))
+    assert other_readings(("op-rq", "op-elu"), vector, Answer("ok", None, (outputs,))) == explaining

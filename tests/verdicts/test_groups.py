@@ -52,6 +52,30 @@ def test_a_shallow_known_bug_does_not_hide_one_that_needs_all_that_it_does(cli):
     assert "in_width >= 65 (64 passes)" in done.stdout
 
 
+@pytest.mark.slow
+def test_an_accepted_crash_does_not_cover_another_kernels_that_is_reported_in_the_same_words(cli):
+    strided, padded = (
+        {"op": "conv", "when": [[field, ">=", least]], "log": f"error: kernel failed with status {status}"}
+        for field, least, status in (("stride_w", 2, 7), ("pad_h", 1, 12))
+    )
+    options = (
+        "--ops",
+        "conv",
+        "--family",
+        "random",
+        "--count",
+        100,
+        "--known-failures",
+        "known.json",
+        "--shrink-time",
+        9,
+    )
+    cli("fuzz", "-o", "a", "--seed", 2, *options, "--update-known-failures", "--", *command_for(strided))
+    assert "No findings, 1 known" in cli("fuzz", "-o", "b", "--seed", 3, *options, "--", *command_for(strided)).stdout
+    done = cli("fuzz", "-o", "c", "--seed", 2, *options, "--", *command_for(strided, padded), code=1)
+    assert "pad_h >= 1" in done.stdout and "1 finding in c/findings, 1 known" in done.stdout
+
+
 def test_two_bugs_in_one_finding_are_not_fixed_with_one_of_them(cli, tmp_path):
     tall, long = ({"op": "conv", "when": [[extent, ">=", 4]]} for extent in ("in_height", "in_width"))
     cli("fuzz", "-o", "both", "--seed", 1, *SMALL, "--", *command_for(tall, long), code=1)

@@ -67,6 +67,14 @@ def test_a_changed_outcome_fails_only_under_the_flag(cli, vectors):
     cli("run", "v.jsonl", *KNOWN, "--strict-known-failures", *crashing, code=1)
 
 
+def test_another_crash_is_a_change_too(cli, vectors):
+    killed, exiting = (scripted(by_id={"conv/own/1": action}) for action in ("crash", "exit"))
+    cli("run", "v.jsonl", *KNOWN, "--update-known-failures", *killed)
+    cli("run", "v.jsonl", *KNOWN, "--strict-known-failures", *killed)
+    assert "changed to another crash: conv/own/1" in cli("run", "v.jsonl", *KNOWN, *exiting).stdout
+    cli("run", "v.jsonl", *KNOWN, "--strict-known-failures", *exiting, code=1)
+
+
 def cut_short(corpus):
     path = corpus / "graphs/conv.jsonl"
     path.write_bytes(b"".join(path.read_bytes().splitlines(True)[:-1]))

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from math import prod
 
+from whgfuzz_oracle.codec import parse
+from whgfuzz_oracle.errors import Refusal
 from whgfuzz_oracle.rules import excusing
 from whgfuzz_oracle.values import FIELD_RANGE, GEOMETRY_MISMATCH, MODEL_MISMATCH, OK, Answer, Result, Tensor
 
@@ -17,12 +19,13 @@ from .differences import (
     Difference,
     first_difference,
 )
+from .inner import nodes_behind
 from .vector import Vector, answer_in
 
 # The two ways to refuse what we accept: a graph, and a decode. Their opposites keep the outcome's name.
 _STRICTER_LOAD, _STRICTER_DECODE = "refuses the graph", "refuses the decode"
 _LOADS, _REFUSALS = {WRONG_LOAD, _STRICTER_LOAD}, {WRONG_REFUSAL, _STRICTER_DECODE}
-# What another reading of each rule can change. One of an operator can change anything.
+# What another reading of each rule can change. One of an operator can change anything that comes from it.
 _CHANGES = {
     "container": {*_LOADS, *_REFUSALS, WRONG_PROFILE, WRONG_SHAPE},
     "malformed": {WRONG_LOAD},
@@ -68,9 +71,29 @@ def _change(vector: Vector, actual: Answer, difference: Difference) -> str | Non
     return _STRICTER_DECODE if isinstance(result, str) and not isinstance(expected, str) else difference.outcome
 
 
+def _operators_behind(vector: Vector, difference: Difference) -> list[str] | None:
+    """Those that the wrong output comes from. None if no output is wrong, or if only a spec can read the graph."""
+    if difference.output is None:
+        return None
+    try:
+        graph = parse(vector.graph)
+    except Refusal:
+        return None
+    outputs = graph.outputs[difference.output : difference.output + 1]
+    return [node.op.name for tensor in outputs for node in nodes_behind(graph, tensor)]
+
+
 def other_readings(rules: Sequence[str], vector: Vector, actual: Answer | None) -> tuple[str, ...]:
     """Those of the vector's rules that could. None of them explains a crash, a hang or a reply in a bad form."""
     if actual is None or not excusing(rules) or (difference := first_difference(answer_in(vector), actual)) is None:
         return ()
-    change = _change(vector, actual, difference)
-    return tuple(rule for rule in rules if change and (rule.startswith("op-") or change in _CHANGES[rule]))
+    if (change := _change(vector, actual, difference)) is None:
+        return ()
+    operators = _operators_behind(vector, difference)
+
+    def could_explain(rule: str) -> bool:
+        if rule.startswith("op-"):
+            return operators is None or rule.removeprefix("op-") in operators
+        return change in _CHANGES[rule]
+
+    return tuple(filter(could_explain, rules))

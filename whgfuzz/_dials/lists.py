@@ -47,12 +47,12 @@ def _with_end(values: Sequence[int], pick: Callable[..., int], wanted: int) -> l
 def _turn_end(numbers: Numbers, pick: Callable[..., int], spot: Spot, wanted: int) -> Iterator[Spot]:
     """If that makes unequal values equal, which hides many bugs, the next way moves all of the list.
 
-    In a level list, every other value goes outward first, so that the other end stays where it is.
+    To the other sign, only every other value goes at first, since a bug may need just one of the old sign.
     """
     if not (values := numbers.held(spot)):
         return
-    is_level = min(values) == max(values)
-    if is_level and len(values) > 1 and pick(wanted, values[0]) == wanted:
+    crosses_zero = pick(wanted, 0) == wanted and pick(*values, 0) not in values
+    if crosses_zero and len(values) > 1:
         yield from islice(numbers.write(spot, [wanted if at % 2 else value for at, value in enumerate(values)]), 1)
     yield from numbers.write(spot, moved := _with_end(values, pick, wanted))
     if len(set(moved)) < len(set(values)):

@@ -24,7 +24,7 @@ from .peers import peer_quantity, shared_with_peers
 from .products import TIMES, product_of
 from .quantity import FEEDER, Quantity, Turn, Value
 from .relations import conv_relations
-from .require_ends import require_end_quantities
+from .requires import require_quantities
 from .sizes import size_quantities
 from .spot import Spot
 from .values import bound_quantities, value_quantities
@@ -57,7 +57,7 @@ def _of_a_stage(stage: str) -> dict[str, Quantity]:
 
 @cache
 def _of_a_graph() -> dict[str, Quantity]:
-    return {one.name: one for one in chain(graph_quantities(), require_end_quantities(), excess_quantities())}
+    return {one.name: one for one in chain(graph_quantities(), require_quantities(), excess_quantities())}
 
 
 def _turn_at_the_feeder(turn: Turn, spot: Spot, value: Any) -> Iterator[Spot]:

@@ -12,6 +12,7 @@ from math import gcd
 from ..._dials.lists import ZERO_RUN
 from ..._dials.products import TIMES
 from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.requires import PLACES
 from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import HAS_FEEDER, OPERATOR
 from ..._files.triggers import Condition, is_a_power_of_two
@@ -20,6 +21,8 @@ from .variants import Variant
 
 _MODULI = 2, 4, 8, 16, 32, 64, 3
 _BYTE = 256
+# A case with a feeder also lacks an input's quantities, and a refused value's place needs some size or other.
+_PREFERRED = HAS_FEEDER, *PLACES
 
 
 def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:
@@ -63,8 +66,7 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
 class Envelope:
     def __init__(self, quantities: Sequence[Quantity], first: Variant) -> None:
         self.quantities = {one.name: one for one in quantities if first[one.name] is not None}
-        # A case with a feeder also lacks an input's quantities, which would then seem to explain it.
-        ranked = sorted(self.quantities.values(), key=lambda one: (one.is_derived, one.name != HAS_FEEDER))
+        ranked = sorted(self.quantities.values(), key=lambda one: (one.is_derived, one.name not in _PREFERRED))
         self._ranks = {one.name: rank for rank, one in enumerate(ranked)}
         self.seen: dict[str, set[Value]] = {name: set() for name in self.quantities}
         # Those that have had several values in failing cases.

@@ -102,6 +102,13 @@ def _misses_only_soft(trigger: Trigger, failure: Failure) -> bool:
     return all(is_soft(one, failure.view) for one in failure.misses(_with_its_product(trigger, failure)))
 
 
+def _nearly_meets(trigger: Trigger, failure: Failure) -> bool:
+    """However soft each need is, a failure that has none of them shows no sign of the bug."""
+    needs = list(filter(is_a_need, trigger.conditions))
+    has_a_need = any(nearly_holds(one, value_in(failure.repro.values, one.quantity)) for one in needs)
+    return (has_a_need or not needs) and _misses_only_soft(trigger, failure)
+
+
 def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -> float:
     """Above 0 if the failure is of the trigger's bug. With `slides`, shrinking takes it there, given the chance.
 
@@ -114,7 +121,7 @@ def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -
         return -inf
     if not is_new:
         is_of_its_kind = fails_alike(trigger, verdict) and trigger.conditions[0].holds(failure.view.op.name)
-        if not (is_of_its_kind and _expects_alike(trigger, failure) and _misses_only_soft(trigger, failure)):
+        if not (is_of_its_kind and _expects_alike(trigger, failure) and _nearly_meets(trigger, failure)):
             return -inf
     points = _points(trigger, failure.repro, failure.view.run.solution.spec)
     if slides:

@@ -57,7 +57,7 @@ def _idle_neighbour(views: Sequence[View], wrong: View) -> View | None:
     if len(unread) != 1 or len(views) != 2:
         return None
     idle = next(view for view in views if view.node.result in unread)
-    return idle if idle.op.name != node.op.name and idle.node.source in (node.source, node.result) else None
+    return idle if idle.node.source in (node.source, node.result) else None
 
 
 def anchor_of(trial: Trial, verdict: Verdict) -> View | None:

@@ -8,6 +8,7 @@ from ..._dials.lists import ZERO_RUN
 from ..._dials.overlap import MORE, OVERLAP
 from ..._dials.products import TIMES
 from ..._dials.quantity import FEEDER, NO, NONE, YES, Kind, Value, without_its_block
+from ..._dials.requires import PLACES
 from ..._dials.table import quantity_named
 from ..._dials.view import View
 from ..._dials.wiring import OPERATOR
@@ -23,6 +24,8 @@ _MARKED_CHOICES = (
     "equal_nodes", "tie", "at_require_min", "at_require_max", "abutting", "equal_elements", "reshaped_decode",
     "peer", "kept_extent",
 )  # fmt: skip
+BY_CHANNEL = "multiplier_varies", "shift_varies", "bias_varies"
+_NEVER_SOFT = ZERO_RUN, *BY_CHANNEL, *PLACES, "_require_by", "_past_declared"
 _FEW_CHANNELS, _TINY, _SMALL = 4, 4, 8
 _SLACK = 2
 _EXTENTS = (
@@ -42,7 +45,7 @@ def is_a_need(condition: Condition) -> bool:
     name = without_its_block(condition.quantity)
     if condition.one_of:
         return _IDLE.get(name, NO) not in condition.one_of and name not in _USUAL
-    idle = 0 if name.startswith(("pad", "shift")) or name.endswith(ZERO_RUN) else 1
+    idle = 0 if name.startswith(("pad", "shift", *PLACES)) or name.endswith(ZERO_RUN) else 1
     return (condition.least or 0) > idle or (condition.most or 0) < 0
 
 
@@ -93,7 +96,7 @@ def only_shows(condition: Condition) -> bool:
 def is_soft(condition: Condition, view: View) -> bool:
     """Of the kinds that an experiment can take for a cause, when they only decide whether the bug shows."""
     name, quantity = condition.quantity.removeprefix(FEEDER), quantity_named(condition.quantity, view)
-    if quantity is None or name.endswith(ZERO_RUN):
+    if quantity is None or quantity.measure(view) is None or name.endswith(_NEVER_SOFT):
         return False
     if quantity.kind is Kind.SIZE:
         return condition.least is None or (name in _EXTENTS and condition.least <= 3)

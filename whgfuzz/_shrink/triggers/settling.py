@@ -158,10 +158,8 @@ class Settling:
             if quantity.kind is not Kind.CHOICE or condition in self._supplied:
                 continue
             self._supplied.add(condition)
-            step, passing = (
-                Step(quantity, condition.one_of[0]),
-                map(self._envelope.passing.__getitem__, sorted(numbers)),
-            )
+            step = Step(quantity, condition.one_of[0])
+            passing = [self._envelope.passing[at] for at in sorted(numbers)]
             bases = islice((one for one in passing if step.applies_to(one) and not one.meets([condition])), _BASES)
             for way in (way for base in bases for way in islice(lab.ways(base, step), 1) if way.meets(chosen)):
                 if lab.outcome(way) is False:

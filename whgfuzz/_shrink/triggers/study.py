@@ -16,6 +16,7 @@ from ..._dials.sizes import MOST_WINDOW
 from ..._dials.values import SOURCE_RANGE, moved, redrawn
 from ..._files.triggers import Condition, is_a_power_of_two
 from .lab import PLAIN_VALUES, Lab, Step
+from .needs import BY_CHANNEL
 from .probes import between, far_numbers, first_sizes, further_sizes, may_become_a_shift, other_powers
 from .settling import Settling
 from .trading import traded
@@ -28,7 +29,6 @@ _MOVES = 1, 12
 _GROWTH, _GROWN = {"out_height": (3, 4), "out_width": (4, 3), "channels": (1, 2)}, 4
 # After one of these, a later step could hide the bug, or miss it.
 _NOT_STACKED = "the operator", "the checks", "the decodes"
-_BY_CHANNEL = "multiplier_varies", "shift_varies", "bias_varies"
 _VALUE_SPANS = (-2, 2), (0, 15), I8, (0, 255), (-999, 999), I16, signed(24), I32
 
 
@@ -92,7 +92,7 @@ class Study:
     def _spread_the_scales(self) -> None:
         """Shrinking leaves one odd channel. A case with fewer channels would lose it, and pass for that reason."""
         for name, quantity in self._envelope.quantities.items():
-            if without_its_block(name) in _BY_CHANNEL and self._base[name] == YES:
+            if without_its_block(name) in BY_CHANNEL and self._base[name] == YES:
                 step = Step(quantity, YES)
                 self._move_to_a_failing(islice(self._lab.ways(self._base, step), 2))
 

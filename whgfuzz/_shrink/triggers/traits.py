@@ -51,7 +51,7 @@ _TOPICS = {
     "arrays": "weight|table",
     "scales": "multiplier|shift|bias|stored",
     "rounding": "rounding|tie|inexact|past_half",
-    "checks": "check|require",
+    "checks": "check|require|refused",
     "ranges": "source_(m|b|ra)|result_|bound",
     "values": "input_|acc_|product_|y_",
     "wiring": "reader|output|feeder|peer|nodes|inputs|order|unread|all_operators|decode|shapes|declared",
