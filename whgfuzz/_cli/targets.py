@@ -140,5 +140,7 @@ reporting_options = options.grouped(
     options.html_option,
     click.option("--known-failures", type=options.FILE, help="Accept the failures that this file lists."),
     click.option("--update-known-failures", is_flag=True, help="Write today's failures to that file."),
-    click.option("--strict-known-failures", is_flag=True, help="Fail when a known failure changes its outcome."),
+    click.option(
+        "--strict-known-failures", is_flag=True, help="Fail when a known failure changes its outcome or crash."
+    ),
 )
