@@ -1,6 +1,7 @@
 """A trigger names the cause, and not what merely goes along with it. One that is too wide hides other bugs."""
 
 from itertools import count
+from math import prod
 
 import pytest
 from msgspec.structs import replace
@@ -20,6 +21,7 @@ from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import GraphBuilder, Require
 from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.ops.elu import Elu
+from whgfuzz_oracle.ops.l2norm import L2Norm
 from whgfuzz_oracle.ops.rq import Rq
 from whgfuzz_oracle.ops.sigmoid import Sigmoid
 from whgfuzz_oracle.requant import Requant
@@ -184,3 +186,47 @@ def test_the_sizes_at_which_a_block_comes_cleared_are_no_part_of_a_trigger():
     where = Truth(), EVERYTHING, DEFAULT_LIMITS, 600
     found = find_trigger(start, bug(start), lambda trial: first_failure(on_a_heap, trial), *where, gives_garbage=True)
     assert found.trigger.fails_when == ("conv", "pad_w >= 1 (0 passes)")
+
+
+def with_a_require(check, span):
+    builder = GraphBuilder()
+    builder.node(Rq(), builder.input(1, check=Require(*span)), check=Require(*check))
+    return trial_of(Case(encode(builder.finish())))
+
+
+def refusing_a_require_that_touches(end):
+    def holds(view):
+        check = view.graph.tensors[view.node.result].check
+        return isinstance(check, Require) and check.span[1 - end] == view.stages["y"][end]
+
+    return failing_where(holds, "wrong-load")
+
+
+def test_a_require_that_touches_one_end_is_told_from_one_that_touches_the_other():
+    trigger = measured(with_a_require((5, 9), (0, 5)), refusing_a_require_that_touches(1)).trigger
+    assert trigger.fails_when[1:] == ("check = require", "a check that starts at its interval's top")
+    assert not covers(trigger, with_a_require((-3, 0), (0, 5)), refusing_a_require_that_touches(0))
+
+
+@pytest.mark.parametrize(("side", "words"), [("an input", "an input or both"), ("a result", "a result or both")])
+def test_the_tensor_that_is_at_max_elements_is_named(side, words):
+    def holds(view):
+        tensors = [one.tensor for one in view.graph.inputs] if side == "an input" else [view.node.result]
+        return view.run.shapes and any(prod(view.run.shapes[at]) == view.graph.max_elements for at in tensors)
+
+    builder = GraphBuilder()
+    builder.node(Rq(), builder.input(1, check=Require(0, 9)))
+    start = trial_of(Case(encode(builder.finish(max_elements=2)), (one_input((1, 1, 2), [1, 2]),)))
+    trigger = measured(start, failing_where(holds, "wrong-refusal")).trigger
+    assert trigger.fails_when == ("any operator", f"max_elements_reached_by = {words}")
+
+
+def test_a_value_in_the_tail_stays_there_as_a_sparse_case_grows():
+    def holds(view):
+        if view.op.name != "l2norm" or view.source is None:
+            return False
+        tail = len(view.source) // 8 * 8
+        return tail > 0 and view.source[tail:].any() and not view.source[:tail].any()
+
+    start = one_node(L2Norm(out_frac=0, eps=0), (9, 1, 1), [0] * 8 + [1])
+    assert "in_channels not a multiple of 8" in measured(start, failing_where(holds)).trigger.fails_when

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import whgfuzz
 from devkit.gated import command_for
 from tests.support import findings_in, planted
 
@@ -35,7 +36,8 @@ def test_an_accepted_bug_covers_itself_and_no_other(cli, tmp_path):
         and "in_channels is 2, not 3" in page
     )
     cli("run", tmp_path / "a/findings" / finding["name"] / "twin.ndjson", "--", *command_for(WIDE))
-    assert "no experiment" not in done.stdout
+    assert "no experiment" not in done.stdout and "may cover other bugs" not in done.stdout
+    assert "fails when: conv, in_channels >= 3 (2 passes)" in done.stdout
 
     cli("fuzz", "-o", "b", "--seed", 2, *SMALL, *known, "--", *command_for(WIDE))
     done = cli("fuzz", "-o", "c", "--seed", 2, *SMALL, *known, "--", *command_for(WIDE, STRIDED), code=1)
@@ -85,6 +87,28 @@ def test_two_bugs_in_one_finding_are_not_fixed_with_one_of_them(cli, tmp_path):
         done = cli("fuzz", "-o", name, "--count", 0, "--", *command_for(left), code=1)
         assert f"{left['when'][0][0]} >= 4 (3 passes)" in done.stdout
     cli("fuzz", "-o", "both", "--count", 0, "--", *command_for())
+
+
+def test_an_accepted_trigger_that_is_too_wide_is_said_to_be(cli, tmp_path):
+    options = *SMALL, "--known-failures", "known.json"
+    cli("fuzz", "-o", "a", "--seed", 1, *options, "--update-known-failures", "--", *command_for(WIDE))
+    known = json.loads((tmp_path / "known.json").read_text())
+    (entry,) = known["failures"].values()
+    entry["trigger"]["failed"] -= 1
+    (tmp_path / "known.json").write_text(json.dumps(known))
+    done = cli("fuzz", "-o", "b", "--count", 0, *options[-2:], "--", *command_for(WIDE))
+    assert f"The trigger of {entry['id']}, which is accepted, also holds for cases that pass" in done.stdout
+
+
+def test_shrink_says_when_it_has_slid_out_of_the_given_cases_bug(cli, tmp_path):
+    builder = whgfuzz.GraphBuilder()
+    builder.node(whgfuzz.Conv(weights=(1,), pad=(0, 2)), builder.input(1, check=whgfuzz.Require(0, 9)))
+    whgfuzz.write_vectors(tmp_path / "v.jsonl", [whgfuzz.make_vector(builder.finish(), [[[[4, 3, 2, 1]]]])])
+    padded = {"op": "conv", "when": [["pad_w", "=", 2], ["in_width", "=", 4]]}
+    unpadded = {"op": "conv", "when": [["pad_w", "=", 0]]}
+    alone = cli("shrink", "v.jsonl", "-o", "a.jsonl", "--", *command_for(padded)).stdout
+    both = cli("shrink", "v.jsonl", "-o", "b.jsonl", "--", *command_for(padded, unpadded)).stdout
+    assert ["lies outside this trigger" in text for text in (alone, both)] == [False, True]
 
 
 def test_shrink_reports_the_trigger_and_spares_a_file_of_the_twins_name(cli, tmp_path):

@@ -155,7 +155,7 @@ def command(
     reporting.write(report, scope.spec)
     if reporting.junit_file:
         write_junit(reporting.junit_file, report)
-    list_findings(report, store)
+    list_findings(report, store, campaign.filing.found_now if reporting.update_known_failures else ())
     summarise(report, tables=False)
     say(closing_line(report, output))
     if destination:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import I64, within
 
-from .quantity import Kind, Quantity
+from .quantity import NO, Kind, Quantity, flag
 from .spot import Spot
 from .view import View, view_at
 
-OVERLAP = "check_overlap"
+OVERLAP, TOUCHING, _CHECKS = "check_overlap", ("check_at_bottom", "check_at_top"), "the checks"
 _NONE, _ONE, MORE = "no value", "one value", "more values"
 
 
@@ -35,5 +36,20 @@ def _turn(spot: Spot, word: str) -> Iterator[Spot]:
             yield from spot.with_check(spot.node.result, replace(check, lo=span[0], hi=span[1]))
 
 
-def overlap_quantity() -> Quantity:
-    return Quantity(OVERLAP, Kind.CHOICE, "the checks", _measure, _turn, options=(_NONE, _ONE, MORE), is_derived=True)
+def _touches(end: int, view: View) -> bool | None:
+    """None if it does not, so that this is never taken for a condition."""
+    check, span = view.graph.tensors[view.node.result].check, view.stages.get("y")
+    return (check.span[1 - end] == span[end] or None) if check and span else None
+
+
+def _turn_touching(end: int, spot: Spot, word: str) -> Iterator[Spot]:
+    """Only away from it. A check on an interval of one value touches both its ends, and then leaves just one."""
+    if word == NO and (check := spot.graph.tensors[spot.node.result].check):
+        wider = replace(check, lo=check.lo - 1) if end else replace(check, hi=check.hi + 1)
+        yield from spot.with_check(spot.node.result, wider) if within(wider.span, I64) else ()
+
+
+def overlap_quantities() -> Iterator[Quantity]:
+    yield Quantity(OVERLAP, Kind.CHOICE, _CHECKS, _measure, _turn, options=(_NONE, _ONE, MORE), is_derived=True)
+    for end, name in enumerate(TOUCHING):
+        yield flag(name, _CHECKS, partial(_touches, end), partial(_turn_touching, end), is_of_a_limit=True)

@@ -46,6 +46,8 @@ class Quantity(Struct, frozen=True):
     is_derived: bool = False
     # It goes by the weights or the inputs, so drawing those again would undo a turn.
     is_of_values: bool = False
+    # Only a case at some limit has it, and no turn brings another case there.
+    is_of_a_limit: bool = False
 
 
 def without_its_block(name: str) -> str:

@@ -110,7 +110,7 @@ def _turn_place(is_from_the_end: bool, spot: Spot, place: int) -> Iterator[Spot]
 def require_quantities() -> Iterator[Quantity]:
     for end, name in enumerate(("at_require_min", "at_require_max")):
         yield flag(name, _CHECKS, partial(_touched, end), partial(_turn, end), is_derived=True, is_of_values=True)
-    number = partial(Quantity, kind=Kind.NUMBER, theme=_CHECKS, is_of_values=True)
+    number = partial(Quantity, kind=Kind.NUMBER, theme=_CHECKS, is_of_values=True, is_of_a_limit=True)
     for end, name in enumerate(("below_require_by", "above_require_by")):
         yield number(name, measure=partial(_excess, end), turn=partial(_turn_excess, end), span=(0, I64[1]))
     for name, is_from_the_end in zip(PLACES, (False, True)):

@@ -9,6 +9,7 @@ from itertools import islice
 from math import gcd, prod
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import from_array, to_array
@@ -41,12 +42,16 @@ def is_regular(spot: Spot) -> bool:
     )
 
 
-def _resize(feed: dict[int, Tensor], tensor: int, axis: int, size: int) -> bool:
-    shape = list(feed[tensor].shape)
+def _resize(spot: Spot, feed: dict[int, Tensor], tensor: int, axis: int, size: int) -> bool:
+    """Zeros that keep a sum go in front, so that a value in the tail stays there."""
+    shape, array = list(feed[tensor].shape), to_array(feed[tensor])
     shape[axis] = size
     if prod(shape) > MOST_VALUES:
         return False
-    feed[tensor] = from_array(resized_with_values(to_array(feed[tensor]), shape))
+    if spot.keeps_sums and not isinstance(spot.op, Conv):
+        feed[tensor] = from_array(np.flip(resized_with_values(np.flip(array), shape, zeros_from=0)))
+    else:
+        feed[tensor] = from_array(resized_with_values(array, shape))
     return True
 
 
@@ -57,7 +62,7 @@ def set_channels(spot: Spot, editor: Editor, tensor: int, count: int) -> bool:
         return True
     if tensor in editor.inputs:
         editor.set_channels(tensor, count)
-        return is_regular(spot) and all(_resize(feed, tensor, 0, count) for feed in editor.feeds)
+        return is_regular(spot) and all(_resize(spot, feed, tensor, 0, count) for feed in editor.feeds)
     node = editor.nodes[tensor]
     if isinstance(op := node.op, Conv) and not (is_depthwise(op) and op.groups == old):
         groups = gcd(op.groups, count)
@@ -148,7 +153,7 @@ def _with_input_extent(spot: Spot, places: Sequence[int], axis: int, size: int) 
     for entry in (spot.graph.inputs[place] for place in places):
         old = editor.feeds[-1][entry.tensor].shape[1 + axis]
         feeds = [feed for feed in editor.feeds if feed[entry.tensor].shape[1 + axis] == old]
-        if not all(_resize(feed, entry.tensor, 1 + axis, size) for feed in feeds):
+        if not all(_resize(spot, feed, entry.tensor, 1 + axis, size) for feed in feeds):
             return
         if declared := (entry.max_h, entry.max_w)[axis]:
             most = max(feed[entry.tensor].shape[1 + axis] for feed in editor.feeds)

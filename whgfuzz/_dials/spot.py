@@ -42,7 +42,7 @@ def resized_with_values(array: Array, shape: Sequence[int], *, zeros_from: int |
 
 
 class Spot(Struct, frozen=True):
-    """With `keeps_sums`, a filter grows by zeros, so that the values that it gave are still among its results."""
+    """With `keeps_sums`, a filter or another operator's input grows by zeros, so that its results are still there."""
 
     program: Program
     index: int

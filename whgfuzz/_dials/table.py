@@ -15,23 +15,29 @@ from whgfuzz_oracle.ops.conv import Conv
 from whgfuzz_oracle.spec import Spec
 
 from .blocks import block_fields
-from .declared import excess_quantities
 from .divisors import GROUPS, channel_quantities
 from .fields import field_quantities
 from .fixed_point import fixed_point_quantities
-from .overlap import overlap_quantity
+from .overlap import overlap_quantities
 from .peers import peer_quantity, shared_with_peers
 from .products import TIMES, product_of
-from .quantity import FEEDER, Quantity, Turn, Value
+from .quantity import FEEDER, Kind, Quantity, Turn, Value
 from .relations import conv_relations
 from .requires import require_quantities
+from .size_limits import size_limit_quantities
 from .sizes import size_quantities
-from .spot import Spot
+from .spot import MOST_VALUES, Spot
 from .values import bound_quantities, value_quantities
 from .view import View
 from .wiring import graph_quantities, place_quantities
 
 _BOUND = re.compile(r"(.+)_bound_(?:bits|max|min)")
+
+
+def _turn_if_affordable(turn: Turn, spot: Spot, value: Any) -> Iterator[Spot]:
+    """A choice may need a value for each channel, and a graph that is only loaded can have billions."""
+    if max(tensor.channels for tensor in spot.graph.tensors) <= MOST_VALUES:
+        yield from turn(spot, value)
 
 
 @cache
@@ -45,9 +51,13 @@ def _of_a_node(spec: Spec, kind: type[Operator]) -> dict[str, Quantity]:
     else:
         sizes = chain(channel_quantities(has_groups=GROUPS in fields), size_quantities(kind))
     keys = {one.name: fields.get(one.name, one) for one in chain(sizes, field_quantities(kind), fixed_point)}
-    others = chain(value_quantities(kind), place_quantities(spec), [peer_quantity(), overlap_quantity()])
+    others = chain(value_quantities(kind), place_quantities(spec), [peer_quantity()], overlap_quantities())
     found = {name: one if one.is_of_values else shared_with_peers(one) for name, one in keys.items()}
-    return found | {one.name: one for one in others if one.name not in fields}
+    found |= {one.name: one for one in others if one.name not in fields}
+    return {
+        name: replace(one, turn=partial(_turn_if_affordable, one.turn)) if one.kind is Kind.CHOICE else one
+        for name, one in found.items()
+    }
 
 
 @cache
@@ -57,7 +67,7 @@ def _of_a_stage(stage: str) -> dict[str, Quantity]:
 
 @cache
 def _of_a_graph() -> dict[str, Quantity]:
-    return {one.name: one for one in chain(graph_quantities(), require_quantities(), excess_quantities())}
+    return {one.name: one for one in chain(graph_quantities(), require_quantities(), size_limit_quantities())}
 
 
 def _turn_at_the_feeder(turn: Turn, spot: Spot, value: Any) -> Iterator[Spot]:

@@ -28,8 +28,8 @@ from whgfuzz_strategies.rewriting import Program, renumbered
 from whgfuzz_strategies.space import PLAIN
 
 from .._core.inner import unread_results
-from .declared import DECLARED
 from .quantity import NO, YES, Kind, Quantity, Turn, flag
+from .size_limits import DECLARED
 from .spot import Spot
 from .view import View, source_as_input, view_at
 
@@ -154,6 +154,17 @@ def _turn_output(side: str, spot: Spot, word: str) -> Iterator[Spot]:
             return
         editor.outputs.append(editor.add_node(op, tensor))
     editor.outputs = editor.outputs or [spot.node.result]
+    yield from spot.after(editor)
+
+
+def seen_plainly(spot: Spot) -> Iterator[Spot]:
+    """If the node leads nowhere, the others pass on what they read, and so hide none of the harm that it does."""
+    if spot.node.result not in unread_results(spot.graph):
+        return
+    editor = spot.edit()
+    for node in spot.graph.nodes:
+        if node is not spot.node and (op := passing_on(spot.spec, editor.tensors[node.source].channels)):
+            editor.set_node(node.result, op, [node.source])
     yield from spot.after(editor)
 
 

@@ -87,8 +87,14 @@ class Trigger(Struct, kw_only=True):
         """It names only operators, so meeting it says little."""
         return not any(self.expects) and all(one.quantity.endswith("operator") for one in self.conditions)
 
+    @property
+    def is_too_wide(self) -> bool:
+        """Some cases that meet it pass."""
+        return self.failed < self.tried or self.is_widened
+
     def remarks(self) -> list[str]:
-        rate = [f"only {self.failed} of {self.tried} such cases failed"] if self.failed < self.tried else []
+        rate = [f"only {self.failed} of {self.tried} such cases failed"] if 0 < self.failed < self.tried else []
+        rate += ["it needs particular values"] if self.tried and not self.failed else []
         rate += ["not every such case fails"] if self.is_widened else []
         return rate if self.complete else [*rate, "not all was tried"]
 

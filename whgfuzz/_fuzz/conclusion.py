@@ -52,6 +52,11 @@ def conclude(
     report.feedback = campaign.guide.coverage(campaign.seconds)
     report.now_passing = now_passing(campaign, known)
     report.notes += _notes(campaign, known, bool(known_names))
+    report.notes += [
+        f"The trigger of {finding.name}, which is accepted, also holds for cases that pass. It may cover other bugs."
+        for finding in report.findings
+        if finding.status == KNOWN and any(trigger.is_too_wide for trigger in finding.triggers)
+    ]
     for path in store.pending_files():
         tally.asked += 1
         tally.fail_to_judge(f"in {path.parent}, failed and not yet shrunk; a rerun takes them up")

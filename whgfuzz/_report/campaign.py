@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from pathlib import Path
 
 from .._core.outcomes import PASS
@@ -48,9 +48,10 @@ class Narrator:
         self._status("; ".join(filter(None, parts)))
 
 
-def list_findings(report: Report, store: Store) -> None:
+def list_findings(report: Report, store: Store, found_now: Container[str]) -> None:
+    """One that is accepted in the run that finds it is shown too, so that the user sees what it covers."""
     for finding in report.findings:
-        if finding.is_open:
+        if finding.is_open or (finding.status == KNOWN and finding.name in found_now):
             say("\n" + "\n".join(finding_lines(finding, store.repro_path(finding.name))))
             say(f"  repeat: {finding.command}")
 

@@ -14,6 +14,7 @@ from .._files.findings import log_lines, log_text
 from .._files.triggers import trigger_lines
 from .._shrink.driver import Reduction
 from .._shrink.predicate import PredicateBench
+from .._shrink.triggers.meeting import Suspect
 from .terminal import say
 
 
@@ -32,6 +33,8 @@ def say_reduction(reduction: Reduction, output: Path, twin: Path | None, *, trac
         say(line)
     if reduction.measured:
         say("\n".join(trigger_lines(reduction.measured.trigger)))
+    if reduction.measured and not Suspect(reduction.start.solution).meets(reduction.measured.trigger):
+        say("The case as it was given lies outside this trigger: the bug has other forms, or there is a second bug.")
     if reduction.measured and twin:
         say(f"twin that passes: {twin} ({reduction.measured.twin_differs})")
     if reduction.faults:

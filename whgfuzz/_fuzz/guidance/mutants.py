@@ -65,6 +65,8 @@ def can_hold(quantity: Quantity, value: int) -> bool:
 
 
 def _weight(quantity: Quantity) -> int:
+    if quantity.is_of_a_limit:
+        return 0
     if quantity.is_derived:
         return 2 if quantity.name.startswith(_TESTED) else 0
     if quantity.theme in _SELDOM or quantity.name.endswith("_varies"):

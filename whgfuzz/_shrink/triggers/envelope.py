@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from math import gcd
 
 from ..._dials.lists import ZERO_RUN
+from ..._dials.overlap import TOUCHING
 from ..._dials.products import TIMES
 from ..._dials.quantity import Kind, Quantity, Value
 from ..._dials.requires import PLACES
@@ -21,8 +22,8 @@ from .variants import Variant
 
 _MODULI = 2, 4, 8, 16, 32, 64, 3
 _BYTE = 256
-# A case with a feeder also lacks an input's quantities, and a refused value's place needs some size or other.
-_PREFERRED = HAS_FEEDER, *PLACES
+# Other quantities move with these, and would seem to explain what these do: those of an input, a size or a range.
+_PREFERRED = HAS_FEEDER, *PLACES, *TOUCHING, "_above_check", "_below_check", "_reached_by"
 
 
 def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:
@@ -66,7 +67,7 @@ def _tightest(quantity: Quantity, values: Collection[Value]) -> list[Condition]:
 class Envelope:
     def __init__(self, quantities: Sequence[Quantity], first: Variant) -> None:
         self.quantities = {one.name: one for one in quantities if first[one.name] is not None}
-        ranked = sorted(self.quantities.values(), key=lambda one: (one.is_derived, one.name not in _PREFERRED))
+        ranked = sorted(self.quantities.values(), key=lambda one: (not one.name.endswith(_PREFERRED), one.is_derived))
         self._ranks = {one.name: rank for rank, one in enumerate(ranked)}
         self.seen: dict[str, set[Value]] = {name: set() for name in self.quantities}
         # Those that have had several values in failing cases.

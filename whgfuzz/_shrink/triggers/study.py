@@ -14,6 +14,7 @@ from ..._dials.peers import beside_its_feeder
 from ..._dials.quantity import FEEDER, NONE, YES, Kind, Quantity, Value, without_its_block
 from ..._dials.sizes import MOST_WINDOW
 from ..._dials.values import SOURCE_RANGE, moved, redrawn
+from ..._dials.wiring import seen_plainly
 from ..._files.triggers import Condition, is_a_power_of_two
 from .lab import PLAIN_VALUES, Lab, Step
 from .needs import BY_CHANNEL
@@ -44,6 +45,7 @@ class Study:
     def run(self) -> None:
         """Raises OutOfBudget."""
         self._unchain()
+        self._move_to_a_failing(self._lab.variants.of(seen_plainly(self._base.view.spot())))
         self._spread_the_scales()
         self._try_other_values()
         self._look_for_a_product()

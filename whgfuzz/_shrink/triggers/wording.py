@@ -12,7 +12,7 @@ from whgfuzz_strategies.quantities import fields_of
 from ..._core.differences import WRONG_PROFILE
 from ..._dials.lists import ZERO_RUN
 from ..._dials.products import TIMES
-from ..._dials.quantity import FEEDER, NO, YES, Value, without_its_block
+from ..._dials.quantity import FEEDER, NO, NONE, YES, Value, without_its_block
 from ..._dials.table import quantity_named
 from ..._dials.view import View
 from ..._dials.wiring import HAS_FEEDER, OPERATOR
@@ -60,6 +60,8 @@ _FLAGS = {
     "result_below_check": ("a result below its check", "no result below its check"),
     "source_above_check": ("an input above its check", "no input above its check"),
     "source_below_check": ("an input below its check", "no input below its check"),
+    "check_at_bottom": ("a check that ends at its interval's bottom", "a check that ends past its interval's bottom"),
+    "check_at_top": ("a check that starts at its interval's top", "a check that starts below its interval's top"),
     "at_require_min": ("a value at the lower end of a require", "no value at the lower end of a require"),
     "at_require_max": ("a value at the upper end of a require", "no value at the upper end of a require"),
 }
@@ -75,7 +77,7 @@ def _owner_and_name(quantity: str) -> tuple[str, str]:
 def _value_in_words(name: str, value: Value | None) -> str:
     if without_its_block(name) == "rounding" and isinstance(value, int) and value in range(len(ROUNDING_NAMES)):
         return ROUNDING_NAMES[value]
-    return str(value)
+    return NONE if value is None else str(value)
 
 
 def _choice_in_words(name: str, options: Sequence[Value]) -> str:
