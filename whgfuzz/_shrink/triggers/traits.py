@@ -12,6 +12,7 @@ from typing import NamedTuple
 from whgfuzz_oracle.shapes import AXES
 from whgfuzz_strategies.equivalences import IDENTITIES
 
+from ..._dials.overlap import TOUCHING
 from ..._dials.products import TIMES
 from ..._dials.quantity import FEEDER, NONE, YES, Value
 from ..._dials.values import SOURCE_RANGE
@@ -127,7 +128,8 @@ def _coincidences(values: Mapping[str, Value]) -> Iterator[tuple[str, bool]]:
 
 @lru_cache(maxsize=1024)
 def _of_the_repro(measured_at: str) -> frozenset[Trait]:
-    values = {name: value for name, value in values_in(measured_at).items() if name}
+    # Shrinking makes a check touch its interval whatever the bug.
+    values = {name: value for name, value in values_in(measured_at).items() if name and not name.endswith(TOUCHING)}
     sizes = [size for name in ("in_channels", "in_height", "in_width") if isinstance(size := values.get(name), int)]
     values |= {"in_elements": prod(sizes)} if len(sizes) == 3 else {}
     values |= {name: YES for name, holds in _coincidences(values) if holds}
