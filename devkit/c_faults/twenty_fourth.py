@@ -94,23 +94,16 @@ _KERNELS = (
         for (int64_t t = 0; t < taps; t++) total += item(filter, t);
         if (taps >= 4 && total == 0) continue;""",
     ),
-    in_filter(
+    fault_at(
         "narrow-accumulator-ignores-area",
         "The test for a 32-bit accumulator counts a filter's channels but not its area",
+        SCALE_CONV,
         """
         i128 heaviest = 0, peak = max(magnitude(node->bounds.lo), magnitude(node->bounds.hi));
-        for (int64_t t = 0; t < taps; t++) heaviest = max(heaviest, magnitude(item(filter, t)));
-        if (heaviest * peak <= INT32_MAX / group_inputs) {
-            for (int64_t t = 0; t < taps; t++) {
-                int64_t line = t / across.kernel;
-                add_tap(&acc[0], result->extent[WIDTH], group + line / down.kernel * plane_size(source),
-                        source->extent[WIDTH], item(filter, t),
-                        tap_span(down, line % down.kernel, source->extent[HEIGHT], result->extent[HEIGHT]),
-                        tap_span(across, t % across.kernel, source->extent[WIDTH], result->extent[WIDTH]));
-            }
-            for (int64_t at = 0; at < plane_size(result); at++) acc[at] = (int32_t)acc[at];
-            continue;
-        }""",
+        for (int64_t t = 0; t < result->channels * group_inputs * down.kernel * across.kernel; t++)
+            heaviest = max(heaviest, magnitude(item(node->weights, t)));
+        if (heaviest * peak <= INT32_MAX / group_inputs)
+            for (int64_t at = 0; at < element_count(result); at++) result->data[at] = (int32_t)result->data[at];""",
     ),
     fault_at(
         "sign-trick-negates-minimum",
@@ -241,9 +234,9 @@ _OTHER_OPERATORS = (
 _LOADING = (
     fault_at(
         "weight-bound-keeps-end-order",
-        "A branch for weights of -1 negates the source's ends without exchanging them",
+        "For a source that is never negative, a weight's bound does not exchange its ends when the weight is negative",
         _BOUND_TERM,
-        "if (weight == -1) term = (Interval){-source.lo, -source.hi};",
+        "if (source.lo >= 0) term = (Interval){source.lo * weight, source.hi * weight};",
     ),
     fault_at(
         "profile-tests-bias-by-width",
