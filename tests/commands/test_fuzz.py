@@ -6,12 +6,16 @@ import shlex
 import signal
 import subprocess
 import sys
+from math import prod
 
 import pytest
 from msgspec.structs import replace
 
 import whgfuzz
 from tests.support import GENERATED, ROOT, WHGFUZZ, findings_in, planted, serving, wait_until
+from whgfuzz._files import fields
+from whgfuzz_oracle.graph import MAX_ELEMENTS
+from whgfuzz_oracle.solve import solve
 
 FIVE = [
     "ties-away-from-zero",
@@ -206,3 +210,16 @@ def test_nodes_that_must_stay_equal_shrink_together(cli, tmp_path):
     (small,) = whgfuzz.read_vectors(tmp_path / "small.jsonl")
     first, second, *readers = whgfuzz.parse(small.graph).nodes
     assert first.op == second.op and len(first.op.encode()) <= len(whgfuzz.Rq().encode()) and len(readers) == 2
+
+
+def test_drawn_graphs_are_also_sent_with_max_elements_at_their_largest_tensor(cli, tmp_path):
+    recording = "sh", "-c", 'tee -a requests | "$@"', "sh", *planted()[1:]
+    cli("fuzz", "-o", "out", "--seed", 1, "--count", 2500, "--ops", "conv", "--jobs", 1, "--", *recording)
+    snug = 0
+    for request in map(json.loads, (tmp_path / "requests").read_text().splitlines()):
+        if request["id"].startswith("fuzz/random") and (solution := solve(fields.case(request))).model:
+            limit, decodes = solution.graph.max_elements, solution.case.decodes
+            if limit < MAX_ELEMENTS:
+                snug += 1
+                assert limit == max(prod(shape) for one in decodes for shape in solution.model.shapes(one))
+    assert snug > 3

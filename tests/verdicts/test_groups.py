@@ -2,11 +2,15 @@
 
 import json
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 import whgfuzz
 from devkit.gated import command_for
 from tests.support import findings_in, planted
+from whgfuzz._files.findings import Finding
+from whgfuzz._fuzz.filing import Filing
 
 WIDE = {"op": "conv", "when": [["in_channels", ">=", 3]]}
 STRIDED = {"op": "conv", "when": [["stride_w", ">=", 2], ["kernel_w", ">=", 2]]}
@@ -129,3 +133,13 @@ def test_a_trigger_that_another_bug_blurred_is_measured_again_once_that_is_found
         ["conv", "kernel_w = 3", "pad_w = 0"],
         ["conv", "pad_w = 1", "in_width >= 5 (4 passes)"],
     ]
+
+
+def test_a_smaller_repro_that_fails_only_at_times_near_it_does_not_take_a_findings_place(cli, tmp_path):
+    cli("fuzz", "-o", "a", "--seed", 1, *SMALL, "--", *command_for(WIDE), code=1)
+    (stored,) = findings_in(tmp_path / "a")
+    group, filing = msgspec.convert(stored, Finding), Filing(None, print)
+    filing.found_now.add(group.name)
+    steady = replace(group, size=group.size - 1)
+    erratic = replace(steady, trigger=replace(group.trigger, failed=group.trigger.tried - 2))
+    assert filing._improves(steady, group) and not filing._improves(erratic, group)

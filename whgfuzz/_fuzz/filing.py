@@ -38,6 +38,10 @@ def _has_a_product(trigger: Trigger) -> bool:
     return any(TIMES in one.quantity for one in trigger.conditions)
 
 
+def _is_erratic(trigger: Trigger) -> bool:
+    return trigger.failed < trigger.tried
+
+
 class Filing:
     def __init__(self, store: Store, on_news: Callable[[Finding], None]) -> None:
         """`on_news` gets each new finding just before it is stored."""
@@ -130,6 +134,9 @@ class Filing:
         if group.name not in self.found_now or fresh.status != FAILING or fresh.outcome != group.outcome:
             return False
         if group.trigger and not fresh.trigger:
+            return False
+        if group.trigger and fresh.trigger and _is_erratic(fresh.trigger) and not _is_erratic(group.trigger):
+            # Shrinking may have slid into a bug that needs particular values, and the finding would lose its own.
             return False
         if group.trigger and fresh.trigger and _has_a_product(group.trigger) and not _has_a_product(fresh.trigger):
             # A later repro is measured away from the product, so its trigger tells only of what that leaves out.

@@ -6,12 +6,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.bounds import acc32_key
+from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.leaning import is_unsettled
+from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import ELEMENT_WORK, Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices
 from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
@@ -38,6 +41,7 @@ from .repeats import Sent
 
 CORPUS, DAMAGED, GUIDED, KEPT_FAMILY = "corpus", "damaged", "guided", "kept"
 # For this many small random vectors, one is damaged.
+_FOR_ONE_SNUG = 24
 _FOR_ONE_DAMAGED = 13
 # A target that agrees with the oracle is a second opinion, so the checker sees only one in this many, if it is cheap.
 _FOR_ONE_CHECKED, _CHEAP_TO_CHECK = 64, 1 << 20
@@ -169,6 +173,14 @@ def _settled(trials: Iterator[Trial]) -> Iterator[Trial]:
     return (trial for trial in trials if not is_unsettled(trial.solution))
 
 
+def _snug(solution: Solution) -> Iterator[Case]:
+    """With max_elements at its largest tensor, so that a scratch buffer which is counted too goes over."""
+    graph, model, decodes = solution.graph, solution.model, solution.case.decodes
+    if graph and model and decodes and not solution.first_refusal:
+        largest = max(prod(shape) for decode in decodes for shape in model.shapes(decode))
+        yield Case(encode(replace(graph, max_elements=largest), solution.spec), decodes)
+
+
 def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
     recipe, scope = job.recipe, job.recipe.scope
     for family, case in job.ready:
@@ -177,8 +189,10 @@ def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
     yield from _settled(_mutants(job, bench))
     if job.kept or job.parents or job.to_trim:
         yield from _guided_trials(job, bench)
-    if job.count:
-        yield from _drawn_trials(job)
+    for index, trial in enumerate(_drawn_trials(job) if job.count else ()):
+        yield trial
+        if index % _FOR_ONE_SNUG == 0 and not scope.families and _work_of(trial) < _CHEAP_TO_CHECK:
+            yield from _in_scope(job, bench, trial.family, _snug(trial.solution), recipe.limits)
     if job.family == RANDOM.name and "malformed" not in scope.banned_rules and not (scope.families or scope.has_aim):
         space = replace(scope.space(), max_channels=8, max_extent=8)
         for index in range(job.count // _FOR_ONE_DAMAGED):
