@@ -111,3 +111,9 @@ def rounding_carries_q_out(c: Choices, name: str, sign: int, rounding: int) -> I
     for mode in 0, rounding:
         span = hull((0, product // multiplier))
         yield realise(c, name, Channel(span=span, multiplier=multiplier, shift=1, rounding=mode, post=-5 * sign))
+
+
+@EDGE64.over((I32, (0, U32_MAX)), I32, (1, 2, 3, 4))
+def narrow_terms_past_i64(c: Choices, span: Span, weight: int, terms: int) -> Case:
+    """Each product fits i64, so a loader may take their sum to fit as well."""
+    return case_of(one_node(Conv(weights=(weight,) * terms), terms, span))
