@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from .places import FILTER
+from .places import FILTER, SCALE_CHANNEL, TAP
 
 SOURCE = Path(__file__).resolve().parents[2] / "examples" / "c" / "whg1.c"
 
@@ -40,6 +40,46 @@ def in_filter(name: str, description: str, code: str) -> Fault:
         Array filter = node->weights;
         filter.bytes += out * taps * filter.stride;"""
     return fault_at(name, description, FILTER, setup + code)
+
+
+def in_tap(name: str, description: str, guard: str, change: str) -> Fault:
+    """Under `guard`, `change` alters the weight `w` or the value `v` at (sy, sx) that output (y, x) multiplies.
+
+    Only the difference is added, so that bugs can overlap.
+    """
+    code = f"""
+        int64_t height = source->extent[HEIGHT], width = source->extent[WIDTH];
+        const int64_t *plane = group + in * height * width;
+        if ({guard})
+            for (int64_t y = 0; y < result->extent[HEIGHT]; y++)
+                for (int64_t x = 0; x < result->extent[WIDTH]; x++) {{
+                    int64_t sy = y * down.stride + ky - down.pad, sx = x * across.stride + kx - across.pad;
+                    bool in_rows = sy >= 0 && sy < height, in_columns = sx >= 0 && sx < width;
+                    int64_t w = item(node->weights, index), v = in_rows && in_columns ? plane[sy * width + sx] : 0;
+                    int64_t right = w * v;
+                    {change}
+                    acc[y * result->extent[WIDTH] + x] += w * v - right;
+                }}"""
+    return fault_at(name, description, TAP, code)
+
+
+def misreading(name: str, description: str, guard: str, value: str) -> Fault:
+    """An `in_tap` that reads `value` in place of `v`."""
+    return in_tap(name, description, guard, f"v = {value};")
+
+
+def in_scaling(name: str, description: str, guard: str, given: str, value: str) -> Fault:
+    """Under `guard`, a channel's result at each `at` is `value`, which may use `mode` and what `given` declares."""
+    code = f"""
+        int mode = requant->rounding;
+        if ({guard}) {{
+            for (int64_t at = channel * plane; at < (channel + 1) * plane; at++) {{
+                {given}
+                result->data[at] = {value};
+            }}
+            continue;
+        }}"""
+    return fault_at(name, description, SCALE_CHANNEL, code)
 
 
 def with_node_field(field: str, fault: Fault) -> Fault:

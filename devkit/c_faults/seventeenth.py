@@ -4,7 +4,7 @@ A model planted these without sight of the fuzzer or of the other sets, bar the 
 are a fast path with a slip in it. Only the effect is written out, so none of them is really faster.
 """
 
-from .building import Fault, fault_at, in_filter
+from .building import Fault, fault_at, in_filter, misreading
 from .places import (
     BOUND_FILTER,
     CHECK_RESULT,
@@ -16,7 +16,6 @@ from .places import (
     SCALE_CHANNEL,
     SCALE_CONV,
     SIGN_QUOTIENT,
-    TAP,
 )
 
 _BOUND_RQ_CHANNELS = "int64_t channels = varies ? load->out_channels : 1;"
@@ -33,22 +32,6 @@ def _reweigh(weight: str) -> str:
                     tap_span(down, line % down.kernel, source->extent[HEIGHT], result->extent[HEIGHT]),
                     tap_span(across, t % across.kernel, source->extent[WIDTH], result->extent[WIDTH]));
         }}"""
-
-
-def _misread(name: str, description: str, guard: str, value: str) -> Fault:
-    """Under `guard`, output (y, x) reads `value` in place of `v`, which is at (sy, sx) in `plane` or is padding."""
-    code = f"""
-        int64_t height = source->extent[HEIGHT], width = source->extent[WIDTH];
-        const int64_t *plane = group + in * height * width;
-        if ({guard})
-            for (int64_t y = 0; y < result->extent[HEIGHT]; y++)
-                for (int64_t x = 0; x < result->extent[WIDTH]; x++) {{
-                    int64_t sy = y * down.stride + ky - down.pad, sx = x * across.stride + kx - across.pad;
-                    bool in_rows = sy >= 0 && sy < height, in_columns = sx >= 0 && sx < width;
-                    int64_t v = in_rows && in_columns ? plane[sy * width + sx] : 0, wrong = {value};
-                    acc[y * result->extent[WIDTH] + x] += item(node->weights, index) * (wrong - v);
-                }}"""
-    return fault_at(name, description, TAP, code)
 
 
 # No bug skips the plain code or another bug's: each adds its error to whatever is there.
@@ -109,44 +92,44 @@ _FAULTS = [
             for (int64_t i = 0; i < plane_size(result); i++)
                 acc[i] += (group_inputs - 1) / 32 * item(node->requant.pre, out);""",
     ),
-    _misread(
+    misreading(
         "patch-row-pitch",
         "A conv whose square patches tile the source takes the row pitch from the patches, without leftover columns.",
         """down.kernel >= 2 && across.kernel == down.kernel && down.stride == down.kernel &&
            across.stride == down.kernel && down.pad == 0 && across.pad == 0""",
         "plane[sy * result->extent[WIDTH] * across.stride + sx]",
     ),
-    _misread(
+    misreading(
         "one-output-flat-dot",
         "An unpadded conv of 4 or more inputs with one output position is a flat dot, even if its stride skips data.",
         "plane_size(result) == 1 && down.pad == 0 && across.pad == 0 && group_inputs >= 4 && across.kernel > 1",
         "group[(in * down.kernel + ky) * across.kernel + kx]",
     ),
-    _misread(
+    misreading(
         "line-ring-bottom-pad",
         "A depthwise conv 3 high keeps a ring of three rows, and does not clear the slot for the first bottom pad row.",
         "group_inputs == 1 && node->groups >= 4 && down.kernel == 3 && down.stride == 1 && height >= 4",
         "sy == height && in_columns ? plane[(sy - 3) * width + sx] : v",
     ),
-    _misread(
+    misreading(
         "rows-joined-across-pad",
         "A same-width conv of stride 1 runs 4 or more rows of under 8 as one, so its side padding reads the next rows.",
         "down.stride == 1 && across.stride == 1 && across.kernel == 2 * across.pad + 1 && width < 8 && height >= 4",
         "in_rows && sy * width + sx >= 0 && sy * width + sx < height * width ? plane[sy * width + sx] : 0",
     ),
-    _misread(
+    misreading(
         "band-start-unstrided",
         "A conv of 4 or more filters works in bands of 8 output rows, and a band's first source row omits the stride.",
         "down.stride > 1 && result->extent[HEIGHT] > 8 && result->channels >= 4",
         "(sy -= (y & ~7) * (down.stride - 1)) >= 0 && sy < height && in_columns ? plane[sy * width + sx] : 0",
     ),
-    _misread(
+    misreading(
         "borders-overlap",
         "A conv 5 or more wide adds its left and right borders in separate passes, which overlap on a narrow source.",
         "across.kernel >= 5 && across.stride == 1 && across.pad == across.kernel / 2 && width >= 2",
         "sx - kx < 0 && sx - kx + across.kernel > width ? 2 * v : v",
     ),
-    _misread(
+    misreading(
         "blank-row-by-ends",
         "A conv of unsigned data skips a source row of 8 or more as blank after testing only its first and last pairs.",
         "node->bounds.lo >= 0 && width >= 8",

@@ -3,7 +3,7 @@ other sets, bar the first lines of one for its form. They are the mistakes in a 
 a review.
 """
 
-from .building import Fault, fault_at, in_filter
+from .building import Fault, fault_at, in_filter, in_scaling
 from .places import (
     BOUND_FILTER,
     CARRY_EXTENT,
@@ -16,7 +16,6 @@ from .places import (
     LOOK_UP,
     ROOT,
     RUN_NODE,
-    SCALE_CHANNEL,
     SCALE_CONV,
     SIGN_QUOTIENT,
     TAP,
@@ -50,17 +49,8 @@ def _kernel(name: str, description: str, guard: str, step: str) -> Fault:
 
 def _scale(name: str, description: str, guard: str, value: str) -> Fault:
     """Under `guard`, a channel's q is `value`, given the accumulator `a` and the exact product `p`."""
-    code = f"""
-        int mode = requant->rounding;
-        if ({guard}) {{
-            for (int64_t j = 0; j < plane; j++) {{
-                int64_t a = acc[channel * plane + j];
-                i128 p = (i128)(a + pre) * multiplier;
-                result->data[channel * plane + j] = (int64_t)({value}) + post;
-            }}
-            continue;
-        }}"""
-    return fault_at(name, description, SCALE_CHANNEL, code)
+    given = "int64_t a = acc[at]; i128 p = (i128)(a + pre) * multiplier;"
+    return in_scaling(name, description, guard, given, f"(int64_t)({value}) + post")
 
 
 _ALL = (

@@ -4,7 +4,7 @@ A model planted these without sight of the fuzzer or of the other sets, bar the 
 wrote them as regressions from the commit history of an imagined integer inference runtime.
 """
 
-from .building import Fault, fault_at, in_filter
+from .building import Fault, fault_at, in_filter, in_scaling
 from .places import (
     ADD_OUTPUT,
     CARRY_EXTENT,
@@ -18,7 +18,6 @@ from .places import (
     INTERPOLATE,
     ROOT,
     RUN_NODE,
-    SCALE_CHANNEL,
     SCALE_CONV,
     SIGN_QUOTIENT,
     TAP,
@@ -31,17 +30,8 @@ _BOUND_SQUARES = "i128 squares = node->eps + load->in_channels * peak * peak;"
 
 def _rescale(name: str, description: str, guard: str, value: str) -> Fault:
     """Under `guard`, a channel's `q` is `value`, which may use the biased accumulator `a` and the exact `product`."""
-    code = f"""
-        if ({guard}) {{
-            int mode = requant->rounding;
-            for (int64_t at = channel * plane; at < (channel + 1) * plane; at++) {{
-                int64_t a = acc[at] + pre;
-                i128 product = (i128)a * multiplier;
-                result->data[at] = (int64_t)({value}) + post;
-            }}
-            continue;
-        }}"""
-    return fault_at(name, description, SCALE_CHANNEL, code)
+    given = "int64_t a = acc[at] + pre; i128 product = (i128)a * multiplier;"
+    return in_scaling(name, description, guard, given, f"(int64_t)({value}) + post")
 
 
 _KERNELS = (

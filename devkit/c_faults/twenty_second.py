@@ -4,7 +4,7 @@ A model planted these without sight of the fuzzer or of the other sets, bar the 
 are meant as a sample of the bug tracker of an integer inference runtime.
 """
 
-from .building import Fault, fault_at, in_filter
+from .building import Fault, fault_at, in_filter, in_scaling, misreading
 from .places import (
     BOUND_FILTER,
     CHECK_RESULT,
@@ -18,7 +18,6 @@ from .places import (
     SCALE_CHANNEL,
     SCALE_CONV,
     SIGN_QUOTIENT,
-    TAP,
 )
 
 _LIMIT_RESULT = "return (i128)result->channels * result->extent[HEIGHT] * result->extent[WIDTH] <= model->max_elements;"
@@ -27,33 +26,9 @@ _I8 = "(Interval){INT8_MIN, INT8_MAX}"
 _I16 = "(Interval){INT16_MIN, INT16_MAX}"
 
 
-def _in_tap(name: str, description: str, guard: str, value: str) -> Fault:
-    """Under `guard`, output (y, x) takes `value` for `v`, at (sy, sx). Adding the difference lets bugs overlap."""
-    code = f"""
-        int64_t height = source->extent[HEIGHT], width = source->extent[WIDTH];
-        const int64_t *plane = group + in * height * width;
-        if ({guard})
-            for (int64_t y = 0; y < result->extent[HEIGHT]; y++)
-                for (int64_t x = 0; x < result->extent[WIDTH]; x++) {{
-                    int64_t sy = y * down.stride + ky - down.pad, sx = x * across.stride + kx - across.pad;
-                    bool in_rows = sy >= 0 && sy < height, in_columns = sx >= 0 && sx < width;
-                    int64_t v = in_rows && in_columns ? plane[sy * width + sx] : 0;
-                    acc[y * result->extent[WIDTH] + x] += item(node->weights, index) * (({value}) - v);
-                }}"""
-    return fault_at(name, description, TAP, code)
-
-
 def _in_scaling(name: str, description: str, guard: str, value: str) -> Fault:
     """Under `guard`, a channel's results are `value`, given the biased accumulator `a`."""
-    code = f"""
-        if ({guard}) {{
-            for (int64_t at = 0; at < plane; at++) {{
-                i128 a = acc[channel * plane + at] + pre;
-                result->data[channel * plane + at] = (int64_t)({value});
-            }}
-            continue;
-        }}"""
-    return fault_at(name, description, SCALE_CHANNEL, code)
+    return in_scaling(name, description, guard, "i128 a = acc[at] + pre;", f"(int64_t)({value})")
 
 
 _KERNELS = [
@@ -64,7 +39,7 @@ _KERNELS = [
         if (group_inputs == 1 && group_outputs == 2 && taps > 1)
             group = source->data + out % source->channels * plane_size(source);""",
     ),
-    _in_tap(
+    misreading(
         "pointwise-checks-one-stride",
         "The dispatch to the 1x1 GEMM tests the stride across but not the stride down",
         "down.kernel == 1 && across.kernel == 1 && !down.pad && !across.pad && across.stride == 1 && node->groups == 1",
@@ -89,32 +64,32 @@ _KERNELS = [
                     }}
                 }}""",
     ),
-    _in_tap(
+    misreading(
         "leftover-channel-pointer",
         "After blocks of four input channels, the case for three left over reads the second again as the third",
         "node->weights.width == 1 && group_inputs > 4 && group_inputs % 4 == 3 && in == group_inputs - 1",
         "in_rows && in_columns ? plane[(sy - height) * width + sx] : 0",
     ),
-    _in_tap(
+    misreading(
         "stride-two-odd-width",
         "The padded 3x3 kernel for stride 2 assumes an even width, so on an odd one it reads on into the next row",
         "down.kernel == 3 && across.kernel == 3 && across.stride == 2 && across.pad == 1",
         "sx == width && in_rows && sy + 1 < height ? plane[(sy + 1) * width] : v",
     ),
-    _in_tap(
+    misreading(
         "indirection-second-pad-row",
         "The depthwise indirection buffer points only one row below the image at zeros, and the rest at the last row",
         "group_inputs == 1 && group_outputs == 1 && node->groups > 1",
         "sy > height && in_columns ? plane[(height - 1) * width + sx] : v",
     ),
-    _in_tap(
+    misreading(
         "winograd-corner-tile",
         "The 2x2 tiles of the 3x3 kernel cover a leftover row and a leftover column, but not their corner",
         """down.kernel == 3 && across.kernel == 3 && down.stride == 1 && across.stride == 1 && node->groups == 1
             && result->extent[HEIGHT] > 1 && result->extent[WIDTH] > 1""",
         "y == (result->extent[HEIGHT] & ~1) && x == (result->extent[WIDTH] & ~1) ? 0 : v",
     ),
-    _in_tap(
+    misreading(
         "dense-dispatch-ignores-pad",
         "A conv with one output position and a kernel the size of its source runs as a dense layer, even if padded",
         "down.kernel == height && across.kernel == width && plane_size(result) == 1",
@@ -157,7 +132,7 @@ _REQUANTISATION = [
         "vector-ties-away",
         "The eight-lane body of the shift-only path rounds negative ties away from zero, unlike its scalar tail",
         "requant->rounding == ROUND_HALF_UP && multiplier == 1 && shift > 0 && shift < 32 && plane >= 8",
-        "round_shift(a - (a < 0 && at < plane / 8 * 8), shift, ROUND_HALF_UP) + post",
+        "round_shift(a - (a < 0 && at % plane < plane / 8 * 8), shift, ROUND_HALF_UP) + post",
     ),
     _in_scaling(
         "offset-folded-before-ties-to-even",

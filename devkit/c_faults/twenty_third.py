@@ -5,7 +5,7 @@ implemented the format for a microcontroller, with SIMD for desktops, and as GPU
 
 from dataclasses import replace
 
-from .building import Fault, fault_at, in_filter
+from .building import Fault, fault_at, in_filter, in_scaling, in_tap
 from .places import (
     BOUND_FILTER,
     CHECK_RESULT,
@@ -15,10 +15,8 @@ from .places import (
     ELU,
     INTERPOLATE,
     RUN_NODE,
-    SCALE_CHANNEL,
     SCALE_CONV,
     SKIP_ZERO_NORM,
-    TAP,
 )
 
 _ARITHMETIC = "/* ---- Arithmetic ---- */"
@@ -37,40 +35,15 @@ def _with_global(declaration: str, place: str, assignment: str, fault: Fault) ->
 
 def _rescale(name: str, description: str, guard: str, q: str, *, acc32: bool) -> Fault:
     """Under `guard`, in graphs that fit acc32 or in those that do not, `sum` and its `product` give `q`."""
-    flag = name.replace("-", "_") + "_applies"
-    code = f"""
-        if ({flag} && {guard}) {{
-            for (int64_t at = channel * plane; at < (channel + 1) * plane; at++) {{
-                i128 sum = acc[at] + pre, product = sum * multiplier;
-                result->data[at] = (int64_t)({q}) + post;
-            }}
-            continue;
-        }}"""
-    fault = fault_at(name, description, SCALE_CHANNEL, code)
+    flag, given = name.replace("-", "_") + "_applies", "i128 sum = acc[at] + pre, product = sum * multiplier;"
+    fault = in_scaling(name, description, f"{flag} && {guard}", given, f"(int64_t)({q}) + post")
     return _with_global(f"bool {flag}", RUN_NODE, f"{flag} = model->fits_acc32 == {int(acc32)}", fault)
-
-
-def _retap(name: str, description: str, guard: str, change: str) -> Fault:
-    """Under `guard`, `change` alters the weight `w` or the value `v` at (sy, sx) that output (y, x) multiplies."""
-    code = f"""
-        int64_t height = source->extent[HEIGHT], width = source->extent[WIDTH];
-        const int64_t *plane = group + in * height * width;
-        if ({guard})
-            for (int64_t y = 0; y < result->extent[HEIGHT]; y++)
-                for (int64_t x = 0; x < result->extent[WIDTH]; x++) {{
-                    int64_t sy = y * down.stride + ky - down.pad, sx = x * across.stride + kx - across.pad;
-                    bool inside = sy >= 0 && sy < height && sx >= 0 && sx < width;
-                    int64_t w = item(node->weights, index), v = inside ? plane[sy * width + sx] : 0, right = w * v;
-                    {change}
-                    acc[y * result->extent[WIDTH] + x] += w * v - right;
-                }}"""
-    return fault_at(name, description, TAP, code)
 
 
 _READ_AGAIN = "v = sy >= 0 && sy < height && sx >= 0 && sx < width ? plane[sy * width + sx] : 0;"
 
 _MICROCONTROLLER = (
-    _retap(
+    in_tap(
         "mcu-odd-filter-unshuffled",
         "The dual-MAC kernel unpacks byte weights as 0, 2, 1, 3, and the leftover odd filter forgets to match that",
         f"node->weights.width == 1 && {_SOURCE_IS_I16} && node->groups == 1 && out >= 2 && out % 2 == 0"
@@ -78,7 +51,7 @@ _MICROCONTROLLER = (
         """int64_t taps = group_inputs * down.kernel * across.kernel, t = index - out * taps;
                     if (t < taps / 4 * 4) w = item(node->weights, index + (t % 4 == 1) - (t % 4 == 2));""",
     ),
-    _retap(
+    in_tap(
         "mcu-line-buffer-skips-no-rows",
         "The ring of source lines advances by at most its own height, though the stride may be greater",
         f"down.kernel > 1 && down.stride > down.kernel && {_SOURCE_IS_I16}",
@@ -163,19 +136,19 @@ _MICROCONTROLLER = (
 )
 
 _SIMD = (
-    _retap(
+    in_tap(
         "simd-zero-point-in-padding",
         "The byte kernel adds 128 to make sources unsigned and subtracts it for every tap, but pads with a plain 0",
         f"node->weights.width == 1 && {_SOURCE_IS_I8} && node->bounds.lo < 0 && group_inputs % 4 == 0",
-        "if (!inside) v = -128;",
+        "if (!in_rows || !in_columns) v = -128;",
     ),
-    _retap(
+    in_tap(
         "simd-depthwise-right-edge",
         "The three-wide depthwise kernel for stride 2 masks no right edge, so an odd width reads on into the next row",
         "group_inputs == 1 && node->groups > 1 && across.kernel == 3 && across.stride == 2 && across.pad == 1",
         "if (sx == width && sy >= 0 && sy + 1 < height) v = plane[sy * width + sx];",
     ),
-    _retap(
+    in_tap(
         "simd-pmuldq-weights-only",
         "The 32 by 32 bit kernel checks the weights' width and the source's upper bound, but not its lower one",
         "node->weights.width <= 4 && node->bounds.hi <= INT32_MAX && across.stride == 1",
@@ -264,7 +237,7 @@ _GPU = (
             for (int64_t at = element_count(result) / 128 * 128; at < element_count(result); at++)
                 result->data[at] = 0;""",
     ),
-    _retap(
+    in_tap(
         "gpu-halo-ignores-stride",
         "A block of 8 columns stages 8 + kernel - 1 source columns in shared memory, whatever the stride",
         "across.kernel >= 3 && down.kernel >= 3 && across.stride == 2",
