@@ -11,9 +11,10 @@ from whgfuzz_oracle.integers import I64, within
 
 from .quantity import NO, Kind, Quantity, flag
 from .spot import Spot
+from .values import CHECKING
 from .view import View, view_at
 
-OVERLAP, TOUCHING, _CHECKS = "check_overlap", ("check_at_bottom", "check_at_top"), "the checks"
+OVERLAP, TOUCHING = "check_overlap", ("check_at_bottom", "check_at_top")
 _NONE, _ONE, MORE = "no value", "one value", "more values"
 
 
@@ -50,6 +51,6 @@ def _turn_touching(end: int, spot: Spot, word: str) -> Iterator[Spot]:
 
 
 def overlap_quantities() -> Iterator[Quantity]:
-    yield Quantity(OVERLAP, Kind.CHOICE, _CHECKS, _measure, _turn, options=(_NONE, _ONE, MORE), is_derived=True)
+    yield Quantity(OVERLAP, Kind.CHOICE, CHECKING, _measure, _turn, options=(_NONE, _ONE, MORE), is_derived=True)
     for end, name in enumerate(TOUCHING):
-        yield flag(name, _CHECKS, partial(_touches, end), partial(_turn_touching, end), is_of_a_limit=True)
+        yield flag(name, CHECKING, partial(_touches, end), partial(_turn_touching, end), is_of_a_limit=True)

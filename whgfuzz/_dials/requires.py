@@ -14,9 +14,9 @@ from whgfuzz_oracle.integers import I64, within
 
 from .quantity import NO, Kind, Quantity, flag
 from .spot import MOST_VALUES, Spot
+from .values import CHECKING
 from .view import View, view_at
 
-_CHECKS = "the checks"
 PLACES = "values_before_the_refused", "values_after_the_refused"
 
 
@@ -109,8 +109,8 @@ def _turn_place(is_from_the_end: bool, spot: Spot, place: int) -> Iterator[Spot]
 
 def require_quantities() -> Iterator[Quantity]:
     for end, name in enumerate(("at_require_min", "at_require_max")):
-        yield flag(name, _CHECKS, partial(_touched, end), partial(_turn, end), is_derived=True, is_of_values=True)
-    number = partial(Quantity, kind=Kind.NUMBER, theme=_CHECKS, is_of_values=True, is_of_a_limit=True)
+        yield flag(name, CHECKING, partial(_touched, end), partial(_turn, end), is_derived=True, is_of_values=True)
+    number = partial(Quantity, kind=Kind.NUMBER, theme=CHECKING, is_of_values=True, is_of_a_limit=True)
     for end, name in enumerate(("below_require_by", "above_require_by")):
         yield number(name, measure=partial(_excess, end), turn=partial(_turn_excess, end), span=(0, I64[1]))
     for name, is_from_the_end in zip(PLACES, (False, True)):

@@ -44,10 +44,11 @@ def is_regular(spot: Spot) -> bool:
 
 def _resize(spot: Spot, feed: dict[int, Tensor], tensor: int, axis: int, size: int) -> bool:
     """Zeros that keep a sum go in front, so that a value in the tail stays there."""
-    shape, array = list(feed[tensor].shape), to_array(feed[tensor])
+    shape = list(feed[tensor].shape)
     shape[axis] = size
     if prod(shape) > MOST_VALUES:
         return False
+    array = to_array(feed[tensor])
     if spot.keeps_sums and not isinstance(spot.op, Conv):
         feed[tensor] = from_array(np.flip(resized_with_values(np.flip(array), shape, zeros_from=0)))
     else:

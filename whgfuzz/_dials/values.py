@@ -29,7 +29,7 @@ from .quantity import NO, NONE, YES, Kind, Quantity, flag
 from .spot import Spot
 from .view import View, view_at
 
-_RANGES, _VALUES, _CHECK = "the ranges", "the input values", "the checks"
+_RANGES, _VALUES, CHECKING = "the ranges", "the input values", "the checks"
 # The highest value of the source's interval less the lowest. A table or a zero point needs it small.
 SOURCE_RANGE = "source_range"
 _CHECKS: dict[str, type[Clamp | Require]] = {"clamp": Clamp, "require": Require}
@@ -274,12 +274,12 @@ def _of_a_tensor(side: str) -> Iterator[Quantity]:
         return None if side == "source" and view.feeder else check.name if check else NONE
 
     name, turn = "check" if side == "result" else "input_check", partial(_turn_check, side)
-    yield Quantity(name, Kind.CHOICE, _CHECK, check_name, turn, options=(NONE, *_CHECKS))
+    yield Quantity(name, Kind.CHOICE, CHECKING, check_name, turn, options=(NONE, *_CHECKS))
     for end, field in reversed(list(enumerate((f"{side}_min", f"{side}_max")))):
         measure = partial(View.number, field=field)
         yield Quantity(field, Kind.NUMBER, _RANGES, measure, partial(_turn_range_end, side, end))
         name, holds = f"{side}_{('below', 'above')[end]}_check", partial(_passes_its_check, side, end)
-        yield flag(name, _CHECK, holds, partial(_turn_passing, side, end), is_derived=True, is_of_values=True)
+        yield flag(name, CHECKING, holds, partial(_turn_passing, side, end), is_derived=True, is_of_values=True)
 
 
 def value_quantities(kind: type[Operator]) -> Iterator[Quantity]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from .._files.campaign import Store
 from .._files.findings import Finding
 from .._files.known_failures import KnownFailure, entry_for
+from .._targets.changes import change_in_words
 from .groups import group_for
 from .stored import fails_as_listed
 
@@ -37,7 +38,7 @@ def changes(findings: Iterable[Finding], known: Mapping[str, KnownFailure]) -> I
         if entry is None or not finding.is_open:
             continue
         if entry.outcome not in ("", finding.outcome):
-            yield f"known failure has changed from {entry.outcome} to {finding.outcome}: {finding.name}"
+            yield f"known failure has changed {change_in_words(entry.outcome, finding.outcome)}: {finding.name}"
         elif entry.repro and not fails_as_listed(entry, finding):
             yield f"known failure now fails in another way, so its entry no longer holds: {finding.name}"
 

@@ -38,8 +38,14 @@ def _has_a_product(trigger: Trigger) -> bool:
     return any(TIMES in one.quantity for one in trigger.conditions)
 
 
-def _is_erratic(trigger: Trigger) -> bool:
-    return trigger.failed < trigger.tried
+def _tells_less(fresh: Trigger | None, old: Trigger) -> bool:
+    if fresh is None:
+        return True
+    if fresh.failed < fresh.tried and old.failed >= old.tried:
+        # Shrinking may have slid into a bug that needs particular values, and the finding would lose its own.
+        return True
+    # A later repro is measured away from the product, so its trigger tells only of what that leaves out.
+    return _has_a_product(old) and not _has_a_product(fresh)
 
 
 class Filing:
@@ -133,13 +139,7 @@ class Filing:
     def _improves(self, fresh: Finding, group: Finding) -> bool:
         if group.name not in self.found_now or fresh.status != FAILING or fresh.outcome != group.outcome:
             return False
-        if group.trigger and not fresh.trigger:
-            return False
-        if group.trigger and fresh.trigger and _is_erratic(fresh.trigger) and not _is_erratic(group.trigger):
-            # Shrinking may have slid into a bug that needs particular values, and the finding would lose its own.
-            return False
-        if group.trigger and fresh.trigger and _has_a_product(group.trigger) and not _has_a_product(fresh.trigger):
-            # A later repro is measured away from the product, so its trigger tells only of what that leaves out.
+        if group.trigger and _tells_less(fresh.trigger, group.trigger):
             return False
         return group.status == FLAKY or repro_rank(fresh.grade, fresh.size) < repro_rank(group.grade, group.size)
 
