@@ -16,7 +16,7 @@ from whgfuzz_oracle.shapes import decode_shapes
 from whgfuzz_oracle.values import DEFAULT_LIMITS, Decode
 from whgfuzz_strategies.drawing import strategy_of
 from whgfuzz_strategies.extents import random_shapes, smallest_shapes
-from whgfuzz_strategies.families import BOUNDARY_FAMILIES, DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
+from whgfuzz_strategies.families import BOUNDARY_FAMILIES, DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, STRUCTURED, TANGLES
 from whgfuzz_strategies.families.family import Drawn
 from whgfuzz_strategies.inputs import any_decode
 from whgfuzz_strategies.own.families import boundary_families
@@ -46,6 +46,7 @@ __all__ = [
     "malformed_graphs",
     "nodes",
     "state_machine",
+    "structured_vectors",
     "tangled_vectors",
     "vectors",
 ]
@@ -180,6 +181,22 @@ def tangled_vectors(
         ops=ops, profile=profile, skip_rules=skip_rules, match=match, domain=domain
     )
     return _vectors(_drawn(TANGLES, scope, scope.space()))
+
+
+def structured_vectors(
+    *,
+    ops: Names = None,
+    profile: _Profile = None,
+    skip_rules: Names = None,
+    match: str | None = None,
+    domain: Names = None,
+    spec: SpecLike = None,
+) -> st.SearchStrategy[Vector]:
+    """Vectors with the pruned, repeated or symmetric weights, tables and inputs of real models."""
+    scope = Scope(spec=spec_from(spec)).refined(
+        ops=ops, profile=profile, skip_rules=skip_rules, match=match, domain=domain
+    )
+    return _vectors(_drawn(STRUCTURED, scope, scope.space()))
 
 
 def boundary_vectors(

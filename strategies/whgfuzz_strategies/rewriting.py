@@ -30,6 +30,12 @@ def renumbered(graph: Graph, order: Sequence[int]) -> Graph:
     )
 
 
+def with_check(graph: Graph, tensor: int, check: Check | None) -> Graph:
+    tensors = list(graph.tensors)
+    tensors[tensor] = replace(tensors[tensor], check=check)
+    return replace(graph, tensors=tuple(tensors))
+
+
 class Program(Struct, frozen=True):
     """A well-wired graph with its decodes."""
 

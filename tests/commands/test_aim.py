@@ -31,7 +31,7 @@ def obeys(vector):
     return all(abs(value) <= 127 for value in values)
 
 
-@pytest.mark.parametrize("family", ["random", "random_layer", "tangle"])
+@pytest.mark.parametrize("family", ["random", "random_layer", "tangle", "structured"])
 def test_each_drawn_family_is_steered(cli, tmp_path, family):
     cli("generate", "-o", "out", "--family", family, "--count", 20, "--match", MATCH, "--domain", DOMAIN)
     vectors = list(whgfuzz.read_vectors(tmp_path / "out"))
@@ -119,6 +119,7 @@ def test_a_specs_operators_are_steered(cli):
     strategies.vectors(match=MATCH, domain=DOMAIN)
     | strategies.layer_vectors(match=MATCH, domain=[DOMAIN])
     | strategies.tangled_vectors(match=MATCH, domain=DOMAIN)
+    | strategies.structured_vectors(match=MATCH, domain=DOMAIN)
     | strategies.graphs(match=MATCH, domain=DOMAIN).map(whgfuzz.make_vector)
 )
 def test_the_strategies_are_steered(vector):

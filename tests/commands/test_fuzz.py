@@ -6,7 +6,6 @@ import shlex
 import signal
 import subprocess
 import sys
-from math import prod
 
 import pytest
 from msgspec.structs import replace
@@ -212,14 +211,11 @@ def test_nodes_that_must_stay_equal_shrink_together(cli, tmp_path):
     assert first.op == second.op and len(first.op.encode()) <= len(whgfuzz.Rq().encode()) and len(readers) == 2
 
 
-def test_drawn_graphs_are_also_sent_with_max_elements_at_their_largest_tensor(cli, tmp_path):
+def test_drawn_graphs_are_also_sent_with_their_limits_moved(cli, tmp_path):
     recording = "sh", "-c", 'tee -a requests | "$@"', "sh", *planted()[1:]
     cli("fuzz", "-o", "out", "--seed", 1, "--count", 2500, "--ops", "conv", "--jobs", 1, "--", *recording)
-    snug = 0
-    for request in map(json.loads, (tmp_path / "requests").read_text().splitlines()):
-        if request["id"].startswith("fuzz/random") and (solution := solve(fields.case(request))).model:
-            limit, decodes = solution.graph.max_elements, solution.case.decodes
-            if limit < MAX_ELEMENTS:
-                snug += 1
-                assert limit == max(prod(shape) for one in decodes for shape in solution.model.shapes(one))
-    assert snug > 3
+    requests = map(json.loads, (tmp_path / "requests").read_text().splitlines())
+    drawn = [solve(fields.case(one)) for one in requests if one["id"].startswith(("fuzz/random", "fuzz/structured"))]
+    limited = [one for one in drawn if one.graph.max_elements < MAX_ELEMENTS]
+    assert {one.first_refusal is None for one in limited} == {True, False}
+    assert {one.load_refusal is None for one in drawn if not one.case.decodes} == {True, False}

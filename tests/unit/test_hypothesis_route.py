@@ -185,6 +185,7 @@ def test_a_spec_s_operators_are_reached_and_pass_its_checker():
         lambda: strategies.vectors(match="conv -> elu"),
         strategies.layer_vectors,
         strategies.tangled_vectors,
+        strategies.structured_vectors,
         strategies.graphs,
         strategies.malformed_graphs,
     ],

@@ -19,6 +19,8 @@ PARTICULAR = (
     "strategies/whgfuzz_strategies/builders/*",
     "strategies/whgfuzz_strategies/families/*",
     "strategies/whgfuzz_strategies/equivalences.py",
+    "strategies/whgfuzz_strategies/structured/activations.py",
+    "strategies/whgfuzz_strategies/structured/forms.py",
     "whgfuzz/_shrink/table_passes.py",
     "whgfuzz/_score/obligations/*",
 )

@@ -6,15 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
-from math import prod
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.bounds import acc32_key
-from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.leaning import is_unsettled
-from whgfuzz_oracle.solve import Solution
 from whgfuzz_oracle.values import ELEMENT_WORK, Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices
 from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
@@ -36,12 +33,14 @@ from .._targets.bench import Bench
 from .guidance.mutants import MUTANTS_OF_A_PARENT, Parent, mutants_of
 from .guidance.seasoning import seasoned_layers
 from .guidance.trimming import lighter_forms
+from .limits import at_an_intervals_end, at_max_elements
 from .mutation import has_modest_pads, largest_pad, mutated, mutated_bytes, with_other_inputs
 from .repeats import Sent
 
 CORPUS, DAMAGED, GUIDED, KEPT_FAMILY = "corpus", "damaged", "guided", "kept"
+# The share of drawn graphs that is sent again with each limit moved. The small ones are many, and plain.
+_LIMITS, _FOR_SMALL_GRAPHS = ((at_max_elements, 0.06), (at_an_intervals_end, 0.25)), 0.3
 # For this many small random vectors, one is damaged.
-_FOR_ONE_SNUG = 24
 _FOR_ONE_DAMAGED = 13
 # A target that agrees with the oracle is a second opinion, so the checker sees only one in this many, if it is cheap.
 _FOR_ONE_CHECKED, _CHEAP_TO_CHECK = 64, 1 << 20
@@ -173,12 +172,14 @@ def _settled(trials: Iterator[Trial]) -> Iterator[Trial]:
     return (trial for trial in trials if not is_unsettled(trial.solution))
 
 
-def _snug(solution: Solution) -> Iterator[Case]:
-    """With max_elements at its largest tensor, so that a scratch buffer which is counted too goes over."""
-    graph, model, decodes = solution.graph, solution.model, solution.case.decodes
-    if graph and model and decodes and not solution.first_refusal:
-        largest = max(prod(shape) for decode in decodes for shape in model.shapes(decode))
-        yield Case(encode(replace(graph, max_elements=largest), solution.spec), decodes)
+def _with_their_limits(job: Job, bench: Bench) -> Iterator[Trial]:
+    recipe, c = job.recipe, SeededChoices(job.recipe.seed, "limits", job.first)
+    for trial in _drawn_trials(job):
+        yield trial
+        if not recipe.scope.families and _work_of(trial) < _CHEAP_TO_CHECK:
+            for moved, share in _LIMITS:
+                if c.chance(share * (_FOR_SMALL_GRAPHS if trial.family == RANDOM.name else 1)):
+                    yield from _in_scope(job, bench, trial.family, moved(c, trial.solution), recipe.limits)
 
 
 def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
@@ -189,10 +190,8 @@ def _our_trials(job: Job, bench: Bench) -> Iterator[Trial]:
     yield from _settled(_mutants(job, bench))
     if job.kept or job.parents or job.to_trim:
         yield from _guided_trials(job, bench)
-    for index, trial in enumerate(_drawn_trials(job) if job.count else ()):
-        yield trial
-        if index % _FOR_ONE_SNUG == 0 and not scope.families and _work_of(trial) < _CHEAP_TO_CHECK:
-            yield from _in_scope(job, bench, trial.family, _snug(trial.solution), recipe.limits)
+    if job.count:
+        yield from _with_their_limits(job, bench)
     if job.family == RANDOM.name and "malformed" not in scope.banned_rules and not (scope.families or scope.has_aim):
         space = replace(scope.space(), max_channels=8, max_extent=8)
         for index in range(job.count // _FOR_ONE_DAMAGED):

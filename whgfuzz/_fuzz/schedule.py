@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from whgfuzz_oracle.integers import clip
 from whgfuzz_strategies.choices import SeededChoices, shuffled
-from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
+from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, RANDOM_LAYERS, STRUCTURED, TANGLES
 from whgfuzz_strategies.families.family import Family
 from whgfuzz_strategies.families.optimised import LAYER_COVER
 from whgfuzz_strategies.layered.graphs import most_nodes
@@ -41,9 +41,10 @@ _BOUNDARY, _COVER, _TRIMMING = "boundary", LAYER_COVER.name, "trimming"
 _SHARES = {
     _BOUNDARY: 0.07,
     _COVER: 0.3,
-    RANDOM.name: 0.13,
-    RANDOM_LAYERS.name: 0.55,
-    TANGLES.name: 0.25,
+    RANDOM.name: 0.1,
+    RANDOM_LAYERS.name: 0.38,
+    STRUCTURED.name: 0.35,
+    TANGLES.name: 0.17,
     CORPUS: 1.0,
     KEPT_FAMILY: 2.0,
     _TRIMMING: 0.06,

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from whgfuzz_oracle.spec import Spec
-from whgfuzz_strategies.families import DRAWN_FAMILIES, FAMILIES, RANDOM, RANDOM_LAYERS, TANGLES
+from whgfuzz_strategies.families import DRAWN_FAMILIES, FAMILIES, RANDOM, RANDOM_LAYERS, STRUCTURED, TANGLES
 from whgfuzz_strategies.families.family import Family
 from whgfuzz_strategies.families.optimised import COINCIDENCES, LAYER_COVER
 from whgfuzz_strategies.given_graph import GIVEN, GIVEN_SENTENCE, boundary_cases, random_decodes_case
@@ -31,7 +31,14 @@ def sentences_for(spec: Spec) -> dict[str, str]:
 
 # A batch takes about a tenth of a second: long beside the cost of scheduling it, and short enough to share out evenly.
 _PLANS_IN_A_BATCH = 100
-_OTHER_SIZES = {RANDOM.name: 200, RANDOM_LAYERS.name: 10, TANGLES.name: 25, LAYER_COVER.name: 20, COINCIDENCES.name: 25}
+_OTHER_SIZES = {
+    RANDOM.name: 200,
+    RANDOM_LAYERS.name: 10,
+    TANGLES.name: 25,
+    STRUCTURED.name: 40,
+    LAYER_COVER.name: 20,
+    COINCIDENCES.name: 25,
+}
 
 Batch = tuple[str, range]
 

@@ -2,6 +2,7 @@
 
 from ..layered.graphs import layer_case, small_case
 from ..layered.tangles import tangled_case
+from ..structured.graphs import structured_case
 from .acc32 import ACC32
 from .accumulators import ACCUMULATE
 from .checks import CHECK
@@ -35,6 +36,7 @@ __all__ = [
     "FAMILIES",
     "RANDOM",
     "RANDOM_LAYERS",
+    "STRUCTURED",
     "TANGLES",
     "Drawn",
     "Family",
@@ -51,7 +53,10 @@ RANDOM_LAYERS = Drawn(
     count=100,
 )
 TANGLES = Drawn("tangle", "Catches the bugs of graph optimisers and memory planners, in up to 30 nodes.", tangled_case)
-DRAWN_FAMILIES = {family.name: family for family in (RANDOM, RANDOM_LAYERS, TANGLES)}
+STRUCTURED = Drawn(
+    "structured", "Catches shortcuts for the regular weights, tables, inputs and nodes of real models.", structured_case
+)
+DRAWN_FAMILIES = {family.name: family for family in (RANDOM, RANDOM_LAYERS, TANGLES, STRUCTURED)}
 
 BOUNDARY_FAMILIES = {
     family.name: family

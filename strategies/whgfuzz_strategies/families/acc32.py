@@ -12,19 +12,9 @@ from whgfuzz_oracle.values import Case
 from ..choices import Choices
 from ..equivalences import identity
 from ..numbers import I8, of_bits
+from ..rewriting import with_check
 from .family import Family
-from .parts import (
-    ALL,
-    ROUNDINGS,
-    SCALING,
-    activation,
-    case_of,
-    on_values,
-    one_node,
-    plain_graph,
-    planes,
-    with_check,
-)
+from .parts import ALL, ROUNDINGS, SCALING, activation, case_of, on_values, one_node, plain_graph, planes
 from .reach import PLACES, STAGES, Channel, both_sides, reach, realise
 
 ACC32 = Family("acc32_param", "Catches a condition of the acc32 profile that is missing or too strict.")

@@ -40,7 +40,7 @@ def _extreme_dot(c: Choices, span: Span, weight_span: Span, terms: int, layout: 
 
 _PAIRINGS = (
     (I8, I8), (U8, I8), (I8, U8), (U8, U8), (I16, I8), (U16, I8), (I8, I16), (I16, I16), (U16, I16), (U16, U16),
-    (I32, I8), (I32, I16), (I16, I32), (signed(26), signed(27)),
+    (I32, I8), (I32, I16), (I16, I32), (signed(26), signed(27)), (signed(29), signed(30)),
 )  # fmt: skip
 
 

@@ -14,8 +14,9 @@ from ..choices import Choices
 from ..equivalences import identity
 from ..inputs import with_value
 from ..numbers import I8, I16, MACHINE_RANGES, around, inside
+from ..rewriting import with_check
 from .family import Family
-from .parts import ALL, SCALING, activation, case_of, noise, on_values, one_node, plain_graph, planes, with_check
+from .parts import ALL, SCALING, activation, case_of, noise, on_values, one_node, plain_graph, planes
 
 CHECK = Family(
     "check", "Catches a clamp or require that is off by one, skipped, applied late or compared too narrowly."

@@ -16,9 +16,10 @@ from ..draft import Draft
 from ..equivalences import identity
 from ..inputs import align, patterned
 from ..numbers import I8, I16, U8, U16, fill, nonzero
+from ..rewriting import with_check
 from ..space import PLAIN
 from .family import Family
-from .parts import ALL, ELEMENTWISE, ROUNDINGS, SCALING, case_of, plain_draft, small_op, with_check
+from .parts import ALL, ELEMENTWISE, ROUNDINGS, SCALING, case_of, plain_draft, small_op
 
 BOUND = Family("bound", "Catches code that overflows only on the inputs that attain an interval's ends.")
 INTERVAL = Family(

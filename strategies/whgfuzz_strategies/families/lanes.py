@@ -13,8 +13,9 @@ from ..choices import Choices
 from ..equivalences import identity
 from ..inputs import with_value
 from ..numbers import I8, I16, around, inside, of_bits
+from ..rewriting import with_check
 from .family import Family
-from .parts import ROUNDINGS, SCALING, case_of, noise, on_values, one_node, with_check
+from .parts import ROUNDINGS, SCALING, case_of, noise, on_values, one_node
 
 LANES = Family("lane", "Catches a vector loop that rounds, saturates or tests unlike the scalar code beside it.")
 

@@ -17,8 +17,9 @@ from whgfuzz_oracle.values import Case
 from ..choices import Choices
 from ..equivalences import identity
 from ..numbers import I8
+from ..rewriting import with_check
 from .family import Family
-from .parts import ALL, ELEMENTWISE, SCALING, one_node, with_check
+from .parts import ALL, ELEMENTWISE, SCALING, one_node
 
 MALFORMED = Family(
     "malformed", "Catches a parser that skips a test of steps 1 to 6, or whose sizes wrap.", load_file=True

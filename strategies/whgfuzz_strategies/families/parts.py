@@ -99,12 +99,6 @@ def plain_graph(c: Choices, name: str, *, span: Span | None = None, shape: Shape
     return draft, draft.builder.finish()
 
 
-def with_check(graph: Graph, tensor: int, check: Check | None) -> Graph:
-    tensors = list(graph.tensors)
-    tensors[tensor] = replace(tensors[tensor], check=check)
-    return replace(graph, tensors=tuple(tensors))
-
-
 def with_declared(graph: Graph, max_h: int, max_w: int) -> Graph:
     return replace(graph, inputs=(*graph.inputs[:-1], replace(graph.inputs[-1], max_h=max_h, max_w=max_w)))
 

@@ -15,6 +15,7 @@ from ..choices import Choices
 from ..equivalences import identity
 from ..inputs import patterned, with_value
 from ..numbers import I8, I16
+from ..rewriting import with_check
 from .family import Family
 from .parts import (
     ALL,
@@ -31,7 +32,6 @@ from .parts import (
     values_at,
     variants,
     window,
-    with_check,
 )
 
 STATE = Family("state", "Catches a decode, refused or not, that leaves something behind for the next.")

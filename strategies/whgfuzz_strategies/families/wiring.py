@@ -16,7 +16,7 @@ from ..choices import Choices, shuffled
 from ..equivalences import identity
 from ..inputs import with_value
 from ..numbers import I8, I16
-from ..rewriting import renumbered
+from ..rewriting import renumbered, with_check
 from .family import Family
 from .parts import (
     ACTIVATIONS,
@@ -33,7 +33,6 @@ from .parts import (
     sensitive,
     small_op,
     values_at,
-    with_check,
 )
 
 PAIRS = Family("pair", "Catches a fusion of two operators that skips a rounding or a check, or loses the inner tensor.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from math import prod
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -22,6 +23,8 @@ from .outlines import Ceilings, draw_channels
 from .steering import ANY_STEP, Allowed, Steer, Unmeetable, operators_for, steer_toward, steer_within
 from .tensors import random_array
 
+AnyDraft = TypeVar("AnyDraft", bound=LayerDraft)
+
 # How far below the space's work a graph's own budget lies, in halvings. Most are cheap, so that many can be sent.
 _HALVINGS = 7, 7, 7, 6, 6, 6, 6, 5, 5, 5, 5, 5, 4, 4, 4, 4, 3, 3, 2, 0
 _LEAST_WORK = 1 << 16
@@ -31,8 +34,12 @@ _RANGES_PASSED_BACK = [(f"source_{part}", f"result_{part}") for part in ("min", 
 
 
 def layer_draft(c: Choices, space: Space, work: int, ceilings: Ceilings) -> LayerDraft:
+    return draft_of(LayerDraft, c, space, work, ceilings)
+
+
+def draft_of(kind: type[AnyDraft], c: Choices, space: Space, work: int, ceilings: Ceilings) -> AnyDraft:
     roomy = replace(space, max_channels=max(space.max_channels, ceilings.channels))
-    draft = LayerDraft(c.recipe(MANY), roomy, work, ceilings)
+    draft = kind(c.recipe(MANY), roomy, work, ceilings)
     reads_scalars = any(space.spec.kinds[name].takes("scalars") for name in space.ops)
     draft.scalars = scalar_count(draft.c, space.spec, reads_scalars)
     return draft

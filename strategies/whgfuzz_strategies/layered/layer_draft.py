@@ -18,6 +18,7 @@ from whgfuzz_oracle.graph import Check, Clamp, Graph, Require
 from whgfuzz_oracle.integers import I64, Shape, Span, clip, hull, magnitude, signed, within
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops.conv import Conv, spans_of_sums, weight_sums
+from whgfuzz_oracle.requant import Requant
 from whgfuzz_oracle.stages import RESULT
 from whgfuzz_oracle.values import ELEMENT_WORK, Decode, Tensor
 
@@ -64,8 +65,11 @@ class LayerDraft(Draft):
     def add_input(self, shape: Shape, check: Check | None, declared: tuple[int, int] = (0, 0)) -> int:
         _check_affordable(ELEMENT_WORK * prod(shape))
         tensor = super().add_input(shape, check, declared)
-        self.feed(tensor, random_array(self.c, prod(shape), self.spans[tensor], self.c.pick(self.patterns)))
+        self.feed(tensor, self.input_values(shape, self.spans[tensor]))
         return tensor
+
+    def input_values(self, shape: Shape, span: Span) -> Array:
+        return random_array(self.c, prod(shape), span, self.c.pick(self.patterns))
 
     def feed(self, tensor: int, values: Array) -> None:
         self.data[tensor] = Tensor(self.shapes[tensor], values_of(values))
@@ -156,12 +160,16 @@ class LayerDraft(Draft):
             # The source fills the accumulator, so each filter can pass on one value at most.
             chosen = np.array(c.integers(layer.out_channels, 0, layer.terms - 1))
             return np.where(np.arange(layer.terms) == chosen[:, None], np.int64(1), np.int64(0))
-        span, pattern = (clip(span[0], (-room, room)), clip(span[1], (-room, room))), self.c.pick(self.patterns)
+        span = clip(span[0], (-room, room)), clip(span[1], (-room, room))
+        return self._weights_within(layer, steer, span).reshape(layer.out_channels, -1)
+
+    def _weights_within(self, layer: Layer, steer: Steer, span: Span) -> Array:
+        c, pattern = self.c, self.c.pick(self.patterns)
         weights = random_array(c, layer.out_channels * layer.terms, span, pattern)
         if pattern not in EXTREMES or not steer.allows_span("weight", (int(weights.min()), int(weights.max()))):
             start = c.integer(0, weights.size - 1)
             weights[[start - 1, start]] = span
-        return weights.reshape(layer.out_channels, -1)
+        return weights
 
     def add_layer(self, source: int, layer: Layer, steer: Steer, weight_span: Span, style: Style) -> int:
         weights, (mean, deviation) = self._weights(layer, steer, weight_span, self.spans[source]), self.spread(source)
@@ -183,6 +191,9 @@ class LayerDraft(Draft):
             conv, source, steer, style, spreads, spans_of_sums(sums, conv.seen_span(self.spans[source]))
         )
 
+    def _block(self, style: Style, steer: Steer, spreads: Sequence[Spread], bound: int) -> Requant:
+        return scaling_block(self.c, style, steer, spreads, bound, signed(self.limit_bits)[1])
+
     def add_scaled(
         self,
         op: Operator,
@@ -195,7 +206,7 @@ class LayerDraft(Draft):
         """Gives the operator its block. `sums` are its accumulators' intervals, if they are not the source's."""
         sums = sums or [self.spans[source]] * len(spreads)
         limit = signed(self.limit_bits)[1]
-        block = scaling_block(self.c, style, steer, spreads, max(map(magnitude, sums)), limit)
+        block = self._block(style, steer, spreads, max(map(magnitude, sums)))
         stages = block.stages_for(sums)
         if not all(within(stages[name], (-limit - 1, limit)) for name in ("acc+pre", "q", RESULT)):
             site = self.site(source, 16)

@@ -18,12 +18,12 @@ from whgfuzz_oracle.values import Case, Decode
 from ...choices import MANY, Choices, shuffled
 from ...draft import Draft
 from ...families.optimised import large_node, small_tangle
-from ...families.parts import values_at, with_check
+from ...families.parts import values_at
 from ...inputs import with_stray, with_value
 from ...numbers import around, inside
 from ...random_graphs import draft_for, extend
 from ...reading import integer_values
-from ...rewriting import renumbered
+from ...rewriting import renumbered, with_check
 from ...scalars import NotedScalars
 from ...space import PLAIN, Space
 from ..growth import on_tensors

@@ -11,10 +11,10 @@ from whgfuzz_oracle.stages import RESULT
 from whgfuzz_oracle.values import Case, Decode
 
 from ...choices import Choices
-from ...families.parts import with_check
 from ...inputs import with_value
 from ...numbers import around, inside
 from ...reading import constants_of
+from ...rewriting import with_check
 from ..goals import Goal, closest_to, goals_of
 from ..sample import Own, Sample, Standing, crossing, knobs_of
 from ..search import Wish, find_sample, some_sample, telling_sample
