@@ -189,5 +189,5 @@ def test_other_jobs_in_between_leave_the_fresh_vectors_as_they_are(tmp_path):
         return {family: some[:3] for family, some in by_family.items()}
 
     alone = fresh([])
-    assert len(alone) == 3 and all(len(set(some)) == 3 for some in alone.values())
+    assert len(alone) == 4 and all(len(set(some)) == 3 for some in alone.values())
     assert fresh([Seed("mine", random_case(SeededChoices(0), Space()), True)]) == alone
