@@ -2,9 +2,10 @@
 
 import operator
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from math import isqrt
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,8 @@ from . import integers
 from .integers import FLOOR, TIES_EVEN, TIES_UP, Span
 from .stages import RESULT, Limit, being_bounded
 from .values import FIELD_RANGE, GEOMETRY_MISMATCH
+
+T = TypeVar("T")
 
 # Stands for the missing end of a limit that has only one.
 _FAR = 1 << 4096
@@ -84,16 +87,32 @@ class Division(NamedTuple):
 
 
 _DIVISIONS: ContextVar[list[Division] | None] = ContextVar("divisions", default=None)
+_RADICANDS: ContextVar[list[int] | None] = ContextVar("radicands", default=None)
 
 
 @contextmanager
-def watching_divisions() -> Iterator[list[Division]]:
-    divisions: list[Division] = []
-    token = _DIVISIONS.set(divisions)
+def _watching(record: ContextVar[list[T] | None]) -> Iterator[list[T]]:
+    seen: list[T] = []
+    token = record.set(seen)
     try:
-        yield divisions
+        yield seen
     finally:
-        _DIVISIONS.reset(token)
+        record.reset(token)
+
+
+def watching_divisions() -> AbstractContextManager[list[Division]]:
+    return _watching(_DIVISIONS)
+
+
+def watching_roots() -> AbstractContextManager[list[int]]:
+    """Gives what each was taken of."""
+    return _watching(_RADICANDS)
+
+
+def floor_root(value: int) -> int:
+    if (radicands := _RADICANDS.get()) is not None:
+        radicands.append(value)
+    return isqrt(value)
 
 
 def _check_rounded(value: object, by: object, mode: int) -> None:

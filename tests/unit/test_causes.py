@@ -1,7 +1,7 @@
 """A trigger names the cause, and not what merely goes along with it. One that is too wide hides other bugs."""
 
 from itertools import count
-from math import prod
+from math import isqrt, prod
 
 import pytest
 from msgspec.structs import replace
@@ -230,3 +230,32 @@ def test_a_value_in_the_tail_stays_there_as_a_sparse_case_grows():
 
     start = one_node(L2Norm(out_frac=0, eps=0), (9, 1, 1), [0] * 8 + [1])
     assert "in_channels not a multiple of 8" in measured(start, failing_where(holds)).trigger.fails_when
+
+
+def test_a_root_that_errs_just_below_a_square_is_named():
+    def holds(view):
+        totals = (view.source.astype(object) ** 2).sum(axis=0) + view.op.eps if isinstance(view.op, L2Norm) else None
+        return totals is not None and any(total and isqrt(total + 1) ** 2 == total + 1 for total in totals.flat)
+
+    start = one_node(L2Norm(out_frac=8, eps=178), (1, 1, 1), [89], (0, 99))
+    assert measured(start, failing_where(holds)).trigger.fails_when == ("l2norm", "the root of one less than a square")
+
+
+def test_a_tie_in_a_norms_quotient_is_measured():
+    ties = [
+        measure("tie", views_of(one_node(L2Norm(out_frac=0, eps=eps), (1, 1, 1), [3]).solution)[0]) for eps in (27, 40)
+    ]
+    assert ties == ["yes", "no"]
+
+
+@pytest.mark.parametrize(
+    ("weights", "holds", "words"),
+    [
+        ((5, -5, 1, 2), lambda filters: any(any(one) and not sum(one) for one in filters), "add up to 0"),
+        ((3, 7, 3, 7), lambda filters: len(filters[0]) > 1 and len(set(filters)) < len(filters), "two equal filters"),
+    ],
+)
+def test_a_regularity_of_the_filters_is_named(weights, holds, words):
+    test = failing_where(lambda view: isinstance(view.op, Conv) and holds(list(map(tuple, view.op.filters()))))
+    found = measured(one_node(Conv(weights=weights, out_channels=2), (2, 1, 1), [1, 2]), test)
+    assert any(words in one for one in found.trigger.fails_when) and found.twin

@@ -22,6 +22,7 @@ from .overlap import overlap_quantities
 from .peers import peer_quantity, shared_with_peers
 from .products import TIMES, product_of
 from .quantity import FEEDER, Kind, Quantity, Turn, Value
+from .regularities import regularity_quantities
 from .relations import conv_relations
 from .requires import require_quantities
 from .size_limits import size_limit_quantities
@@ -51,7 +52,13 @@ def _of_a_node(spec: Spec, kind: type[Operator]) -> dict[str, Quantity]:
     else:
         sizes = chain(channel_quantities(has_groups=GROUPS in fields), size_quantities(kind))
     keys = {one.name: fields.get(one.name, one) for one in chain(sizes, field_quantities(kind), fixed_point)}
-    others = chain(value_quantities(kind), place_quantities(spec), [peer_quantity()], overlap_quantities())
+    others = chain(
+        value_quantities(kind),
+        place_quantities(spec),
+        [peer_quantity()],
+        overlap_quantities(),
+        regularity_quantities(kind),
+    )
     found = {name: one if one.is_of_values else shared_with_peers(one) for name, one in keys.items()}
     found |= {one.name: one for one in others if one.name not in fields}
     return {

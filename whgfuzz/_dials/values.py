@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from math import isqrt
 from typing import Any
 
 import numpy as np
@@ -236,6 +237,15 @@ _ROUNDINGS: dict[str, Callable[[Any, Any, Any], Any]] = {
 }
 
 
+# How far each lies below a square. A root in floats or by Newton's method goes wrong at one or the other.
+_ROOTS = {"exact_root": 0, "nearly_exact_root": 1}
+
+
+def _has_a_root(short_by: int, view: View) -> bool | None:
+    totals = {total + short_by for total in view.radicands}
+    return any(total > 1 and isqrt(total) ** 2 == total for total in totals) if totals else None
+
+
 def _turn_rounding(spot: Spot, word: str) -> Iterator[Spot]:
     """Only away from it. Ties are too rare to be made by chance, and the other turns keep those that there are."""
     if word == YES:
@@ -290,6 +300,8 @@ def value_quantities(kind: type[Operator]) -> Iterator[Quantity]:
     yield from _of_a_tensor("result")
     for name, test in _ROUNDINGS.items():
         yield flag(name, _VALUES, partial(_rounds, test), _turn_rounding, is_derived=True, is_of_values=True)
+    for name, short_by in _ROOTS.items():
+        yield flag(name, _VALUES, partial(_has_a_root, short_by), _turn_rounding, is_derived=True, is_of_values=True)
     yield from list_quantities("input", FED)
     yield zero_run_quantity("input", FED, _given_values)
     if kind.takes("scalars"):

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from whgfuzz_oracle.arrays import Array, from_array
-from whgfuzz_oracle.authoring import Division, exact, watching_divisions
+from whgfuzz_oracle.authoring import Division, exact, watching_divisions, watching_roots
 from whgfuzz_oracle.built_in import BARE_BLOCK
 from whgfuzz_oracle.errors import LimitExceeded, Refusal
 from whgfuzz_oracle.graph import Clamp, Graph, Require, TensorSpec
@@ -27,7 +27,8 @@ from whgfuzz_strategies.rewriting import Program
 from .spot import Spot
 
 # An operator's own arithmetic runs in Python, so its roundings are watched on at most this many values.
-_MOST_WATCHED = 2048
+# One that needs its whole source cannot be sampled.
+_MOST_WATCHED, _MOST_WATCHED_WHOLE = 2048, 1 << 15
 # A few times a value of this width still fits a word.
 _ROOMY_BITS = 60
 _AFFORDABLE = Limits(elements=1 << 22, multiply_adds=1 << 28)
@@ -139,25 +140,31 @@ class View:
             pre, multiplier, shift, _ = np.array(block.by_channel(len(sums)), kind).T[:, :, None]
             products = (sums.reshape(len(sums), -1).astype(kind) + pre) * multiplier
             return Roundings(products, 1 << shift, products & (1 << shift) - 1)
-        divisions = self._watched_divisions()
+        divisions, _ = self._watched
         if not divisions:
             return None
         dividends, divisors = exact([one.dividend for one in divisions]), exact([one.divisor for one in divisions])
         return Roundings(dividends, divisors, dividends % divisors)
 
-    def _watched_divisions(self) -> list[Division]:
+    @property
+    def radicands(self) -> list[int]:
+        """What the node takes square roots of."""
+        return [] if self.sums is not None else self._watched[1]
+
+    @cached_property
+    def _watched(self) -> tuple[list[Division], list[int]]:
         values, decode = self.run.values, self.run.decode
         if not (values and decode):
-            return []
+            return [], []
         sources = [values[source] for source in self.node.sources]
-        with watching_divisions() as divisions:
+        with watching_divisions() as divisions, watching_roots() as radicands:
             if hasattr(self.op, "at"):
                 plane = sources[0][0].size
                 for at in range(0, sources[0].size, sources[0].size // _MOST_WATCHED + 1):
                     self.op.at_for(at // plane, decode.scalars)(*[int(source.flat[at]) for source in sources])
-            elif sources[0].size <= _MOST_WATCHED:
+            elif sources[0].size <= _MOST_WATCHED_WHOLE:
                 self.op.whole_result(sources, decode.scalars)
-        return divisions
+        return divisions, radicands
 
 
 def views_of(solution: Solution, decode: int | None = None) -> list[View]:

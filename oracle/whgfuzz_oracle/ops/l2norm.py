@@ -9,9 +9,9 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 
 from ..arrays import Array
-from ..authoring import stage
+from ..authoring import floor_root, round_divide, stage
 from ..field_types import U8, U64, Zeros
-from ..integers import Shape, Span, magnitude
+from ..integers import TIES_UP, Shape, Span, magnitude
 from ..operators import Operator
 from ..stages import Source, Stages
 
@@ -32,8 +32,8 @@ class L2Norm(Operator, frozen=True, kw_only=True):
 
     def evaluate(self, x: Any) -> Any:
         # A norm of 0 comes only from zeros, which any other divisor also takes to 0.
-        norm = np.frompyfunc(lambda total: isqrt(total) or 1, 1, 1)((x * x).sum(axis=0) + self.eps)
-        return np.sign(x) * (((abs(x) << self.out_frac + 1) + norm) // (2 * norm))
+        norm = np.frompyfunc(lambda total: floor_root(total) or 1, 1, 1)((x * x).sum(axis=0) + self.eps)
+        return np.sign(x) * round_divide(abs(x) << self.out_frac, norm, TIES_UP)
 
     def run(self, sources: Sequence[Array], spans: Sequence[Span], stages: Stages, scalars: Sequence[int]) -> Array:
         """The same as `evaluate`, in machine words where the bounds show that all of it fits them."""

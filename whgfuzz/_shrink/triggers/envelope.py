@@ -13,6 +13,7 @@ from ..._dials.lists import ZERO_RUN
 from ..._dials.overlap import TOUCHING
 from ..._dials.products import TIMES
 from ..._dials.quantity import Kind, Quantity, Value
+from ..._dials.regularities import REGULARITIES
 from ..._dials.requires import PLACES
 from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import HAS_FEEDER, OPERATOR
@@ -23,7 +24,7 @@ from .variants import Variant
 _MODULI = 2, 4, 8, 16, 32, 64, 3
 _BYTE = 256
 # Other quantities move with these, and would seem to explain what these do: those of an input, a size or a range.
-_PREFERRED = HAS_FEEDER, *PLACES, *TOUCHING, "_above_check", "_below_check", "_reached_by"
+_PREFERRED = HAS_FEEDER, *PLACES, *TOUCHING, *REGULARITIES, "_above_check", "_below_check", "_reached_by"
 
 
 def _residues(name: str, values: Collection[int]) -> Iterator[Condition]:

@@ -8,6 +8,7 @@ from ..._dials.lists import ZERO_RUN
 from ..._dials.overlap import MORE, OVERLAP, TOUCHING
 from ..._dials.products import TIMES
 from ..._dials.quantity import FEEDER, NO, NONE, YES, Kind, Value, without_its_block
+from ..._dials.regularities import REGULARITIES
 from ..._dials.requires import PLACES
 from ..._dials.table import quantity_named
 from ..._dials.view import View
@@ -22,7 +23,7 @@ _MODES = "kernel", "stride", "pad", "groups", "nodes", "inputs", "outputs", "dec
 _MARKED_CHOICES = (
     *_IDLE, "source_above_check", "source_below_check", "stored_wide", "declared", "max_elements", "unread_result",
     "equal_nodes", "tie", "at_require_min", "at_require_max", "abutting", "equal_elements", "reshaped_decode",
-    "peer", "kept_extent", *TOUCHING,
+    "peer", "kept_extent", "exact_root", *REGULARITIES, *TOUCHING,
 )  # fmt: skip
 BY_CHANNEL = "multiplier_varies", "shift_varies", "bias_varies"
 _NEVER_SOFT = ZERO_RUN, *BY_CHANNEL, *PLACES, "_require_by", "_past_declared"

@@ -15,6 +15,7 @@ from whgfuzz_strategies.equivalences import IDENTITIES
 from ..._dials.overlap import TOUCHING
 from ..._dials.products import TIMES
 from ..._dials.quantity import FEEDER, NONE, YES, Value
+from ..._dials.regularities import REGULARITIES
 from ..._dials.values import SOURCE_RANGE
 from ..._dials.wiring import OPERATOR
 from ..._files.triggers import Condition, Trigger, is_a_power_of_two, values_in
@@ -49,9 +50,9 @@ _TOPICS = {
     "stride": "stride|abutting|leftover|kept_extent",
     "padding": "pad",
     "extents": "extent|pixels|elements|square_input|exact_fit",
-    "arrays": "weight|table",
+    "arrays": "weight|table|filter",
     "scales": "multiplier|shift|bias|stored",
-    "rounding": "rounding|tie|inexact|past_half",
+    "rounding": "rounding|tie|inexact|past_half|root",
     "checks": "check|require|refused",
     "ranges": "source_(m|b|ra)|result_|bound",
     "values": "input_|acc_|product_|y_",
@@ -63,6 +64,8 @@ _COUNTS, _BITS = (1, 2, 3, 4, 8, 16, 32, 128, 1024), (4, 8, 15, 24, 31, 48, 63)
 # Below these, two repros have the same number merely because both are shrunk.
 _TELLING_COUNT, _TELLING_BITS, _TELLING_MAGNITUDE = 3, 7, 100
 _USUALLY = 80
+# Shrinking brings these about whatever the bug.
+_OF_ANY_REPRO = *TOUCHING, *REGULARITIES, "exact_root"
 
 
 @cache
@@ -128,8 +131,9 @@ def _coincidences(values: Mapping[str, Value]) -> Iterator[tuple[str, bool]]:
 
 @lru_cache(maxsize=1024)
 def _of_the_repro(measured_at: str) -> frozenset[Trait]:
-    # Shrinking makes a check touch its interval whatever the bug.
-    values = {name: value for name, value in values_in(measured_at).items() if name and not name.endswith(TOUCHING)}
+    values = {
+        name: value for name, value in values_in(measured_at).items() if name and not name.endswith(_OF_ANY_REPRO)
+    }
     sizes = [size for name in ("in_channels", "in_height", "in_width") if isinstance(size := values.get(name), int)]
     values |= {"in_elements": prod(sizes)} if len(sizes) == 3 else {}
     values |= {name: YES for name, holds in _coincidences(values) if holds}
