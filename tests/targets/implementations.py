@@ -3,6 +3,8 @@
 import itertools
 import os
 
+from msgspec.structs import replace
+
 import whgfuzz
 
 
@@ -63,3 +65,29 @@ def foreign(graph):
 
 def foreign_broken(graph):
     return _foreign(graph, 50)
+
+
+def admits_all(graph):
+    decode = correct(graph)
+    decode.profiles = "acc32", "acc64"
+    return decode
+
+
+def admits_all_and_wraps(graph):
+    decode = admits_all(graph)
+
+    def wrapping(inputs, scalars):
+        return [array.astype("int32") for array in decode(inputs, scalars)]
+
+    wrapping.profiles = decode.profiles
+    return wrapping
+
+
+def cuts_alpha(graph):
+    try:
+        parsed = whgfuzz.parse(graph)
+    except whgfuzz.Refusal:
+        return correct(graph)
+    ops = [replace(one.op, alpha=one.op.alpha % 2**31) if one.op.name == "elu" else one.op for one in parsed.nodes]
+    nodes = tuple([replace(node, op=op) for node, op in zip(parsed.nodes, ops)])
+    return correct(whgfuzz.encode(replace(parsed, nodes=nodes)))

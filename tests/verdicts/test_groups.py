@@ -1,6 +1,7 @@
 """One finding for each bug, and a known failure that covers its own bug alone."""
 
 import json
+from itertools import permutations
 
 import msgspec
 import pytest
@@ -8,9 +9,14 @@ from msgspec.structs import replace
 
 import whgfuzz
 from devkit.gated import command_for
-from tests.support import findings_in, planted
+from tests.support import findings_in, planted, serving
+from whgfuzz._core.differences import first_difference
+from whgfuzz._core.outcomes import Verdict
 from whgfuzz._files.findings import Finding
+from whgfuzz._files.known_failures import KnownFailure
 from whgfuzz._fuzz.filing import Filing
+from whgfuzz._targets.changes import has_changed
+from whgfuzz_oracle.values import OK, Answer
 
 WIDE = {"op": "conv", "when": [["in_channels", ">=", 3]]}
 STRIDED = {"op": "conv", "when": [["stride_w", ">=", 2], ["kernel_w", ">=", 2]]}
@@ -143,3 +149,35 @@ def test_a_smaller_repro_that_fails_only_at_times_near_it_does_not_take_a_findin
     steady = replace(group, size=group.size - 1)
     erratic = replace(steady, trigger=replace(group.trigger, failed=group.trigger.tried - 2))
     assert filing._improves(steady, group) and not filing._improves(erratic, group)
+
+
+def test_an_accepted_wrong_profile_hides_no_wrong_value(cli, tmp_path):
+    options = "--ops", "rq", "--family", "edge32", "--count", 150, "--jobs", 1, "--known-failures", "known.json"
+    cli("fuzz", "-o", "first", "--seed", 1, *options, "--update-known-failures", "--", *serving("admits_all"))
+    cli("fuzz", "-o", "second", "--seed", 1, *options, "--", *serving("admits_all_and_wraps"), code=1)
+    assert "wrong-value" in {finding["outcome"] for finding in findings_in(tmp_path / "second")}
+
+
+@pytest.mark.slow
+def test_a_profile_that_is_always_wrong_is_another_bug_than_the_values_behind_it(cli, tmp_path):
+    options, target = ("--ops", "rq", "--family", "edge32", "--count", 150), serving("admits_all_and_wraps")
+    cli("fuzz", "-o", "out", "--seed", 1, "--jobs", 1, *options, "--", *target, code=1)
+    assert {finding["outcome"] for finding in findings_in(tmp_path / "out")} == {"wrong-profile", "wrong-value"}
+
+
+def test_the_order_in_which_two_differences_are_reported_changes_no_known_failure():
+    right, wrong = Answer(OK, ("acc64",), ("field_range",)), Answer(OK, ("acc32", "acc64"), ((),))
+    differences = [first_difference(right, wrong, profiles_last=is_last) for is_last in (False, True)]
+    assert [one.outcome for one in differences] == ["wrong-profile", "wrong-refusal"]
+    for listed, found in permutations(differences):
+        assert not has_changed(KnownFailure(id="", outcome=listed.outcome), Verdict(found.outcome, difference=found))
+
+
+@pytest.mark.slow
+def test_a_misread_field_is_one_finding_in_values_profiles_and_intervals(cli, tmp_path):
+    families = "--ops", "elu", "--family", "acc32_param,exponential,interval"
+    cli("fuzz", "-o", "out", "--seed", 1, *families, "--count", 700, "--jobs", 1, "--", *serving("cuts_alpha"), code=1)
+    (finding,) = findings_in(tmp_path / "out")
+    assert {"wrong-value", "wrong-profile"} <= {
+        one["outcome"] for one in (finding["trigger"], *finding["other_triggers"])
+    }

@@ -107,7 +107,7 @@ def command(
     destination = Destination(append, scope.spec, limits) if append else None
     setup = Setup(
         launch=running.launch(target, limits),
-        judge=Judge(scope, running.any_refusal),
+        judge=Judge(scope, running.any_refusal, profiles_last=True),
         limits=limits,
         reference=running.reference(reference, limits),
         shrink_seconds=shrink_time,

@@ -42,7 +42,7 @@ def _what_the_target_did(finding: Finding | None, vector: Vector | None) -> Diff
         return None
     say("\n".join(printable(line) for line in (f"the finding: {finding.detail}", *finding.whereabouts)))
     actual = answers_in(finding.exhibit)[1]
-    return first_difference(answer_in(vector), actual) if actual else None
+    return first_difference(answer_in(vector), actual, profiles_last=True) if actual else None
 
 
 def _pick(path: Path, name: str | None, limits: Limits, finding: Finding | None) -> Vector:

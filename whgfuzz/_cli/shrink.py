@@ -53,7 +53,7 @@ def command(
 ) -> None:
     """Reduce a vector that the target fails to a minimal one that it fails in the same way."""
     vectors = [find_vector(path, name, limits)] if name else read_vectors(path, limits=limits)
-    launch, judge = running.launch(target, limits), Judge(scope, running.any_refusal)
+    launch, judge = running.launch(target, limits), Judge(scope, running.any_refusal, profiles_last=True)
     setup = Setup(launch=launch, judge=judge, limits=limits, reference=running.reference(reference, limits))
     interrupted = False
     with tempfile.TemporaryDirectory(prefix="whgfuzz-") as scratch, live_status() as status:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from math import prod
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from whgfuzz_oracle.values import OK, Answer, Result, Tensor
 
@@ -15,13 +16,17 @@ WRONG_SHAPE, WRONG_VALUE = "wrong-shape", "wrong-value"
 
 
 class Difference(Struct, frozen=True):
-    """`decode`, `output` and `element` (an index into the data) say where, as far as they apply."""
+    """`decode`, `output` and `element` (an index into the data) say where, as far as they apply.
+
+    If both the profiles and a decode are wrong, `also` is the outcome that this one was put before.
+    """
 
     outcome: str
     detail: str
     decode: int | None = None
     output: int | None = None
     element: int | None = None
+    also: str = ""
 
 
 def against_stored(detail: str) -> str:
@@ -69,15 +74,27 @@ def _in_decode(index: int, expected: Result, actual: Result, any_refusal: bool) 
     return None
 
 
-def first_difference(expected: Answer, actual: Answer, *, any_refusal: bool = False) -> Difference | None:
+def _in_decodes(expected: Answer, actual: Answer, any_refusal: bool) -> Difference | None:
+    for index, (want, have) in enumerate(zip(expected.results, actual.results)):
+        if want != have and (difference := _in_decode(index, want, have, any_refusal)):
+            return difference
+    return None
+
+
+def first_difference(
+    expected: Answer, actual: Answer, *, any_refusal: bool = False, profiles_last: bool = False
+) -> Difference | None:
     """Profiles count only when both answers have them and the graph loads."""
     if expected.load != actual.load and not (any_refusal and OK not in (expected.load, actual.load)):
         return Difference(WRONG_LOAD, f"load: expected {_word(expected.load)}, got {_word(actual.load)}")
     if expected.load != OK:
         return None
-    if expected.profiles is not None and actual.profiles is not None and expected.profiles != actual.profiles:
-        return Difference(WRONG_PROFILE, f"profiles: expected {_word(expected.profiles)}, got {_word(actual.profiles)}")
-    for index, (want, have) in enumerate(zip(expected.results, actual.results)):
-        if want != have and (difference := _in_decode(index, want, have, any_refusal)):
-            return difference
-    return None
+    in_decodes = _in_decodes(expected, actual, any_refusal)
+    if expected.profiles is None or actual.profiles is None or expected.profiles == actual.profiles:
+        return in_decodes
+    words = f"profiles: expected {_word(expected.profiles)}, got {_word(actual.profiles)}"
+    if in_decodes is None:
+        return Difference(WRONG_PROFILE, words)
+    if profiles_last:
+        return replace(in_decodes, detail=f"{in_decodes.detail}; {words}", also=WRONG_PROFILE)
+    return Difference(WRONG_PROFILE, f"{words}; {in_decodes.detail}", also=in_decodes.outcome)

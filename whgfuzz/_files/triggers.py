@@ -72,7 +72,7 @@ class Trigger(Struct, kw_only=True):
     on_any_values: bool = True
     # What was wrong with the values, each as a percentage of the failing cases.
     symptoms: dict[str, Annotated[int, Meta(ge=0, le=100)]] = {}
-    # For a failure at load, the step after which the target's interval is first wrong. Empty if all are right.
+    # The step after which the target's interval is first wrong. Empty if all are right in a failure at load.
     wrong_interval: str | None = None
     target_calls: int = 0
     # False if the time or the calls ran out first.

@@ -118,9 +118,11 @@ class Reduction:
             self.measured = find_trigger(
                 self.best, self.verdict, test, *where, seconds, gives_garbage=self._gives_garbage
             )
+            reader, trigger = IntervalReader(setup.spec, self.bench.expect, self._test), self.measured.trigger
             if self.verdict.outcome in AT_LOAD:
-                reader = IntervalReader(setup.spec, self.bench.expect, self._test)
-                self.measured.trigger.wrong_interval = reader.step_at_fault(self.best, self.measured.twin)
+                trigger.wrong_interval = reader.step_at_fault(self.best, self.measured.twin)
+            elif self.verdict.outcome == WRONG_VALUE:
+                trigger.wrong_interval = reader.step_at_fault(self.best, None) or None
 
     def _shrink_with_retries(self, rate: Recurrence) -> None:
         """One try of each candidate misses most steps of a failure that comes and goes."""

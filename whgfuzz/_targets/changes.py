@@ -8,7 +8,7 @@ from .crashes import crash_signature, same_crash_in_any_build
 def has_changed(listed: KnownFailure, verdict: Verdict) -> bool:
     if listed.outcome == verdict.outcome == CRASH and listed.crash_signature:
         return not same_crash_in_any_build(listed.crash_signature, crash_signature(verdict))
-    return listed.outcome not in ("", verdict.outcome)
+    return listed.outcome not in ("", verdict.outcome, verdict.difference.also if verdict.difference else "")
 
 
 def change_in_words(old: str, new: str) -> str:

@@ -103,6 +103,8 @@ def _is_literally_right(entry: Entry, line: bytes) -> bool:
 class Judge(Struct, frozen=True):
     scope: Scope = EVERYTHING
     any_refusal: bool = False
+    # For a search, in which a known wrong profile would stand for every wrong value behind it.
+    profiles_last: bool = False
 
     def __call__(self, entry: Entry, line: bytes) -> Verdict:
         """Raises FieldError for a reply that breaks the protocol."""
@@ -121,5 +123,5 @@ class Judge(Struct, frozen=True):
             detail = f"load: expected {entry.load}, got unsupported for a graph within the declared support"
             return Verdict(WRONG_LOAD, detail, actual, Difference(WRONG_LOAD, detail))
         expected = Answer(entry.load, entry.profiles, entry.vector().expected)
-        difference = first_difference(expected, actual, any_refusal=self.any_refusal)
+        difference = first_difference(expected, actual, any_refusal=self.any_refusal, profiles_last=self.profiles_last)
         return Verdict(difference.outcome, difference.detail, actual, difference) if difference else PASSED

@@ -14,15 +14,18 @@ from msgspec import Struct
 
 from whgfuzz_oracle.spec import Spec
 
-from ..._core.differences import WRONG_REFUSAL
+from ..._core.differences import WRONG_PROFILE, WRONG_REFUSAL, WRONG_VALUE
 from ..._core.outcomes import NO_REPLY
 from ..._files.triggers import Trigger
 from ..._targets.crashes import same_crash
-from .evidence import Portrait, evidence
+from ..intervals import AT_LOAD
+from .evidence import Portrait, evidence, is_met
+from .likeness import WRONGLY_ADMITTED
+from .meeting import keys_in
 from .traits import Sort, Trait
 
 WEIGHTS = "agreement.json"
-_FOR_A_MISSING_CHECK = 9.0
+_FOR_A_MISSING_CHECK, _FOR_A_MISREAD_FIELD = 9.0, 6.0
 # To hide one bug in another's finding is worse than to report one twice.
 _AGAINST_ANY_TWO = 1.0
 # The fit cannot know a user's own operators and fields. Each of their features is about as rare as one operator.
@@ -56,6 +59,28 @@ def _is_a_missing_check(trigger: Trigger) -> bool:
     return trigger.outcome == WRONG_REFUSAL and len(trigger.conditions) == 1
 
 
+def _goes_wrong_at_load_as(in_a_decode: Portrait, at_load: Trigger) -> bool:
+    keys, step = in_a_decode.repro.values.get(WRONGLY_ADMITTED), in_a_decode.trigger.wrong_interval
+    if at_load.outcome == WRONG_PROFILE and keys:
+        return all(keys_in(expects) & keys_in(str(keys)) for expects in at_load.expects)
+    return at_load.outcome in AT_LOAD and bool(step) and at_load.wrong_interval in (step, None)
+
+
+def _is_a_misread_field(at_load: Portrait, in_a_decode: Portrait) -> bool:
+    """The smallest wrong value is wrong at load too, and the smallest failure at load has what that value needs."""
+    if in_a_decode.trigger.outcome != WRONG_VALUE or not _goes_wrong_at_load_as(in_a_decode, at_load.trigger):
+        return False
+    values = at_load.repro.values
+    return any(one.quantity in values for one in in_a_decode.marked) and all(
+        is_met(one, values) for one in in_a_decode.marked if one.quantity in values
+    )
+
+
+def _strike_by_chance(one: Portrait, other: Portrait) -> bool:
+    """Both need particular values at one operator. Then shrinking ends anywhere, and unlike repros say less."""
+    return one.chancy_operators is not None and one.chancy_operators == other.chancy_operators
+
+
 def points_for(mine: Portrait, its: Portrait, spec: Spec, weights: Weights) -> float:
     """The log of the odds that they are one bug, or -inf if that is ruled out."""
     one, other = mine.trigger, its.trigger
@@ -67,7 +92,9 @@ def points_for(mine: Portrait, its: Portrait, spec: Spec, weights: Weights) -> f
             return _FOR_A_MISSING_CHECK
         if one.outcome != other.outcome or not same_crash(one.crash_signature, other.crash_signature):
             return -inf
-    return weights.score(evidence(mine, its, spec)) - _AGAINST_ANY_TWO
+    if _is_a_misread_field(mine, its) or _is_a_misread_field(its, mine):
+        return _FOR_A_MISREAD_FIELD
+    return weights.score(evidence(mine, its, spec)) - (0 if _strike_by_chance(mine, its) else _AGAINST_ANY_TWO)
 
 
 @lru_cache(maxsize=1024)

@@ -34,7 +34,7 @@ def _subject_of(trait: Trait) -> str:
     return f"{trait.topic} of the {'trigger' if trait.sort in (Sort.NEED, Sort.EDGE) else 'repro'}"
 
 
-def _is_met(condition: Condition, values: Values) -> bool:
+def is_met(condition: Condition, values: Values) -> bool:
     """A value that is too large for its type may be so at either end."""
     stem, _, end = condition.quantity.rpartition("_")
     other_end = values.get(f"{stem}_{_OTHER_END.get(end)}")
@@ -53,6 +53,8 @@ class Portrait:
         self.needs = {one for one in self.conditions if is_a_need(one) and not only_shows(one)}
         self.is_exact = trigger.complete and trigger.failed == trigger.tried > 0
         self.is_sure = self.is_exact and trigger.on_any_values
+        is_chancy = trigger.outcome == WRONG_VALUE and not trigger.on_any_values and self.repro.largest("nodes") == 1
+        self.chancy_operators = self.repro.operators if is_chancy else None
         self.totals, self.norms = self.sums(self.rarities)
         self.kind = dict(self._kind())
 
@@ -84,7 +86,7 @@ class Portrait:
 
     def against(self, other: Portrait) -> Named:
         """How the other's repro fares by these conditions."""
-        met = {one for one in self.conditions if _is_met(one, other.repro.values)}
+        met = {one for one in self.conditions if is_met(one, other.repro.values)}
         yield "conditions missed", min(len(self.conditions) - len(met), _MOST_COUNTED + 1)
         yield "sure conditions missed", min(len(self.conditions) - len(met), _MOST_COUNTED) * self.is_sure
         its_own = {one.quantity for one in other.conditions}

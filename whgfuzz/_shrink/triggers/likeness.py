@@ -34,6 +34,8 @@ Values: TypeAlias = Mapping[str, Value | None]
 
 # Not quantities, since they need the target's reply: how far off the first wrong value is, and in what way.
 WRONG_BY, SLIP = "wrong_by", "slip"
+# If its profile is wrong too, what keeps it out of acc32.
+WRONGLY_ADMITTED = "wrongly_admitted"
 # Nor are these, which no turn sets: all of a graph's operators, the most readers of a tensor, and how many of its
 # outputs a node reads.
 _ALL_OPERATORS, _MOST_READERS, _READ_OUTPUTS = "all_operators", "most_readers", "read_outputs"
@@ -109,6 +111,8 @@ def repro_at(view: View, trial: Trial, verdict: Verdict) -> Repro:
     }
     if slip := slip_of(trial.expected, verdict):
         values[SLIP] = slip
+    if verdict.difference and verdict.difference.also == WRONG_PROFILE:
+        values[WRONGLY_ADMITTED] = expectation_of(trial.solution, WRONG_PROFILE)
     return Repro(values, verdict.outcome, [expectation_of(trial.solution, verdict.outcome)])
 
 
