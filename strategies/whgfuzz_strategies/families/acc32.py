@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from whgfuzz_oracle.graph import Check, Clamp, GraphBuilder, Require
 from whgfuzz_oracle.integers import I32, I64, U32_MAX, Span, hull, signed
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Operator, Requant, Rq
@@ -67,6 +69,16 @@ def stored_wider_than_needed(c: Choices, name: str) -> Iterator[Case]:
     if name == "conv":
         for width in 2, 4, 8:
             yield on_values(Conv(weights=(-3, 100), weight_bytes=width), values, values[::-1])
+
+
+@ACC32.over(("weight", "multiplier", "pre", "post"), I32)
+def end_of_i32_stored_wide(c: Choices, field: str, end: int) -> Case:
+    """Only a value of 8 bytes needs a test at all, so that test may see nothing else."""
+    op = {
+        "weight": Conv(weights=(end,), weight_bytes=8),
+        "multiplier": Rq(Requant(multiplier=end, multiplier_bytes=8)),
+    }.get(field) or Rq(replace(Requant(bias_bytes=8), **{field: (end,)}))
+    return on_values(op, [0, 1 if field in ("weight", "multiplier") or end < 0 else -1])
 
 
 @ACC32.over(("conv", "lut16", "sigmoid"), both_sides(I32))

@@ -99,3 +99,11 @@ def long_patch_for_several_filters(c: Choices, name: str, channels: tuple[int, i
     """A patch is gathered into a buffer only where enough filters share it."""
     depth, filters = channels
     return filled(c, Conv(weights=(), out_channels=filters, kernel=(3, 3)), (depth, 3, 3), (0, 9))
+
+
+@ACCUMULATE.over(["conv"], ((U8, 17), (I8, 17), (I16, 3)), (1, 3))
+def pool_past_its_type(c: Choices, name: str, pool: tuple[Span, int], weight: int) -> Case:
+    """Equal weights invite summing the window first, in a type that suits a small one."""
+    span, side = pool
+    conv = Conv(weights=(weight,) * side**2, kernel=(side, side))
+    return case_of(one_node(conv, 1, span), one_input((1, side, side), [max(span, key=abs)] * side**2))

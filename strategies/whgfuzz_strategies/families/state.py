@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.graph import Clamp, Require
+from whgfuzz_oracle.graph import Clamp, GraphBuilder, Require
 from whgfuzz_oracle.integers import I64
 from whgfuzz_oracle.ops import Conv, L2Norm, Requant
 from whgfuzz_oracle.values import Case, Decode, Tensor, one_input
@@ -66,6 +66,19 @@ def attested_refusals(c: Choices, name: str, guarded: bool) -> Case:
     first, second, high = (noise(c, (1, 2, 3), span) for span in ((1, 4), (5, 9), (100, 127)))
     graph = one_node(conv, 1, I8, Require(0, 399) if guarded else None)
     return case_of(graph, first, first, noise(c, (1, 1, 3)), second, high, first)
+
+
+@STATE.over(["rq"], ("inputs", "results", "shapes"))
+def several_flaws_at_once(c: Choices, name: str, kind: str) -> Case:
+    """A refusal reports one flaw, and must forget the others too."""
+    builder = GraphBuilder()
+    for _ in range(3):
+        source = builder.input(1, check=Require(*(I8 if kind == "inputs" else I16)))
+        builder.node(identity(name, 1, Requant(multiplier=2)), source, check=Require(-999, 999))
+    good = [Tensor((1, 1, 2), tuple(c.integers(2, *I8))) for _ in range(3)]
+    bad = Tensor((2, 1, 1), (1, 2)) if kind == "shapes" else Tensor((1, 1, 2), (1, 5000))
+    inputs = good, [bad] * 3, good, [good[0], bad, bad], good, [bad, good[1], good[2]], good
+    return case_of(builder.finish(), *[Decode(tuple(one)) for one in inputs])
 
 
 @STATE.over(["conv"], (0, 1))
