@@ -181,3 +181,17 @@ def test_a_slip_is_named(right, wrong, slip):
     answer = replace(trial.expected, results=((Tensor((1, 1, 1), (wrong,)),),))
     assert slip_of(trial.expected, Judge().compare(entry_to_try(trial, ""), answer)) == slip
     assert slip_of(trial.expected, Verdict("crash")) is None
+
+
+def test_an_experiments_word_counts_beside_the_triggers(monkeypatch):
+    monkeypatch.setattr("whgfuzz._fuzz.placing.agreement", lambda *_: -2.0)
+    known = KnownBugs([trigger(pad_h=1)], ["padded"])
+    for proven in None, "padded":
+        assert Placing(known, ["padded"], proven).in_agreement(trigger(stride_w=2, width=3), BUILT_IN) == proven
+
+
+def test_a_repro_that_needs_an_earlier_decode_is_of_no_bug_that_needs_none():
+    alone = trigger(stride_w=2, width=3)
+    later = replace(alone, measured_at=alone.measured_at.replace("; decodes=1", "; decodes=2"))
+    assert agree([alone], [alone]) and agreement([alone], [later], BUILT_IN) == -inf
+    assert Placing(KnownBugs([later], ["later"]), ["later"]).sure_kin(failure(stride_w=2, width=3), "later") is None

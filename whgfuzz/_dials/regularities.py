@@ -17,8 +17,8 @@ from .spot import Spot
 from .view import View
 
 Rows = Sequence[Sequence[int]]
-# Any shorter list is regular by chance. No code looks over a much longer one.
-_LEAST_ENTRIES, _MOST_ENTRIES = 4, 1 << 15
+# Any shorter list is regular by chance.
+_LEAST_ENTRIES = 4
 
 
 def _has_a_zero_filter(filters: Rows) -> bool:
@@ -58,7 +58,7 @@ def _rows_of(op: Operator, field: str) -> Rows:
 
 def _measure(field: str, holds: Callable[[Rows], bool], view: View) -> bool | None:
     """None without it, so that its lack is never taken for a condition."""
-    return (0 < len(getattr(view.op, field)) <= _MOST_ENTRIES and holds(_rows_of(view.op, field))) or None
+    return (bool(getattr(view.op, field)) and holds(_rows_of(view.op, field))) or None
 
 
 def _spoil(field: str, numbers: Numbers, spot: Spot, word: str) -> Iterator[Spot]:

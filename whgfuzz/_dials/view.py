@@ -27,8 +27,8 @@ from whgfuzz_strategies.rewriting import Program
 from .spot import Spot
 
 # An operator's own arithmetic runs in Python, so its roundings are watched on at most this many values.
-# One that needs its whole source cannot be sampled.
-_MOST_WATCHED, _MOST_WATCHED_WHOLE = 2048, 1 << 15
+# One that needs its whole source gets all of it. A limit there would seem to be the edge of a bug.
+_MOST_WATCHED = 2048
 # A few times a value of this width still fits a word.
 _ROOMY_BITS = 60
 _AFFORDABLE = Limits(elements=1 << 22, multiply_adds=1 << 28)
@@ -162,7 +162,7 @@ class View:
                 plane = sources[0][0].size
                 for at in range(0, sources[0].size, sources[0].size // _MOST_WATCHED + 1):
                     self.op.at_for(at // plane, decode.scalars)(*[int(source.flat[at]) for source in sources])
-            elif sources[0].size <= _MOST_WATCHED_WHOLE:
+            else:
                 self.op.whole_result(sources, decode.scalars)
         return divisions, radicands
 

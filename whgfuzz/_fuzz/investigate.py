@@ -80,7 +80,7 @@ class _Investigation(Reduction):
         self._experiment = Experiment(bench, partial(bench.ask, name=caught.id), known.triggers)
         # A trigger of the wiring is too rough to steer by, or to claim a shrunk failure.
         self._sharp = [one for one in known.triggers if not repro_of(one).is_of_the_wiring]
-        self._placing = Placing(known, ranks)
+        self._placing = Placing(known, ranks, caught.like if caught.is_proven else None)
         self._belongs_to: str | None = None
         self._needs_a_trigger = False
         self._widened: tuple[Trigger, Trigger] | None = None

@@ -16,15 +16,15 @@ from .known import KnownBugs
 _SURE, _SURE_IF_IT_MEETS_THE_TRIGGER = 2.5, -0.5
 # Otherwise the triggers must agree this well. Findings that agree less get another chance when the run ends.
 _AGREEMENT = 1.0
-_FOR_SLIDING, _FOR_MEETING = 3.5, 1.0
+_FOR_SLIDING, _FOR_MEETING, _FOR_A_PROOF = 3.5, 1.0, 4.0
 
 
 class Placing:
-    """For one failure. `new` names the findings of this run."""
+    """For one failure. `new` names the findings of this run, and `proven` the one that an experiment gave it to."""
 
-    def __init__(self, known: KnownBugs, new: Collection[str]) -> None:
+    def __init__(self, known: KnownBugs, new: Collection[str], proven: str | None = None) -> None:
         self._known, self._new = known, new
-        self._hints: defaultdict[str, float] = defaultdict(float)
+        self._hints: defaultdict[str, float] = defaultdict(float, {proven: _FOR_A_PROOF} if proven else {})
 
     def _points(self, failure: Failure, slides_to: str | None = None) -> list[float]:
         return [

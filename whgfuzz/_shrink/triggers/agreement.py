@@ -92,6 +92,8 @@ def points_for(mine: Portrait, its: Portrait, spec: Spec, weights: Weights) -> f
             return _FOR_A_MISSING_CHECK
         if one.outcome != other.outcome or not same_crash(one.crash_signature, other.crash_signature):
             return -inf
+    if mine.repro.is_of_state != its.repro.is_of_state:
+        return -inf
     if _is_a_misread_field(mine, its) or _is_a_misread_field(its, mine):
         return _FOR_A_MISREAD_FIELD
     return weights.score(evidence(mine, its, spec)) - (0 if _strike_by_chance(mine, its) else _AGAINST_ANY_TWO)

@@ -119,6 +119,8 @@ def kinship(trigger: Trigger, failure: Failure, *, slides: bool, is_new: bool) -
         {trigger.outcome, verdict.outcome} & set(NO_REPLY) and not fails_alike(trigger, verdict)
     ):
         return -inf
+    if repro_of(trigger).is_of_state != failure.repro.is_of_state:
+        return -inf
     if not is_new:
         is_of_its_kind = fails_alike(trigger, verdict) and trigger.conditions[0].holds(failure.view.op.name)
         if not (is_of_its_kind and _expects_alike(trigger, failure) and _nearly_meets(trigger, failure)):

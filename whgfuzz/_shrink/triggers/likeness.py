@@ -80,6 +80,11 @@ class Repro(NamedTuple):
         return set() if self.is_of_any_feeder else set(next(listed, ()))
 
     @property
+    def is_of_state(self) -> bool:
+        """It needs an earlier decode. No bug was seen to have both such a repro and another."""
+        return self.largest("decodes") > 1
+
+    @property
     def is_of_the_wiring(self) -> bool:
         """A slip in planning memory shows through whichever nodes stand there, and no trigger holds all its forms."""
         if self.needs_a_peer:
