@@ -17,13 +17,19 @@ from ..numbers import I8, of_bits
 from ..rewriting import with_check
 from .family import Family
 from .parts import ALL, ROUNDINGS, SCALING, activation, case_of, on_values, one_node, plain_graph, planes
-from .reach import PLACES, STAGES, Channel, both_sides, reach, realise
+from .reach import PLACES, STAGES, Channel, both_sides, reach, realise, solve_for
 
 ACC32 = Family("acc32_param", "Catches a condition of the acc32 profile that is missing or too strict.")
 
 ACC32.over(SCALING, (*STAGES, "multiplier", "pre", "post", "clamped"), both_sides(I32), PLACES[::3])(reach)
 # A scan over channels in blocks may miss the one in its tail.
 ACC32.over(["conv"], ("acc", "q", "y", "multiplier", "post"), [I32[1] + 1], [(8, 9)])(reach)
+
+
+@ACC32.over(SCALING, both_sides(I32), ((0, I32[1]), (0, 255), I8))
+def result_under_a_usual_clamp(c: Choices, name: str, target: int, clamp: Span) -> Case:
+    """A rectifier or a saturation is fused into its node, and may then narrow the interval too early."""
+    return realise(c, name, replace(solve_for(c, name, "y", target), check=Clamp(*clamp)))
 
 
 @ACC32.over(both_sides(I32), PLACES, (False, True))

@@ -105,3 +105,12 @@ def roots_of_short_values(c: Choices, name: str, channels: int, short: int) -> C
     """A path for 16-bit values may take its root in a float, which errs just below a large square."""
     positions = [[2 * t * t, 2 * t, 1 - short, *[0] * (channels - 3)] for t in (127, c.integer(64, 126), 46)]
     return on_values(L2Norm(out_frac=30), *zip(*positions), span=I16)
+
+
+@NORM.over(["l2norm"], (8, 19, 33, 64), (2, 4))
+def ties_in_many_bytes(c: Choices, name: str, channels: int, out_frac: int) -> Case:
+    """A vector path may multiply by a reciprocal, which is not exact for a norm of 3 * 2^k. Each value ties."""
+    values = [either_sign(c, 3), *[either_sign(c, 3) * (at % 4 == 0) for at in range(1, channels)]]
+    norm = 3 << out_frac + 1
+    op = L2Norm(out_frac=out_frac, eps=norm**2 - sum(value**2 for value in values))
+    return on_values(op, *[[value] for value in values], span=I8)

@@ -74,3 +74,11 @@ def interpolation_ties(c: Choices, name: str, step: int, rounding: int) -> Case:
 def whole_between_entries(c: Choices, name: str, rounding: int) -> Case:
     """A rise of 4 and a fall of 8 leave nothing to round at the quarters of their segments."""
     return on_values(Lut16(table=(1, 5, -3), step=15, rounding=rounding), around(-24576, -8192, 8192, 24576))
+
+
+@LUT.over(["lut16"], (8, 16, 24))
+def entries_with_equal_low_bits(c: Choices, name: str, bits: int) -> Case:
+    """To a comparison or a difference in a narrow type, every segment is flat."""
+    low = c.integer(0, 255)
+    table = tuple([(high << bits) + low for high in (0, 1, -3, 100, 99)])
+    return on_values(Lut16(table=table, step=14, rounding=c.pick(ROUNDINGS)), around(*_middles(14, 4)))

@@ -38,6 +38,10 @@ def curve(c: Choices, count: int, span: Span) -> Array:
         table = np.minimum(table[np.maximum(places, places[::-1])] - middle, hi) * signs
     if c.chance(0.1):
         table = -table
+    if c.chance(0.1):
+        # It was made in a coarser unit.
+        bits = 16 if hi >> 20 else 8 if hi >> 12 else 2
+        table = table >> bits << bits
     if c.chance(0.25):
         # A dip or a spike, as GELU has.
         at = c.pick((1, count - 2, c.integer(0, count - 1), c.integer(0, count // 2)))
