@@ -1,5 +1,6 @@
 """Triggers and guided search turn any quantity of any case, also of one that must be refused."""
 
+from contextlib import suppress
 from itertools import islice
 from random import Random
 
@@ -10,6 +11,7 @@ from tests.support import GENERATED
 from whgfuzz._core.vector import case_in, size_of
 from whgfuzz._dials.table import all_quantities
 from whgfuzz._dials.view import views_of
+from whgfuzz_oracle.errors import LimitExceeded
 from whgfuzz_oracle.solve import solve
 
 FILES = sorted(GENERATED.glob("*/*.jsonl"))
@@ -34,5 +36,7 @@ def test_each_turn_gives_cases_that_can_be_solved(path):
                     continue
                 values = quantity.options or [one for one in range(4) if quantity.span[0] <= one <= quantity.span[1]]
                 for spot in islice(quantity.turn(view.spot(), random.choice(values)), 2):
-                    made += bool((turned := spot.case()) and solve(turned))
+                    # A turn may take a case that lies at a limit past it.
+                    with suppress(LimitExceeded):
+                        made += bool((turned := spot.case()) and solve(turned))
     assert made

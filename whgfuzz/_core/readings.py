@@ -85,13 +85,10 @@ def _operators_behind(vector: Vector, difference: Difference) -> list[str] | Non
 
 def other_readings(rules: Sequence[str], vector: Vector, actual: Answer | None) -> tuple[str, ...]:
     """Those of the vector's rules that could. None of them explains a crash, a hang or a reply in a bad form."""
-    if (
-        actual is None
-        or not excusing(rules)
-        or (difference := first_difference(answer_in(vector), actual, profiles_last=True)) is None
-    ):
+    if actual is None or not excusing(rules):
         return ()
-    if (change := _change(vector, actual, difference)) is None:
+    difference = first_difference(answer_in(vector), actual, profiles_last=True)
+    if difference is None or (change := _change(vector, actual, difference)) is None:
         return ()
     operators = _operators_behind(vector, difference)
 

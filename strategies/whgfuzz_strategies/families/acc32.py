@@ -26,12 +26,6 @@ ACC32.over(SCALING, (*STAGES, "multiplier", "pre", "post", "clamped"), both_side
 ACC32.over(["conv"], ("acc", "q", "y", "multiplier", "post"), [I32[1] + 1], [(8, 9)])(reach)
 
 
-@ACC32.over(SCALING, both_sides(I32), ((0, I32[1]), (0, 255), I8))
-def result_under_a_usual_clamp(c: Choices, name: str, target: int, clamp: Span) -> Case:
-    """A rectifier or a saturation is fused into its node, and may then narrow the interval too early."""
-    return realise(c, name, replace(solve_for(c, name, "y", target), check=Clamp(*clamp)))
-
-
 @ACC32.over(both_sides(I32), PLACES, (False, True))
 def weight_alone(c: Choices, weight: int, place: tuple[int, int], last: bool) -> Case:
     """A second weight cancels the first over a one-point range, so the accumulator stays in i32."""
@@ -75,16 +69,6 @@ def stored_wider_than_needed(c: Choices, name: str) -> Iterator[Case]:
     if name == "conv":
         for width in 2, 4, 8:
             yield on_values(Conv(weights=(-3, 100), weight_bytes=width), values, values[::-1])
-
-
-@ACC32.over(("weight", "multiplier", "pre", "post"), I32)
-def end_of_i32_stored_wide(c: Choices, field: str, end: int) -> Case:
-    """Only a value of 8 bytes needs a test at all, so that test may see nothing else."""
-    op = {
-        "weight": Conv(weights=(end,), weight_bytes=8),
-        "multiplier": Rq(Requant(multiplier=end, multiplier_bytes=8)),
-    }.get(field) or Rq(replace(Requant(bias_bytes=8), **{field: (end,)}))
-    return on_values(op, [0, 1 if field in ("weight", "multiplier") or end < 0 else -1])
 
 
 @ACC32.over(("conv", "lut16", "sigmoid"), both_sides(I32))
@@ -140,3 +124,19 @@ def key_in_one_of_two_nodes(c: Choices, key: str, position: str) -> Case:
     if position != "last":
         builder.node(Rq(), missed if position == "first" else source)
     return case_of(builder.finish(), planes([*I8, c.integer(*I8)]))
+
+
+@ACC32.over(("weight", "multiplier", "pre", "post"), I32)
+def end_of_i32_stored_wide(c: Choices, field: str, end: int) -> Case:
+    """Only a value of 8 bytes needs a test at all, so that test may see nothing else."""
+    op = {
+        "weight": Conv(weights=(end,), weight_bytes=8),
+        "multiplier": Rq(Requant(multiplier=end, multiplier_bytes=8)),
+    }.get(field) or Rq(replace(Requant(bias_bytes=8), **{field: (end,)}))
+    return on_values(op, [0, 1 if field in ("weight", "multiplier") or end < 0 else -1])
+
+
+@ACC32.over(SCALING, both_sides(I32), ((0, I32[1]), (0, 255), I8))
+def result_under_a_usual_clamp(c: Choices, name: str, target: int, clamp: Span) -> Case:
+    """A rectifier or a saturation is fused into its node, and may then narrow the interval too early."""
+    return realise(c, name, replace(solve_for(c, name, "y", target), check=Clamp(*clamp)))

@@ -40,7 +40,7 @@ def _extreme_dot(c: Choices, span: Span, weight_span: Span, terms: int, layout: 
 
 _PAIRINGS = (
     (I8, I8), (U8, I8), (I8, U8), (U8, U8), (I16, I8), (U16, I8), (I8, I16), (I16, I16), (U16, I16), (U16, U16),
-    (I32, I8), (I32, I16), (I16, I32), (signed(26), signed(27)), (signed(29), signed(30)),
+    (I32, I8), (I32, I16), (I16, I32), (signed(26), signed(27)),
 )  # fmt: skip
 
 
@@ -107,3 +107,8 @@ def pool_past_its_type(c: Choices, name: str, pool: tuple[Span, int], weight: in
     span, side = pool
     conv = Conv(weights=(weight,) * side**2, kernel=(side, side))
     return case_of(one_node(conv, 1, span), one_input((1, side, side), [max(span, key=abs)] * side**2))
+
+
+@ACCUMULATE.over(["conv"], ((4, "channels"), (9, "square"), (16, "channels")))
+def products_past_a_double(c: Choices, name: str, dot: tuple[int, str]) -> Case:
+    return _extreme_dot(c, signed(29), signed(30), *dot, None)

@@ -44,7 +44,7 @@ class Family:
         self.plans: list[Plan] = []
 
     def over(self, *axes: Iterable[Any], twins: bool = False) -> Callable[[Builder], Builder]:
-        """Adds a plan for each combination of the axes' values."""
+        """Adds a plan for each combination of the axes' values. The tour goes by their places, so new ones go last."""
 
         def register(builder: Builder) -> Builder:
             for arguments in product(*axes):

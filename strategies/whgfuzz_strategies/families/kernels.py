@@ -71,25 +71,6 @@ def values_that_invite_a_shortcut(c: Choices, name: str, kind: str) -> Iterator[
         yield case_of(one_node(conv, 2, I8), one_input((2, 2, 3), data))
 
 
-@KERNELS.over(["conv"], ("all zero", "one zero", "cancelling", "equal", "one tap"), ((1, 1), (3, 1), (3, 4)))
-def filters_that_invite_a_shortcut(c: Choices, name: str, kind: str, layer: tuple[int, int]) -> Case:
-    """The pointwise, dense and depthwise kernels each pack their weights, and each may prune or share a filter."""
-    kernel, groups = layer
-    terms = 4 // groups * kernel**2
-    first, *others = [nonzero(c, terms, (-9, 9)) for _ in range(4)]
-    filters = {
-        "all zero": [[0] * terms] * 4,
-        "one zero": [first, [0] * terms, *others[1:]],
-        "cancelling": [[*first[1:], -sum(first[1:])], *others],
-        "equal": [first, first, *others[1:]],
-        "one tap": [[weight * (at == terms // 2) for at, weight in enumerate(one)] for one in (first, *others)],
-    }[kind]
-    weights = tuple([weight for one in filters for weight in one])
-    conv = Conv(weights=weights, out_channels=4, groups=groups, requant=distinct_channels(c, 4, everything=True))
-    conv = replace(conv, kernel=(kernel, kernel), pad=(kernel // 2, kernel // 2))
-    return case_of(one_node(conv, 4, I8), one_input((4, 2, 2), nonzero(c, 16, I8)))
-
-
 @KERNELS.over(["conv"], ((4, 4, 4), (7, 7, 2), (8, 8, 8), (9, 9, 1), (11, 11, 4), (17, 16, 1), (2, 33, 1), (33, 2, 1)))
 def large_window(c: Choices, name: str, window: tuple[int, int, int]) -> Case:
     """Patch embeddings and stems, and windows too large for a fixed buffer or a mask of taps."""
@@ -116,3 +97,22 @@ def almost_a_byte(c: Choices, name: str, span: Span) -> Case:
     """A byte's worth of values invites a table of 256 results."""
     op = identity(name, 1, Requant(multiplier=3)) if name == "rq" else activation(c, name, span)
     return on_values(op, [*span, span[0] + 1, span[1] - 1, 127, c.integer(*span)])
+
+
+@KERNELS.over(["conv"], ("all zero", "one zero", "cancelling", "equal", "one tap"), ((1, 1), (3, 1), (3, 4)))
+def filters_that_invite_a_shortcut(c: Choices, name: str, kind: str, layer: tuple[int, int]) -> Case:
+    """The pointwise, dense and depthwise kernels each pack their weights, and each may prune or share a filter."""
+    kernel, groups = layer
+    terms = 4 // groups * kernel**2
+    first, *others = [nonzero(c, terms, (-9, 9)) for _ in range(4)]
+    filters = {
+        "all zero": [[0] * terms] * 4,
+        "one zero": [first, [0] * terms, *others[1:]],
+        "cancelling": [[*first[1:], -sum(first[1:])], *others],
+        "equal": [first, first, *others[1:]],
+        "one tap": [[weight * (at == terms // 2) for at, weight in enumerate(one)] for one in (first, *others)],
+    }[kind]
+    weights = tuple([weight for one in filters for weight in one])
+    conv = Conv(weights=weights, out_channels=4, groups=groups, requant=distinct_channels(c, 4, everything=True))
+    conv = replace(conv, kernel=(kernel, kernel), pad=(kernel // 2, kernel // 2))
+    return case_of(one_node(conv, 4, I8), one_input((4, 2, 2), nonzero(c, 16, I8)))

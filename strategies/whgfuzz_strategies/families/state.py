@@ -68,19 +68,6 @@ def attested_refusals(c: Choices, name: str, guarded: bool) -> Case:
     return case_of(graph, first, first, noise(c, (1, 1, 3)), second, high, first)
 
 
-@STATE.over(["rq"], ("inputs", "results", "shapes"))
-def several_flaws_at_once(c: Choices, name: str, kind: str) -> Case:
-    """A refusal reports one flaw, and must forget the others too."""
-    builder = GraphBuilder()
-    for _ in range(3):
-        source = builder.input(1, check=Require(*(I8 if kind == "inputs" else I16)))
-        builder.node(identity(name, 1, Requant(multiplier=2)), source, check=Require(-999, 999))
-    good = [Tensor((1, 1, 2), tuple(c.integers(2, *I8))) for _ in range(3)]
-    bad = Tensor((2, 1, 1), (1, 2)) if kind == "shapes" else Tensor((1, 1, 2), (1, 5000))
-    inputs = good, [bad] * 3, good, [good[0], bad, bad], good, [bad, good[1], good[2]], good
-    return case_of(builder.finish(), *[Decode(tuple(one)) for one in inputs])
-
-
 @STATE.over(["conv"], (0, 1))
 def scratch_under_padding(c: Choices, name: str, axis: int) -> Case:
     """A padded buffer that is kept between decodes holds old values where the new border lies."""
@@ -119,3 +106,16 @@ def lookalike_graphs(c: Choices, name: str) -> Iterator[Case]:
         yield on_values(variant, SENSITIVE_VALUES, span=I16)
     for limit in 3, 4:
         yield on_values(op, SENSITIVE_VALUES, span=I16, check=Clamp(-limit, limit))
+
+
+@STATE.over(["rq"], ("inputs", "results", "shapes"))
+def several_flaws_at_once(c: Choices, name: str, kind: str) -> Case:
+    """A refusal reports one flaw, and must forget the others too."""
+    builder = GraphBuilder()
+    for _ in range(3):
+        source = builder.input(1, check=Require(*(I8 if kind == "inputs" else I16)))
+        builder.node(identity(name, 1, Requant(multiplier=2)), source, check=Require(-999, 999))
+    good = [Tensor((1, 1, 2), tuple(c.integers(2, *I8))) for _ in range(3)]
+    bad = Tensor((2, 1, 1), (1, 2)) if kind == "shapes" else Tensor((1, 1, 2), (1, 5000))
+    inputs = good, [bad] * 3, good, [good[0], bad, bad], good, [bad, good[1], good[2]], good
+    return case_of(builder.finish(), *[Decode(tuple(one)) for one in inputs])
