@@ -32,9 +32,9 @@ from .slips import has_wrapped, slip_of, wrong_by
 
 Values: TypeAlias = Mapping[str, Value | None]
 
-# Not quantities, since they need the target's reply: how far off the first wrong value is, and in what way.
+# Not quantities, since they need the target's reply: how far off the first wrong value is, in what way, and if the
+# profile is wrong too, what keeps the graph out of acc32.
 WRONG_BY, SLIP = "wrong_by", "slip"
-# If its profile is wrong too, what keeps it out of acc32.
 WRONGLY_ADMITTED = "wrongly_admitted"
 # Nor are these, which no turn sets: all of a graph's operators, the most readers of a tensor, and how many of its
 # outputs a node reads.
