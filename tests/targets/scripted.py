@@ -1,6 +1,7 @@
 """A correct target that starts quickly, with the misbehaviours that its one argument, a JSON object, asks for.
 
-by_id          {id: "crash" | "exit" | "skip" | "wrong" | "refuse" | "garbage" | "non-latin" | "die-at-exit"}
+by_id          {id: "crash" | "exit" | "skip" | "wrong" | "refuse" | "garbage" | "non-latin" | "die-at-exit"
+               | "profile" | "profile-and-wrong"}
 always         one of those, for every request
 wrong_over     [value, probability]: a wrong output, that often, if an input value is at least that
 crash_once     a file; the first process to get 20 requests while it is absent makes it and crashes
@@ -55,6 +56,8 @@ for number, line in enumerate(sys.stdin, 1):
     if number == 20 and "crash_once" in script and not os.path.exists(script["crash_once"]):
         os.close(os.open(script["crash_once"], os.O_CREAT))
         action = "crash"
+    if action in ("profile", "profile-and-wrong"):
+        reply["profiles"], action = ["acc64"], action.partition("-and-")[2]
     if action == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
     elif action == "exit":

@@ -75,6 +75,14 @@ def test_another_crash_is_a_change_too(cli, vectors):
     cli("run", "v.jsonl", *KNOWN, "--strict-known-failures", *exiting, code=1)
 
 
+def test_values_that_go_wrong_behind_a_known_wrong_profile_are_a_change(cli, vectors):
+    misfiled, also_wrong = (scripted(by_id={"conv/own/1": action}) for action in ("profile", "profile-and-wrong"))
+    cli("run", "v.jsonl", *KNOWN, "--update-known-failures", *misfiled)
+    cli("run", "v.jsonl", *KNOWN, "--strict-known-failures", *misfiled)
+    assert "changed in its decodes: conv/own/1" in cli("run", "v.jsonl", *KNOWN, *also_wrong).stdout
+    cli("run", "v.jsonl", *KNOWN, "--strict-known-failures", *also_wrong, code=1)
+
+
 def cut_short(corpus):
     path = corpus / "graphs/conv.jsonl"
     path.write_bytes(b"".join(path.read_bytes().splitlines(True)[:-1]))

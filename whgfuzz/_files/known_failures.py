@@ -27,12 +27,14 @@ class KnownFailure(Struct, omit_defaults=True):
     """`id` is a vector's id, or with `finding` a finding's name. `note` is the user's own, and survives an update.
 
     The fields after `finding` are those of the finding, but a vector's crash has its signature too.
+    A vector's wrong profile has `also`: the outcome of its decodes, which the profile comes before.
     Without a `repro`, an entry covers its own hash alone.
     """
 
     id: str = ""
     outcome: str = ""
     note: str = ""
+    also: str = ""
     finding: bool = False
     detail: str = ""
     needs: tuple[str, ...] = ()

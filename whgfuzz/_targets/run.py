@@ -20,8 +20,7 @@ from .._files.findings import exhibit_of, log_text
 from .._files.known_failures import KnownFailure
 from .._files.report import Failure, Report
 from . import decision
-from .changes import change_in_words, has_changed
-from .crashes import crash_signature
+from .changes import change_in_words, has_changed, vector_entry
 from .patience import GAVE_UP, Patience
 from .pool import judged_entries
 from .target import Launch
@@ -46,7 +45,7 @@ class Run:
         self.selected = 0
         self._present: set[str] = set()
         self._exhibits: Counter[tuple[str, str]] = Counter()
-        self._signatures: dict[str, str] = {}
+        self._entries: dict[str, KnownFailure] = {}
         self._sequences: list[list[Entry]] = []
 
     def _in_scope(self, entries: Iterator[Entry]) -> Iterator[Entry]:
@@ -97,7 +96,7 @@ class Run:
             other_readings=other_readings(rules, entry.vector(), verdict.actual) if entry and verdict.actual else (),
         )
         self.report.failures.append(failure)
-        self._signatures[failure.hash] = crash_signature(verdict)
+        self._entries[failure.hash] = vector_entry(failure.id, verdict)
         if listed := self.known.get(failure.hash):
             failure.known = True
             if has_changed(listed, verdict):
@@ -165,9 +164,7 @@ class Run:
         for failure in report.failures:
             is_unchanged_finding = failure.known and not failure.known_as and self.known[failure.hash].finding
             if not is_unchanged_finding:
-                known[failure.hash] = KnownFailure(
-                    failure.id, failure.outcome, crash_signature=self._signatures[failure.hash]
-                )
+                known[failure.hash] = self._entries[failure.hash]
             failure.known, failure.known_as = True, None
         report.now_passing = {}
         return known
