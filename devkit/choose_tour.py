@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from hashlib import sha256
 from pathlib import Path
 
 import click
@@ -75,10 +76,19 @@ def decks_of(solutions):
     return [bundles, needed, rest], lacking
 
 
+def digest_of(decks):
+    families = {family.name: family for family in chosen_families(EVERYTHING)}
+    plans = [families[name].plans[index] for deck in decks for stop in deck for name, index, _ in stop]
+    # Other arguments print with addresses, or in an order that varies.
+    words = [(plan.builder.__name__, [one for one in plan.arguments if isinstance(one, int | str)]) for plan in plans]
+    return sha256(repr(words).encode()).hexdigest()[:16]
+
+
 @click.command(help=__doc__)
 def main() -> None:
     decks, lacking = decks_of(solutions_by_place(distilled_cases()))
     lines = ['"""Written by `python -m devkit.choose_tour`."""', ""]
+    lines += [f'PLANS_DIGEST = "{digest_of(decks)}"', ""]
     lines += ["# A deck has stops and a stop has parts. A part is a family, a plan in it and a case of that."]
     lines += ["DECKS: tuple[tuple[tuple[tuple[str, int, int], ...], ...], ...] = ("]
     for deck in decks:

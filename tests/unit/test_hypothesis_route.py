@@ -10,6 +10,7 @@ from hypothesis.stateful import run_state_machine_as_test
 from hypothesis.statistics import collector, describe_statistics
 
 import whgfuzz
+from devkit.choose_tour import digest_of
 from devkit.implementations import dialect_with_fault, fails, visible_faults, with_faults
 from devkit.plain_faults import PLAIN
 from tests.support import DIALECT
@@ -17,6 +18,7 @@ from whgfuzz import InputError, Requant, strategies
 from whgfuzz._core.vector import case_in, size_of
 from whgfuzz._hypothesis.cuts import CUTS, MOST_KNOBS
 from whgfuzz.spec import load_spec
+from whgfuzz_strategies.families import tour
 from whgfuzz_strategies.rewriting import Program
 
 pytestmark = pytest.mark.filterwarnings("ignore::whgfuzz.spec.ComputedOnce")
@@ -91,6 +93,11 @@ def test_three_hundred_examples_expose_nearly_all_of_the_catalogue():
     loads = {name: with_faults(name) for name in visible_faults()}
     missed = [name for name, load in loads.items() if not any(fails(load, vector) for vector in vectors)]
     assert len(missed) <= 0.05 * len(loads), missed
+
+
+def test_the_tour_still_names_the_plans_that_were_chosen():
+    """It goes by their places, so a new plan goes last in its family."""
+    assert digest_of(tour.DECKS) == tour.PLANS_DIGEST
 
 
 def test_there_is_ballast_for_every_knob(hundred):

@@ -1,5 +1,7 @@
 """Written by `python -m devkit.choose_tour`."""
 
+PLANS_DIGEST = "72b52af960b6548e"
+
 # A deck has stops and a stop has parts. A part is a family, a plan in it and a case of that.
 DECKS: tuple[tuple[tuple[tuple[str, int, int], ...], ...], ...] = (
     (
