@@ -1,6 +1,5 @@
 """Triggers and guided search turn any quantity of any case, also of one that must be refused."""
 
-from contextlib import suppress
 from itertools import islice
 from random import Random
 
@@ -11,7 +10,7 @@ from tests.support import GENERATED
 from whgfuzz._core.vector import case_in, size_of
 from whgfuzz._dials.table import all_quantities
 from whgfuzz._dials.view import views_of
-from whgfuzz_oracle.errors import LimitExceeded
+from whgfuzz._fuzz.mutation import largest_pad
 from whgfuzz_oracle.solve import solve
 
 FILES = sorted(GENERATED.glob("*/*.jsonl"))
@@ -27,6 +26,8 @@ def has_countless_channels(case):
 def test_each_turn_gives_cases_that_can_be_solved(path):
     random, made = Random(0), 0
     cases = [case for case in map(case_in, whgfuzz.read_vectors(path)) if size_of(case) < 300]
+    # A vast pad puts a result at the limit on elements, and a turn may rightly take it past.
+    cases = [case for case in cases if largest_pad(case.graph, solve(case).spec) < 1000]
     refused = [case for case in cases if case.decodes and solve(case).first_refusal]
     vast = [case for case in cases if has_countless_channels(case)]
     for case in [one for some in (cases, refused, vast) for one in random.sample(some, min(len(some), COUNT))]:
@@ -36,7 +37,5 @@ def test_each_turn_gives_cases_that_can_be_solved(path):
                     continue
                 values = quantity.options or [one for one in range(4) if quantity.span[0] <= one <= quantity.span[1]]
                 for spot in islice(quantity.turn(view.spot(), random.choice(values)), 2):
-                    # A turn may take a case that lies at a limit past it.
-                    with suppress(LimitExceeded):
-                        made += bool((turned := spot.case()) and solve(turned))
+                    made += bool((turned := spot.case()) and solve(turned))
     assert made

@@ -5,7 +5,8 @@ from whgfuzz_oracle.values import Case
 
 from ..choices import Choices
 from ..layered.cover import case_in_a_setting, numbered_setting
-from ..layered.graphs import SMALL_WORK, case_from, grow_graph, layer_draft
+from ..layered.graphs import SMALL_WORK, case_from, draft_of, grow_graph
+from ..layered.layer_draft import LayerDraft
 from ..layered.outlines import Ceilings
 from ..layered.tangles import tangled_case
 from ..space import Space
@@ -26,7 +27,9 @@ def covering_layer(c: Choices, name: str, number: int) -> Case:
 
 def large_node(c: Choices, spec: Spec, name: str) -> Case:
     space = Space(spec=spec, ops=(name,), max_nodes=1, without=frozenset({"several-decodes"}))
-    draft = layer_draft(c, space, 1 << 16 if name in spec.built_in_names else 1 << 20, Ceilings(is_bulky=c.chance(0.4)))
+    draft = draft_of(
+        LayerDraft, c, space, 1 << 16 if name in spec.built_in_names else 1 << 20, Ceilings(is_bulky=c.chance(0.4))
+    )
     return case_from(draft, draft.finish(*grow_graph(draft, 1)))
 
 

@@ -33,10 +33,6 @@ _PASSED_BACK = ("in_channels", "channels"), ("in_height", "out_height"), ("in_wi
 _RANGES_PASSED_BACK = [(f"source_{part}", f"result_{part}") for part in ("min", "max", "bits")]
 
 
-def layer_draft(c: Choices, space: Space, work: int, ceilings: Ceilings) -> LayerDraft:
-    return draft_of(LayerDraft, c, space, work, ceilings)
-
-
 def draft_of(kind: type[AnyDraft], c: Choices, space: Space, work: int, ceilings: Ceilings) -> AnyDraft:
     roomy = replace(space, max_channels=max(space.max_channels, ceilings.channels))
     draft = kind(c.recipe(MANY), roomy, work, ceilings)
@@ -155,7 +151,7 @@ def _case(draft: LayerDraft) -> Case:
 def layer_case(c: Choices, space: Space) -> Case:
     """Raises Unmeetable."""
     work = max(space.work >> c.pick(_HALVINGS), min(_LEAST_WORK, space.work))
-    return _case(layer_draft(c, space, work, Ceilings(is_bulky=c.chance(0.6))))
+    return _case(draft_of(LayerDraft, c, space, work, Ceilings(is_bulky=c.chance(0.6))))
 
 
 def small_ceilings(space: Space) -> Ceilings:
@@ -165,4 +161,8 @@ def small_ceilings(space: Space) -> Ceilings:
 
 def small_case(c: Choices, space: Space) -> Case:
     """As small as the aim allows. Raises Unmeetable."""
-    return _case(layer_draft(c, space, SMALL_WORK * 4, small_ceilings(space))) if space.aim else random_case(c, space)
+    return (
+        _case(draft_of(LayerDraft, c, space, SMALL_WORK * 4, small_ceilings(space)))
+        if space.aim
+        else random_case(c, space)
+    )

@@ -240,7 +240,7 @@ def _with_extents(c: Choices, steer: Steer, layer: Layer, ceilings: Ceilings, ax
     return replace(layer, source=(layer.source[0], extents[0], extents[1]))
 
 
-def _fitted_to(layer: Layer, source: Shape) -> Layer:
+def fitted_to(layer: Layer, source: Shape) -> Layer:
     height, width = (min(layer.kernel[at], source[1 + at] + 2 * layer.pad[at]) for at in (0, 1))
     return replace(layer, source=source, kernel=(height, width))
 
@@ -291,7 +291,7 @@ def draw_layer(c: Choices, steer: Steer, work: int, ceilings: Ceilings) -> Layer
 def draw_layer_on(c: Choices, steer: Steer, work: int, ceilings: Ceilings, source: Shape) -> Layer:
     ceilings, layers = copy(ceilings), []
     for _ in range(8):
-        layers.append(layer := _fitted_to(_window_and_channels(c, steer, ceilings, source[0]), source))
+        layers.append(layer := fitted_to(_window_and_channels(c, steer, ceilings, source[0]), source))
         if layer.work - ELEMENT_WORK * prod(source) <= work:
             break
         ceilings.channels = max(min(ceilings.channels, layer.out_channels) // 2, 1)

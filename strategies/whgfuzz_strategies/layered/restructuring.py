@@ -20,7 +20,7 @@ from whgfuzz_oracle.values import Case, Decode
 from ..choices import Choices
 from ..fitting import fitted
 from ..space import Space
-from .graphs import SMALL_WORK, case_from, layer_draft
+from .graphs import SMALL_WORK, case_from, draft_of
 from .layer_draft import LayerDraft
 from .near_copies import nearly_equal
 from .outlines import Ceilings, draw_window
@@ -175,7 +175,7 @@ _CHANGES = (
 
 def restructured(c: Choices, space: Space, parent: Parent, other: Parent) -> Case:
     """`other` may be spliced on. Raises Unmeetable."""
-    draft = layer_draft(c, space, max(space.work >> 7, SMALL_WORK), Ceilings(64, 64, 16, 16))
+    draft = draft_of(LayerDraft, c, space, max(space.work >> 7, SMALL_WORK), Ceilings(64, 64, 16, 16))
     draft.scalars, draft.limit_bits = max(parent.graph.scalars, other.graph.scalars), 32 if space.acc32 else 64
     rebuilder, c = Rebuilder(draft), draft.c
     change = c.pick(_CHANGES)

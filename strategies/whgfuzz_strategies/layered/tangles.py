@@ -24,7 +24,7 @@ from whgfuzz_oracle.values import Case
 from ..choices import Choices, shuffled
 from ..equivalences import IDENTITIES, identity
 from ..space import Space
-from .graphs import SMALL_WORK, add_reader, case_from, grow_graph, layer_draft, most_nodes
+from .graphs import SMALL_WORK, add_reader, case_from, draft_of, grow_graph, most_nodes
 from .layer_draft import LayerDraft
 from .near_copies import nearly_equal
 from .outlines import Ceilings
@@ -337,7 +337,7 @@ def tangled_case(c: Choices, space: Space) -> Case:
     )
     if space.max_extent < 4:
         ceilings = Ceilings(space.max_channels, space.max_channels, 2, space.max_extent)
-    draft = layer_draft(c, space, 8 * SMALL_WORK if is_large else SMALL_WORK, ceilings)
+    draft = draft_of(LayerDraft, c, space, 8 * SMALL_WORK if is_large else SMALL_WORK, ceilings)
     draft.patterns = ("uniform",)
     tangle = Tangle(draft, grow_graph(draft, 3))
     nodes = min(draft.c.pick((3, 4, 5, 6, 6, 8, 8, 10, 12, 16, 22, MOST_NODES - 3)), most_nodes(space))

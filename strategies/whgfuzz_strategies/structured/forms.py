@@ -3,11 +3,13 @@
 from math import prod
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from whgfuzz_oracle.integers import Shape, Span, magnitude
 from whgfuzz_oracle.requant import Requant
 
 from ..choices import Choices
-from ..layered.outlines import Layer, channel_count
+from ..layered.outlines import Layer, channel_count, fitted_to
 from ..space import Space
 
 _MOST_WEIGHTS = 4800
@@ -79,15 +81,16 @@ def layer_of(c: Choices, form: Form, source: Shape, work: int) -> Layer:
     """It is depthwise if no dense layer fits the work."""
     (channels, height, width), window = source, c.pick(form.windows)
     kernel, stride, pad = _window(c, window, (height, width))
-    kernel = min(kernel[0], height + 2 * pad[0]), min(kernel[1], width + 2 * pad[1])
-    terms, positions = channels * prod(kernel), 1 if window == "global" else height * width // prod(stride) + 1
+    depthwise = Layer(source=source, out_channels=channels, groups=channels, kernel=kernel, stride=stride, pad=pad)
+    depthwise = fitted_to(depthwise, source)
+    terms, positions = channels * depthwise.terms, 1 if window == "global" else height * width // prod(stride) + 1
     most = min(_MOST_WEIGHTS // terms, work // (terms * positions), 4 * channels + 16)
-    style = c.pick(form.filters or ("dense", "dense" if kernel == (1, 1) else "depthwise"))
+    style = c.pick(form.filters or ("dense", "dense" if depthwise.terms == 1 else "depthwise"))
     if not most or style in ("depthwise", "pooling"):
-        return Layer(source=source, out_channels=channels, groups=channels, kernel=kernel, stride=stride, pad=pad)
+        return depthwise
     usual = channels, channel_count(c, most), channel_count(c, most)
     filters = channels * c.integer(2, 4) if style == "expanding" else c.pick(usual)
-    return Layer(source=source, out_channels=min(filters, most), groups=1, kernel=kernel, stride=stride, pad=pad)
+    return replace(depthwise, out_channels=min(filters, most), groups=1)
 
 
 def plain_block(c: Choices, channels: int, span: Span) -> Requant:

@@ -71,9 +71,8 @@ def _is_a_misread_field(at_load: Portrait, in_a_decode: Portrait) -> bool:
     if in_a_decode.trigger.outcome != WRONG_VALUE or not _goes_wrong_at_load_as(in_a_decode, at_load.trigger):
         return False
     values = at_load.repro.values
-    return any(one.quantity in values for one in in_a_decode.marked) and all(
-        is_met(one, values) for one in in_a_decode.marked if one.quantity in values
-    )
+    needs = [one for one in in_a_decode.marked if one.quantity in values]
+    return bool(needs) and all(is_met(one, values) for one in needs)
 
 
 def _strike_by_chance(one: Portrait, other: Portrait) -> bool:
