@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import prod
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.authoring import Unmet
 from whgfuzz_oracle.bounds import after_check
 from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Clamp, Graph, GraphBuilder, Require
-from whgfuzz_oracle.integers import I64, Shape, Span, clip, magnitude, signed
+from whgfuzz_oracle.integers import I64, Shape, Span, clip, hull, magnitude, signed
 from whgfuzz_oracle.ops import Operator
 from whgfuzz_oracle.rules import ATTESTED_CHANNELS, ATTESTED_DECLARED, ATTESTED_EXTENT
 from whgfuzz_oracle.stages import RESULT
@@ -20,6 +22,7 @@ from .builders.base import Builder, Site
 from .choices import Choices
 from .inputs import patterned
 from .numbers import I8, I16, U8, long_size
+from .own.sample import Standing, standing_of
 from .space import Space
 
 
@@ -99,6 +102,22 @@ class Draft:
         self.spans.append(after_check(span or self.result_span(op, *sources), check))
         self.shapes.append(op.result_shape([self.shapes[at] for at in sources]))
         return self.builder.node(op, *sources, check=check)
+
+    def try_node(self, op: Operator, sources: Sequence[int], check: Check | None) -> int | None:
+        """None if the node would not load, or would grow large."""
+        spans, shapes = [self.spans[at] for at in sources], [self.shapes[at] for at in sources]
+        try:
+            shape = op.result_shape(shapes)
+        except Unmet:
+            return None
+        stages = op.stages(spans, [channels for channels, _, _ in shapes])
+        least = Standing.ACC32 if self.space.acc32 else Standing.ACC64
+        is_sized = min(shape) >= 1 and prod(shape) <= 8 * max(*map(prod, self.shapes), 256)
+        if not is_sized or standing_of(op, spans, stages) < least:
+            return None
+        if isinstance(check, Require):
+            check = Require(*hull((*check.span, *stages[RESULT])))
+        return self.join(op, sources, check, stages[RESULT])
 
     def grow(self, name: str, source: int, *, inner: bool = False) -> int:
         op = self.random_op(name, source, inner=inner)

@@ -42,7 +42,7 @@ def test_an_open_rule_vector_leans_on_its_own_rule_alone(seed):
     assert [(rule, rules) for rule, rules in leanings if rules != (rule,)] == partial_sums
 
 
-@pytest.mark.parametrize("family", [name for name, family in BOUNDARY_FAMILIES.items() if family.default])
+@pytest.mark.parametrize("family", [name for name, one in BOUNDARY_FAMILIES.items() if one.default or one.is_searched])
 def test_a_graph_is_malformed_only_on_purpose(family):
     for arguments, solution in solutions(family, 0):
         malformed = solution.load_refusal is not None and solution.load_refusal.step <= 6

@@ -1,6 +1,7 @@
 """What the structured family reaches, and the limits that a search moves."""
 
 from collections import Counter
+from contextlib import suppress
 from functools import cache
 from math import isqrt, prod
 
@@ -9,14 +10,18 @@ import pytest
 
 from tests.support import ROOT
 from whgfuzz._core.scope import EVERYTHING, Scope
-from whgfuzz._fuzz.limits import at_an_intervals_end, at_max_elements
-from whgfuzz._generate.batches import Recipe, drawn_vectors, space_of
+from whgfuzz._fuzz.limits import at_a_profiles_edge, at_an_intervals_end, at_max_elements
+from whgfuzz._generate.batches import Recipe, admitted, drawn_vectors, space_of
 from whgfuzz._targets.specs import spec_from
 from whgfuzz_oracle.arrays import to_array
+from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.ops import Conv, L2Norm, Lut16
 from whgfuzz_oracle.solve import solve
+from whgfuzz_oracle.values import DEFAULT_LIMITS, Case
 from whgfuzz_strategies.choices import SeededChoices
 from whgfuzz_strategies.families import STRUCTURED
+from whgfuzz_strategies.layered.steering import Unmeetable
+from whgfuzz_strategies.special.graphs import special_graph
 
 
 def drawn(count, scope=EVERYTHING):
@@ -26,7 +31,7 @@ def drawn(count, scope=EVERYTHING):
 
 @cache
 def sample():
-    return drawn(1200)
+    return drawn(1600)
 
 
 def traits_of_a_conv(conv):
@@ -108,3 +113,27 @@ def test_a_require_moves_to_the_end_of_an_interval_or_past_it():
     moved = [solve(case) for solution in singles for case in at_an_intervals_end(c, solution)]
     loaded = [one.bounds.intervals[one.graph.nodes[0].result] for one in moved if one.model]
     assert 0 < len(loaded) < len(moved) and all(lo == hi for lo, hi in loaded)
+
+
+def test_an_inputs_range_moves_to_where_the_profile_or_the_load_changes():
+    c, changes = SeededChoices(0), Counter()
+    for solution in (trial.solution for trial in sample()[:200]):
+        if pair := list(map(solve, at_a_profiles_edge(c, solution))):
+            checks = [[one.graph.tensors[entry.tensor].check for entry in one.graph.inputs] for one in pair]
+            assert max(abs(a - b) for one, other in zip(*checks) for a, b in zip(one.span, other.span)) == 1
+            changes[tuple(one.model and one.answer.profiles[0] for one in pair)] += 1
+    assert {("acc32", "acc64"), ("acc64", None)} <= set(changes) and all(one != other for one, other in changes)
+
+
+@pytest.mark.parametrize("spec", [None, ROOT / "examples/dialect.py"])
+def test_special_numbers_reach_every_operator_and_the_checker_agrees(spec):
+    scope, ops = Scope(spec=spec_from(spec)), []
+    for seed in range(300):
+        with suppress(Unmeetable):
+            graph, decode = special_graph(SeededChoices(seed), scope.space(), 12)
+            trial = admitted(Case(encode(graph, scope.spec), (decode,)), "special", scope, DEFAULT_LIMITS)
+            ops += [node.op for node in graph.nodes] if trial and trial.confirm().solution.model else []
+    assert {op.name for op in ops} == set(scope.spec.names)
+    blocks = [block for op in ops for block in op.blocks().values()]
+    assert {-1, -(1 << 15), (1 << 31) - 1} <= {block.multiplier for block in blocks}
+    assert any(block.multiplier_bytes for block in blocks)

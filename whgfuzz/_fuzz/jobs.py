@@ -33,13 +33,13 @@ from .._targets.bench import Bench
 from .guidance.mutants import MUTANTS_OF_A_PARENT, Parent, mutants_of
 from .guidance.seasoning import seasoned_layers
 from .guidance.trimming import lighter_forms
-from .limits import at_an_intervals_end, at_max_elements
+from .limits import at_a_profiles_edge, at_an_intervals_end, at_max_elements
 from .mutation import has_modest_pads, largest_pad, mutated, mutated_bytes, with_other_inputs
 from .repeats import Sent
 
 CORPUS, DAMAGED, GUIDED, KEPT_FAMILY = "corpus", "damaged", "guided", "kept"
 # The share of drawn graphs that is sent again with each limit moved. The small ones are many, and plain.
-_LIMITS, _FOR_SMALL_GRAPHS = ((at_max_elements, 0.06), (at_an_intervals_end, 0.25)), 0.3
+_LIMITS, _FOR_SMALL_GRAPHS = ((at_max_elements, 0.06), (at_an_intervals_end, 0.25), (at_a_profiles_edge, 0.06)), 0.3
 # For this many small random vectors, one is damaged.
 _FOR_ONE_DAMAGED = 13
 # A target that agrees with the oracle is a second opinion, so the checker sees only one in this many, if it is cheap.

@@ -59,7 +59,10 @@ def seeds_in_shard(seeds: Sequence[Seed], shard: tuple[int, int] | None) -> Sequ
 
 
 def _small_families(scope: Scope) -> list[Family]:
-    return [family for family in chosen_families(scope) if family.name != _COVER or scope.families]
+    if scope.families:
+        return chosen_families(scope)
+    unasked = [family for family in boundary_families(scope.spec).values() if family.is_searched and family.plans]
+    return [family for family in chosen_families(scope) if family.name != _COVER] + unasked
 
 
 def _cover_plans(scope: Scope, shard: tuple[int, int] | None) -> Iterator[tuple[str, int]]:

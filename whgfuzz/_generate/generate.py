@@ -44,7 +44,7 @@ Batch = tuple[str, range]
 
 
 def _batch_size(family: Family) -> int:
-    return _OTHER_SIZES.get(family.name, _PLANS_IN_A_BATCH) if family.default else 1
+    return _OTHER_SIZES.get(family.name, _PLANS_IN_A_BATCH) if family.default or family.is_searched else 1
 
 
 def _split(family: str, count: int, size: int) -> list[Batch]:

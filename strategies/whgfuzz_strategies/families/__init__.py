@@ -21,10 +21,12 @@ from .malformed import MALFORMED, TRUNCATED
 from .norms import NORM
 from .open_rules import OPEN_RULES
 from .optimised import COINCIDENCES, LAYER_COVER
+from .peepholes import PEEPHOLES
 from .rounding import PRODUCTS, SHIFTS, TIES
 from .sizes import SIZES
 from .state import STATE
 from .surroundings import SURROUNDED
+from .sweeps import SWEEPS
 from .tables import LUT
 from .twins import TWINS
 from .volumes import VOLUMES
@@ -63,8 +65,8 @@ BOUNDARY_FAMILIES = {
     for family in (
         OPEN_RULES, BOUND, GEOMETRY, EDGE32, CHECK, STEP8_Q, ACC32, EDGE64, SURROUNDED, WIDTHS, INTERVAL, TIES, SHIFTS,
         PRODUCTS, KERNELS, LAYERS, ACCUMULATE, COMBINATIONS, SIZES, LANES, VOLUMES, LUT, EXPONENTIAL, NORM,
-        PAIRS, WIRING, STATE, TWINS, DECLARED, MALFORMED, TRUNCATED, LAYER_COVER, COINCIDENCES, HUGE_PAD,
-        LARGE,
+        PAIRS, WIRING, STATE, TWINS, DECLARED, MALFORMED, TRUNCATED, LAYER_COVER, COINCIDENCES, PEEPHOLES,
+        SWEEPS, HUGE_PAD, LARGE,
     )
 }  # fmt: skip
 FAMILIES: dict[str, Family] = {**BOUNDARY_FAMILIES, **DRAWN_FAMILIES}

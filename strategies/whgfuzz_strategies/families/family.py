@@ -34,13 +34,19 @@ class Plan(Struct, frozen=True):
 
 
 class Family:
-    """`sentence` names the mistake that the family catches. With `load_file`, its refused graphs go to load.jsonl."""
+    """`sentence` names the mistake that the family catches. With `load_file`, its refused graphs go to load.jsonl.
 
-    def __init__(self, name: str, sentence: str, *, load_file: bool = False, default: bool = True) -> None:
+    One that is not `default` is left out unless it is named, but a search sends it if it `is_searched`.
+    """
+
+    def __init__(
+        self, name: str, sentence: str, *, load_file: bool = False, default: bool = True, is_searched: bool = False
+    ) -> None:
         self.name = name
         self.sentence = sentence
         self.load_file = load_file
         self.default = default
+        self.is_searched = is_searched
         self.plans: list[Plan] = []
 
     def over(self, *axes: Iterable[Any], twins: bool = False) -> Callable[[Builder], Builder]:

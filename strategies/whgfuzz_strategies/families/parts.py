@@ -161,7 +161,7 @@ def variants(op: Operator) -> Iterator[Operator]:
         elif field in ("stride", "pad"):
             yield replace(op, **{field: (value[0], value[1] + 1)})
         elif field in ("in_frac", "out_frac", "alpha", "eps", "rounding"):
-            yield replace(op, **{field: value // 2 if value else 1 if field == "rounding" else 999})
+            yield replace(op, **{field: value // 2 if value else 1})
         elif isinstance(value, Requant):
             for change in {"rounding": 0}, {"shift": 3}, {"multiplier": 5}, {"post": (3,)}:
                 yield replace(op, requant=replace(value, **change))

@@ -10,12 +10,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import Array, values_of
-from whgfuzz_oracle.authoring import Unmet
 from whgfuzz_oracle.bounds import after_check
 from whgfuzz_oracle.built_in import BARE_BLOCK
 from whgfuzz_oracle.field_types import Integer
 from whgfuzz_oracle.graph import Check, Clamp, Graph, Require
-from whgfuzz_oracle.integers import I64, Shape, Span, clip, hull, magnitude, signed, within
+from whgfuzz_oracle.integers import I64, Shape, Span, clip, magnitude, signed, within
 from whgfuzz_oracle.operators import Operator
 from whgfuzz_oracle.ops.conv import Conv, spans_of_sums, weight_sums
 from whgfuzz_oracle.requant import Requant
@@ -31,7 +30,7 @@ from ..equivalences import identity
 from ..inputs import decode_of
 from ..numbers import I16, random_span
 from ..own.growth import grow_own, on_new_inputs, wish_in
-from ..own.sample import Own, Standing, standing_of
+from ..own.sample import Own
 from ..own.search import large_sample
 from ..space import Space
 from .adjusting import feeding, keeping_shape, steered
@@ -215,22 +214,6 @@ class LayerDraft(Draft):
         result = self.add(replace(op, requant=block), source, check_for(style, stages[RESULT], spread), stages[RESULT])
         self.spreads[result] = spread_within(spread, self.spans[result])
         return result
-
-    def try_node(self, op: Operator, sources: Sequence[int], check: Check | None) -> int | None:
-        """None if the node would not load, or would grow large."""
-        spans, shapes = [self.spans[at] for at in sources], [self.shapes[at] for at in sources]
-        try:
-            shape = op.result_shape(shapes)
-        except Unmet:
-            return None
-        stages = op.stages(spans, [channels for channels, _, _ in shapes])
-        least = Standing.ACC32 if self.space.acc32 else Standing.ACC64
-        is_sized = min(shape) >= 1 and prod(shape) <= 8 * max(*map(prod, self.shapes), 256)
-        if not is_sized or standing_of(op, spans, stages) < least:
-            return None
-        if isinstance(check, Require):
-            check = Require(*hull((*check.span, *stages[RESULT])))
-        return self.join(op, sources, check, stages[RESULT])
 
     def _check_on(self, interval: Span, steer: Steer) -> Check | None:
         usual = self.random_check(interval) if self.c.chance(0.6) else None

@@ -10,7 +10,7 @@ from whgfuzz_oracle.graph import Clamp, Graph, Node, Require
 from whgfuzz_oracle.model import load_parsed
 from whgfuzz_oracle.values import ELEMENT_WORK, Case, Decode
 
-from ..choices import Choices
+from ..choices import MANY, Choices
 from ..equivalences import identity
 from ..layered.graphs import SMALL_WORK, draft_of, grow_graph, most_nodes
 from ..layered.near_copies import nearly_equal
@@ -21,10 +21,13 @@ from ..numbers import I16
 from ..random_graphs import with_fitting_declarations
 from ..rewriting import with_check
 from ..space import Space
+from ..special.graphs import special_graph
 from .draft import StructuredDraft
 from .forms import WIDE_SHARES, Form, draw_forms
 from .streams import stream_from
 
+# Of the graphs that are not steered, this share is of special numbers.
+_SPECIAL_SHARE = 0.3
 # About the most elements in the first tensor. Most are small, so that many graphs can be sent.
 _ELEMENTS = 48, 96, 200, 400, 800, 1600
 # The least and the most of each size: tiny, a vector of channels, deep, a plane, tall and wide.
@@ -95,17 +98,26 @@ def _with_a_close_check(c: Choices, space: Space, graph: Graph, decode: Decode) 
     return with_check(graph, tensor, (Require if may_require and c.chance(0.7) else Clamp)(*span))
 
 
-def structured_case(c: Choices, space: Space) -> Case:
-    """Raises Unmeetable."""
+def _graph_of_a_model(c: Choices, space: Space, is_steered: bool) -> tuple[Graph, Decode]:
     draft = draft_of(StructuredDraft, c, space, min(4 * SMALL_WORK, space.work), Ceilings(40, 40, 20, 20))
-    c, is_steered = draft.c, bool(space.aim) or "size" in space.avoid
     outputs = grow_graph(draft, 3) if is_steered else _chain(draft)
-    if c.chance(0.15) and len(draft.nodes) + 2 <= most_nodes(space) and max(map(sum, draft.shapes)) < 64:
+    if draft.c.chance(0.15) and len(draft.nodes) + 2 <= most_nodes(space) and max(map(sum, draft.shapes)) < 64:
         graph = Tangle(draft, outputs).grow_to(len(draft.nodes) + 2)
     else:
-        graph = in_some_order(c, draft.finish(*outputs))
+        graph = in_some_order(draft.c, draft.finish(*outputs))
     graph = with_fitting_declarations(graph, draft.input_shapes)
-    first, is_checked = draft.first_decode(graph), space.uses(c, "checks", 0.25)
+    return graph, draft.first_decode(graph)
+
+
+def structured_case(c: Choices, space: Space) -> Case:
+    """Raises Unmeetable."""
+    c, is_steered = c.recipe(MANY), bool(space.aim) or "size" in space.avoid
+    if not is_steered and c.chance(_SPECIAL_SHARE):
+        graph, first = special_graph(c, space, most_nodes(space))
+    else:
+        graph, first = _graph_of_a_model(c, space, is_steered)
+    # A refusal would waste every chain of a wide graph.
+    is_checked = space.uses(c, "checks", 0.25 if len(graph.outputs) < 3 else 0.05)
     if is_checked:
         with suppress(Refusal):
             graph = _with_a_close_check(c, space, graph, first)

@@ -1,6 +1,7 @@
 """The boundary families under any spec."""
 
 from collections.abc import Iterator
+from copy import copy
 from functools import lru_cache, partial
 from itertools import chain, cycle, product
 
@@ -26,12 +27,13 @@ _OWN_FAMILIES = {
 # These say nothing of a block that the operator's own plans do not.
 _NOT_MOVED = (
     "open_rule", "malformed", "truncated", "twin", "state", "wiring", "pair", "declared", "volume", "large",
-    "layer_cover", "coincidence",
+    "layer_cover", "coincidence", "peephole", "sweep",
 )  # fmt: skip
 
 
 def _borrowed(spec: Spec, family: Family) -> Family:
-    borrowed = Family(family.name, family.sentence, load_file=family.load_file, default=family.default)
+    borrowed = copy(family)
+    borrowed.plans = []
     for plan in family.plans:
         if plan.operators.issubset(spec.built_in_names):
             borrowed.plans.append(replace(plan, builder=partial(renumbered_cases, spec, plan.builder)))
