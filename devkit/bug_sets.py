@@ -14,7 +14,8 @@ _LATER_C_SETS = (
     "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth", "eleventh", "twelfth",
     "thirteenth", "fourteenth", "fifteenth", "sixteenth", "seventeenth", "eighteenth", "nineteenth", "twentieth",
     "twenty-first", "twenty-second", "twenty-third", "twenty-fourth", "twenty-fifth", "twenty-sixth",
-    "twenty-seventh", "twenty-eighth", "twenty-ninth", "thirtieth", "thirty-first", "narrow",
+    "twenty-seventh", "twenty-eighth", "twenty-ninth", "thirtieth", "thirty-first", "thirty-second", "thirty-third",
+    "narrow",
 )  # fmt: skip
 _C_MODULES = {"c": "first"} | {f"c-{name}": name.replace("-", "_") for name in _LATER_C_SETS}
 NAMES = [*_C_MODULES, "rust", "plain", "optimised", "gated", "catalogue", "dialect"]

@@ -26,18 +26,20 @@ def test_check_spec_computes_each_operator(cli):
 
 
 @pytest.mark.parametrize(
-    ("fault", "size"),
+    ("fault", "least_sizes"),
     [
-        ("pool/stride-ignored", 7),
-        pytest.param("pool/mode-ignored", 9, marks=pytest.mark.slow),
-        ("table/entries-sign", 6),
+        ("pool/stride-ignored", {"wrong-shape": 7}),
+        pytest.param("pool/mode-ignored", {"wrong-value": 9}, marks=pytest.mark.slow),
+        # A repro keeps the form that the search met first, and a load needs no input.
+        ("table/entries-sign", {"wrong-value": 6, "wrong-load": 5}),
     ],
 )
-def test_a_mutant_is_found_and_shrunk(cli, tmp_path, fault, size):
+def test_a_mutant_is_found_and_shrunk(cli, tmp_path, fault, least_sizes):
     target = "--", *WHGFUZZ, "serve", "--spec", LAYERS, "--fault", fault
     options = "--ops", fault.partition("/")[0], "--seed", 1, "--count", 3000, "--max-findings", 1
     cli("fuzz", "-o", "out", "--spec", LAYERS, *options, *target, code=1)
-    assert [finding["size"] for finding in findings_in(tmp_path / "out")] == [size]
+    (finding,) = findings_in(tmp_path / "out")
+    assert finding["size"] == least_sizes[finding["outcome"]]
 
 
 def test_renumbered_and_dropped_operators(cli, tmp_path):
