@@ -10,7 +10,9 @@ from .combinations import COMBINATIONS
 from .declared import DECLARED
 from .exponentials import EXPONENTIAL
 from .family import Drawn, Family, Plan
+from .flaws import FLAWS
 from .geometry import GEOMETRY, HUGE_PAD
+from .histories import HISTORIES
 from .intervals import BOUND, INTERVAL
 from .kernels import KERNELS
 from .lanes import LANES
@@ -22,6 +24,7 @@ from .norms import NORM
 from .open_rules import OPEN_RULES
 from .optimised import COINCIDENCES, LAYER_COVER
 from .peepholes import PEEPHOLES
+from .pins import PINS
 from .rounding import PRODUCTS, SHIFTS, TIES
 from .sizes import SIZES
 from .state import STATE
@@ -30,6 +33,7 @@ from .sweeps import SWEEPS
 from .tables import LUT
 from .twins import TWINS
 from .volumes import VOLUMES
+from .windows import WINDOWS
 from .wiring import PAIRS, WIRING
 
 __all__ = [
@@ -66,7 +70,7 @@ BOUNDARY_FAMILIES = {
         OPEN_RULES, BOUND, GEOMETRY, EDGE32, CHECK, STEP8_Q, ACC32, EDGE64, SURROUNDED, WIDTHS, INTERVAL, TIES, SHIFTS,
         PRODUCTS, KERNELS, LAYERS, ACCUMULATE, COMBINATIONS, SIZES, LANES, VOLUMES, LUT, EXPONENTIAL, NORM,
         PAIRS, WIRING, STATE, TWINS, DECLARED, MALFORMED, TRUNCATED, LAYER_COVER, COINCIDENCES, PEEPHOLES,
-        SWEEPS, HUGE_PAD, LARGE,
+        SWEEPS, WINDOWS, HISTORIES, PINS, FLAWS, HUGE_PAD, LARGE,
     )
 }  # fmt: skip
 FAMILIES: dict[str, Family] = {**BOUNDARY_FAMILIES, **DRAWN_FAMILIES}

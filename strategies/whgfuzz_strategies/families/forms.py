@@ -4,16 +4,20 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from whgfuzz_oracle.arrays import values_of
 from whgfuzz_oracle.graph import Clamp, GraphBuilder
+from whgfuzz_oracle.integers import Span
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Rq, Sigmoid
 from whgfuzz_oracle.ops.lut16 import DOMAIN
+from whgfuzz_oracle.values import Tensor
 
 from ..choices import Choices, SeededChoices
 from ..equivalences import identity
 from ..numbers import I8, I16, nonzero
+from ..special.palette import Palette
 from .parts import ROUNDINGS, window
 
-CHANNELS = 2
+CHANNELS, HEIGHT, WIDTH = 2, 2, 8
 
 
 class Form(NamedTuple):
@@ -77,12 +81,12 @@ def _tables(c: Choices) -> list[Form]:
 
 
 def _sigmoids(c: Choices) -> list[Form]:
-    fracs = (0, c.pick((12, 15))), (c.integer(3, 5), 7), (c.integer(7, 10), 8), (c.integer(6, 10), 15)
+    fracs = (0, c.pick((12, 15))), (c.integer(3, 5), 7), (c.integer(7, 10), 8), (c.integer(6, 10), 15), (0, 30), (7, 15)
     return [Form(Sigmoid(in_frac=in_frac, out_frac=out_frac)) for in_frac, out_frac in fracs]
 
 
 def _elus(c: Choices) -> list[Form]:
-    forms = (0, c.integer(999, 9999)), (5, 1 << 5), (c.integer(6, 10), c.integer(99, 9999)), (4, 0)
+    forms = (0, c.integer(999, 9999)), (5, 1 << 5), (c.integer(6, 10), c.integer(99, 9999)), (4, 0), (7, 100)
     return [Form(Elu(in_frac=in_frac, alpha=alpha)) for in_frac, alpha in forms]
 
 
@@ -92,3 +96,14 @@ def _norms(c: Choices) -> list[Form]:
 
 FORMS = {"conv": _convs, "rq": _scalings, "lut16": _tables, "sigmoid": _sigmoids, "elu": _elus, "l2norm": _norms}
 FORM_COUNTS = {name: len(forms(SeededChoices())) for name, forms in FORMS.items()}
+
+
+def span_for(c: Choices, *names: str) -> Span:
+    """Bytes, unless a table is to read the values much as they are. Some then lie outside its domain."""
+    is_wide = names[0] == "lut16" or names == ("rq", "lut16")
+    return c.pick((I16, (-1 << 16, 1 << 16))) if is_wide else I8
+
+
+def frame(c: Choices, span: Span, height: int = HEIGHT) -> Tensor:
+    values = Palette(c, at_corners=False).values(CHANNELS, height * WIDTH, span)
+    return Tensor((CHANNELS, height, WIDTH), values_of(values))

@@ -50,7 +50,7 @@ def _put(data: bytes, offset: int, size: int, value: int) -> Case:
     return Case(data[:offset] + value.to_bytes(size, "little") + data[offset + size :])
 
 
-def _with_payload(name: str, payload: bytes, channels: int = 1) -> Case:
+def with_payload(name: str, payload: bytes, channels: int = 1) -> Case:
     return Case(encode(_base(name, channels))[: FIXED_BYTES - 4] + struct.pack("<I", len(payload)) + payload)
 
 
@@ -208,7 +208,7 @@ def conv_fields(c: Choices, name: str) -> Iterator[Case]:
     payload = one.encode()
     for width in 0, 3, 5, 16, 257, (1 << 31) + 1:
         weight = b"\1".ljust(width % 256, b"\0") if width else b""
-        yield _with_payload(name, payload[:32] + struct.pack("<I", width) + payload[36:-1] + weight)
+        yield with_payload(name, payload[:32] + struct.pack("<I", width) + payload[36:-1] + weight)
 
 
 @MALFORMED.over(SCALING)
@@ -217,7 +217,7 @@ def requantisation_fields(c: Choices, name: str) -> Iterator[Case]:
         """`head` is the mode, the bias, multiplier and shift kinds, and the multiplier and bias widths."""
         fields = struct.pack("<6BH", *head, reserved) + body
         conv = identity("conv", channels).encode()
-        return _with_payload(name, conv[:36] + fields + conv[-channels:] if name == "conv" else fields, channels)
+        return with_payload(name, conv[:36] + fields + conv[-channels:] if name == "conv" else fields, channels)
 
     def number(width: int) -> bytes:
         return b"\2".ljust(width, b"\0")[:width]
@@ -265,7 +265,7 @@ def activation_fields(c: Choices, name: str) -> Iterator[Case]:
             (17, 2, 1), (17, 2, 2), (255, 2, 1), (16, 0, 2), (16, 1, 2), (16, 3, 2), (16, 8, 2), (16, 2, 1), (16, 2, 3),
             (15, 4, 2), (0, 2, 1),
         ):  # fmt: skip
-            yield _with_payload(name, bytes([step, 0, width, 0]) + bytes(width * entries))
+            yield with_payload(name, bytes([step, 0, width, 0]) + bytes(width * entries))
 
 
 @MALFORMED.over(ALL)
@@ -273,7 +273,7 @@ def payload_lengths(c: Choices, name: str) -> Iterator[Case]:
     data = encode(_base(name))
     payload = data[FIXED_BYTES:]
     for extra in 1, 8:
-        yield _with_payload(name, payload + bytes(extra))
+        yield with_payload(name, payload + bytes(extra))
     yield from (Case(data + tail) for tail in (b"\0", data[FIXED_BYTES - 16 :]))
     # The last three wrap a 32-bit offset, or keep the right low bits.
     for length in 0, len(payload) - 1, len(payload) + 1, U32_MAX, (1 << 32) - FIXED_BYTES, len(payload) + 65536:
@@ -294,4 +294,4 @@ def inside_the_payload(c: Choices, name: str) -> Iterator[Case]:
     """The node's length agrees with the bytes that are left, so only the payload's own fields tell."""
     payload = tiny(name).encode()
     lengths = range(len(payload)) if name != "conv" else (0, 3, 4, 32, 35, *range(36, len(payload)))
-    return (_with_payload(name, payload[:length]) for length in lengths)
+    return (with_payload(name, payload[:length]) for length in lengths)

@@ -40,6 +40,12 @@ def one_node(
     return builder.finish()
 
 
+def side_by_side(ops: Sequence[Operator], channels: int, check: Check) -> Graph:
+    builder = GraphBuilder()
+    source = builder.input(channels, check=check)
+    return builder.finish(*[builder.node(op, source) for op in ops])
+
+
 def case_of(graph: Graph, *decodes: Decode) -> Case:
     return Case(encode(graph), decodes)
 

@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from msgspec.structs import replace
 
-from whgfuzz_oracle.arrays import from_array, to_array, values_of
+from whgfuzz_oracle.arrays import from_array, to_array
 from whgfuzz_oracle.graph import Clamp, Graph, GraphBuilder, Require
 from whgfuzz_oracle.integers import I32, I64, Span, hull
 from whgfuzz_oracle.model import load_parsed
@@ -16,12 +16,11 @@ from whgfuzz_oracle.values import Case, Decode, Tensor
 from ..choices import Choices
 from ..draft import Draft
 from ..equivalences import identity
-from ..numbers import I8, I16
+from ..numbers import I8
 from ..rewriting import with_check
 from ..space import PLAIN
-from ..special.palette import Palette
 from .family import Family
-from .forms import CHANNELS, FORM_COUNTS, FORMS, Form
+from .forms import CHANNELS, FORM_COUNTS, FORMS, HEIGHT, WIDTH, Form, frame, span_for
 from .intervals import pinned
 from .parts import ALL, ROUNDINGS, case_of, one_node, values_at, variants
 
@@ -32,19 +31,7 @@ PEEPHOLES = Family(
     is_searched=True,
 )
 
-_HEIGHT, _WIDTH = 2, 8
 _MOST_CHAINS = 8
-
-
-def _span_for(c: Choices, *names: str) -> Span:
-    """Bytes, unless a table is to read the values much as they are. Some then lie outside its domain."""
-    is_wide = names[0] == "lut16" or names == ("rq", "lut16")
-    return c.pick((I16, (-1 << 16, 1 << 16))) if is_wide else I8
-
-
-def _frame(c: Choices, span: Span, height: int = _HEIGHT) -> Tensor:
-    values = Palette(c, at_corners=False).values(CHANNELS, height * _WIDTH, span)
-    return Tensor((CHANNELS, height, _WIDTH), values_of(values))
 
 
 def _side_by_side(c: Choices, span: Span, chains: Sequence[Sequence[Form]]) -> Case:
@@ -54,14 +41,14 @@ def _side_by_side(c: Choices, span: Span, chains: Sequence[Sequence[Form]]) -> C
         results.append(source)
         for form in chain:
             results[-1] = form.added(builder, results[-1])
-    return case_of(builder.finish(*results), Decode((_frame(c, span),)))
+    return case_of(builder.finish(*results), Decode((frame(c, span),)))
 
 
 def one_after_another(c: Choices, first: str, second: str, start: int, step: int) -> Case:
     """The chains of one graph start with unlike nodes, since a runtime would merge equal ones and then fuse nothing."""
     firsts, seconds = list(enumerate(FORMS[first](c))), FORMS[second](c)
     chains = [(form, seconds[(at + step) % len(seconds)]) for at, form in firsts[start : start + _MOST_CHAINS]]
-    return _side_by_side(c, _span_for(c, first, second), chains)
+    return _side_by_side(c, span_for(c, first, second), chains)
 
 
 def _other_blocks(block: Requant) -> Iterator[Requant]:
@@ -89,15 +76,7 @@ def beside_near_copies(c: Choices, name: str, index: int) -> Iterator[Case]:
     copies = [Form(op, form.check) for op in _near_copies(form.op) if op != form.op]
     clamped = Form(form.op, None if form.check else Clamp(3, 4))
     for forms in [form, *copies, clamped], [clamped, form]:
-        yield _side_by_side(c, _span_for(c, name), [[one] for one in forms])
-
-
-def with_its_interval(c: Choices, name: str, index: int) -> Iterator[Case]:
-    """A source on one side of 0 shows whether padding joins the interval."""
-    draft, sign = Draft(c, PLAIN, limit_bits=32), c.pick((1, -1))
-    source = draft.add_input((CHANNELS, _HEIGHT, _WIDTH), Require(*hull((30 * sign, 90 * sign))))
-    draft.add(FORMS[name](c)[index].op, source)
-    return pinned(draft)
+        yield _side_by_side(c, span_for(c, name), [[one] for one in forms])
 
 
 def with_close_clamps(c: Choices, name: str, index: int) -> Iterator[Case]:
@@ -105,7 +84,7 @@ def with_close_clamps(c: Choices, name: str, index: int) -> Iterator[Case]:
     op, span = FORMS[name](c)[index].op, (-1 << 15, 1 << 15) if name == "lut16" else I8
     knots = [span[0] + (span[1] - span[0]) * at // 8 for at in range(9)]
     rows = [*knots, *span, *span[::-1], 0, 0, span[0]], [*knots, *span[::-1], *span, *span, 0]
-    decode = Decode((Tensor((CHANNELS, _HEIGHT, _WIDTH), (*rows[0], *rows[1])),))
+    decode = Decode((Tensor((CHANNELS, HEIGHT, WIDTH), (*rows[0], *rows[1])),))
     lo, hi = load_parsed(one_node(op, CHANNELS, span)).bounds.intervals[1]
     for clamp in Clamp(lo, max(hi - 1, lo)), Clamp(min(lo + 1, hi), hi):
         yield case_of(one_node(op, CHANNELS, span, clamp), decode)
@@ -131,27 +110,6 @@ def with_a_dead_channel(c: Choices, name: str, cause: str, dead: int, limit: Spa
     yield from pinned(draft)
 
 
-def _frames_after(first: Tensor) -> list[Tensor]:
-    """A memo may be keyed by a frame's area, by its start or by its sum."""
-    values = to_array(first)
-    last_changed, other_channel = values.copy(), values.copy()
-    last_changed[-1, -1, -1] = ~values[-1, -1, -1] // 2
-    other_channel[-1] = values[0]
-    turned = values.reshape(CHANNELS, first.shape[2], first.shape[1])
-    frames = values, last_changed, other_channel, np.flip(other_channel, 2), turned, values * 0, values
-    return [first, *map(from_array, frames)]
-
-
-def on_like_frames(c: Choices, name: str, inputs: int) -> Case:
-    """Any input but the first stays as it is."""
-    builder, span = GraphBuilder(), _span_for(c, name)
-    sources, forms = [builder.input(CHANNELS, check=Require(*span)) for _ in range(inputs)], FORMS[name](c)
-    results = [c.pick(forms).added(builder, source) for source in (*sources, sources[0])]
-    others = [_frame(c, span) for _ in sources[1:]]
-    decodes = [Decode((frame, *others)) for frame in _frames_after(_frame(c, span, 9))]
-    return case_of(builder.finish(*results), *decodes)
-
-
 def _ignoring(c: Choices) -> list[list[Form]]:
     """Chains that need nothing from the last channel's odd rows and columns."""
     first_only, both = Conv(weights=(3, 0, -2, 0), out_channels=2), Conv(weights=(3, 5, -2, 7), out_channels=2)
@@ -174,7 +132,7 @@ def _leaning_on_the_last_channel(c: Choices, name: str) -> Operator:
 def _with_one_stray(c: Choices, graph: Graph, tensor: int, span: Span) -> tuple[Graph, Decode, Decode] | None:
     """A require on the tensor, a frame that meets it, and one that misses it only where `_ignoring` does not look."""
     for _ in range(40):
-        good = np.full((CHANNELS, 9, _WIDTH), c.integer(*span) // 4) + to_array(_frame(c, (-1, 1), 9))
+        good = np.full((CHANNELS, 9, WIDTH), c.integer(*span) // 4) + to_array(frame(c, (-1, 1), 9))
         bad = good.copy()
         bad[-1, 1, 1] = c.pick((*span, c.integer(*span)))
         decodes = Decode((from_array(good),)), Decode((from_array(bad),))
@@ -187,7 +145,7 @@ def _with_one_stray(c: Choices, graph: Graph, tensor: int, span: Span) -> tuple[
 
 def behind_a_require(c: Choices, name: str, reader: int) -> Iterator[Case]:
     """Work that no output needs can still refuse the decode. A reader below 0 stands for so many unread nodes."""
-    builder, span = GraphBuilder(), _span_for(c, name)
+    builder, span = GraphBuilder(), span_for(c, name)
     source = builder.input(CHANNELS, check=Require(*span))
     fed = builder.node(identity(name if name == "conv" else "rq", CHANNELS), source) if reader == -2 else source
     guarded = result = builder.node(_leaning_on_the_last_channel(c, name), fed)
@@ -201,8 +159,7 @@ def behind_a_require(c: Choices, name: str, reader: int) -> Iterator[Case]:
 for _first, _second in product(ALL, ALL):
     _starts = range(0, FORM_COUNTS[_first], _MOST_CHAINS)
     PEEPHOLES.over([_first], [_second], _starts, range(FORM_COUNTS[_second]))(one_after_another)
-for _name, _builder in product(ALL, (beside_near_copies, with_its_interval, with_close_clamps)):
+for _name, _builder in product(ALL, (beside_near_copies, with_close_clamps)):
     PEEPHOLES.over([_name], range(FORM_COUNTS[_name]))(_builder)
 PEEPHOLES.over(["conv"], ("multiplier", "shift", "weights"), range(3), (I32, I64))(with_a_dead_channel)
-PEEPHOLES.over(ALL, (1, 2))(on_like_frames)
 PEEPHOLES.over(ALL, range(-2, 7))(behind_a_require)

@@ -7,7 +7,7 @@ from math import prod
 
 from msgspec.structs import replace
 
-from whgfuzz_oracle.graph import GraphBuilder, Require
+from whgfuzz_oracle.graph import Require
 from whgfuzz_oracle.integers import I32, I64, U32_MAX, Shape, Span, clip, magnitude, signed
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Sigmoid
 from whgfuzz_oracle.ops.lut16 import DOMAIN, table_length
@@ -17,7 +17,8 @@ from ..choices import Choices, shuffled
 from ..equivalences import identity
 from ..numbers import I8, I16, MACHINE_RANGES, U8, around, either_sign, fill, inside, nonzero, of_bits
 from .family import Family
-from .parts import ROUNDINGS, SCALING, case_of
+from .forms import FORMS
+from .parts import ALL, ROUNDINGS, SCALING, case_of, side_by_side
 
 SWEEPS = Family(
     "sweep",
@@ -31,9 +32,7 @@ _KINDS = "tensor", "channel"
 
 
 def _side_by_side(ops: Sequence[Operator], span: Span, shape: Shape, data: Sequence[int]) -> Case:
-    builder = GraphBuilder()
-    source = builder.input(shape[0], check=Require(*span))
-    return case_of(builder.finish(*[builder.node(op, source) for op in ops]), one_input(shape, data))
+    return case_of(side_by_side(ops, shape[0], Require(*span)), one_input(shape, data))
 
 
 def _on_one_input(ops: Sequence[Operator], span: Span, *channels: Sequence[int]) -> Case:
@@ -64,7 +63,7 @@ _IN_FRACS = 0, 2, 4, 5, 6, 7, 8, 10, 11, 12, 14, 15, 16, 20, 24
 @SWEEPS.over(["sigmoid"], _IN_FRACS)
 def sigmoids(c: Choices, name: str, in_frac: int) -> Case:
     span, values = _arguments(c, in_frac)
-    ops = [Sigmoid(in_frac=in_frac, out_frac=bits) for bits in (1, 7, 8, 12, 14, 15, 16, 20, 23, 24, 30)]
+    ops = [Sigmoid(in_frac=in_frac, out_frac=bits) for bits in (0, 1, 2, 7, 8, 12, 14, 15, 16, 20, 23, 24, 30)]
     return _on_one_input(ops, span, values)
 
 
@@ -72,6 +71,7 @@ def sigmoids(c: Choices, name: str, in_frac: int) -> Case:
 def elus(c: Choices, name: str, in_frac: int) -> Case:
     span, values = _arguments(c, in_frac)
     alphas = [1 << in_frac, 1 << 8, 1 << 15, 1 << 16, 1 << 24, *[of_bits(c, bits) for bits in (7, 8, 15, 16, 24, 31)]]
+    alphas += [1, 2, 3, (2 * c.integer(1, 9) + 1) << c.pick((8, 16)), 3 << 16, (1 << in_frac) - 1]
     return _on_one_input([Elu(in_frac=in_frac, alpha=alpha) for alpha in dict.fromkeys(alphas)], span, values)
 
 
@@ -88,7 +88,9 @@ def norms(c: Choices, name: str, span: Span, channels: int, eps: int) -> Case:
 
 @SWEEPS.over(SCALING, ROUNDINGS, (16, 32, 48, 60))
 def quotients_of_every_width(c: Choices, name: str, rounding: int, bits: int) -> Case:
-    scales = product((None, 3, -5), (1, 2, bits // 4, bits // 2))
+    scales = [*product((None, 3, -5), (1, 2, bits // 4, bits // 2))]
+    # The multiplier's trailing zeros cancel part of the shift, all of it, or more.
+    scales += [(3 << zeros, 8) for zeros in (5, 8, 9)]
     ops = [identity(name, 1, Requant(multiplier=one, shift=shift, rounding=rounding)) for one, shift in scales]
     return _on_one_input(ops, signed(bits), _of_every_width(c, signed(bits)))
 
@@ -100,6 +102,40 @@ def corners_of_a_type(c: Choices, name: str, rounding: int, bits: int) -> Case:
     scales = product((*span, span[0] + 1, span[1] + 1, 2 * span[1] + 1), (bits - 1, bits, bits + 1))
     ops = [identity(name, 1, Requant(multiplier=one, shift=shift, rounding=rounding)) for one, shift in scales]
     return _on_one_input(ops, span, inside(around(*span, 0, span[0] // 2, span[1] // 2 + 1), span))
+
+
+@SWEEPS.over(SCALING, ROUNDINGS, (7, 15, 31), ("pre", "post"))
+def biases_at_the_corners(c: Choices, name: str, rounding: int, bits: int, bias: str) -> Case:
+    """Moved to the other side of the multiplier or the shift, a bias needs more bits."""
+    span = signed(bits + 1)
+    blocks = [
+        replace(Requant(multiplier=one, shift=shift, rounding=rounding), **{bias: (offset,)})
+        for one, shift, offset in product(span, (bits, bits + 1), span)
+    ]
+    return _on_one_input([identity(name, 1, block) for block in blocks], span, inside(around(*span, 0), span))
+
+
+def _at_their_extremes(c: Choices, name: str) -> list[Operator]:
+    extremes: dict[str, list[Operator]] = {
+        "sigmoid": [Sigmoid(in_frac=in_frac, out_frac=bits) for in_frac, bits in product((0, 4, 62), (0, 1, 30))],
+        "elu": [Elu(in_frac=in_frac, alpha=alpha) for in_frac, alpha in product((0, 4, 62), (1, 2, I32[1]))],
+        "l2norm": [L2Norm(out_frac=bits, eps=eps) for bits, eps in product((0, 1, 30), (0, 1, I32[1]))],
+    }
+    return extremes.get(name, []) + [form.op for form in FORMS[name](c)]
+
+
+_NARROW_SOURCES = (
+    (0, 0), (1, 1), (-1, -1), (77, 77), (0, 1), (-1, 0), (-1, 1), (0, 3), (0, 15), (-8, 7), (-99, 0), (0, 99), (1, 99),
+    (-99, -1), (100, 300), (-300, -100), (-1, 254), (0, 256), (-129, 127), (-128, 128), (32000, 33000),
+    (-33000, -32000),
+)  # fmt: skip
+
+
+@SWEEPS.over(ALL, _NARROW_SOURCES)
+def on_a_narrow_source(c: Choices, name: str, span: Span) -> Case:
+    """A source of one sign, of one value or of a few invites a constant, a small table or one branch alone."""
+    values = [*inside(around(*span, 0), span), *c.integers(3 * _ROW, *span)][: 3 * _ROW]
+    return _on_one_input(_at_their_extremes(c, name), span, values, shuffled(c, values))
 
 
 def _block_with_ties(c: Choices, channels: int, shift: int, multipliers: str | None, shifts: str) -> Requant:
@@ -134,7 +170,9 @@ def _tables(c: Choices, count: int, span: Span) -> Iterator[list[int]]:
     # These two agree with it at the start, and at the end.
     yield [*rising[: count * 3 // 4], *[hi] * (count - count * 3 // 4)]
     yield [lo if at == 1 else entry for at, entry in enumerate(rising)]
-    yield [lo + slope * at for at in range(count)]
+    line = [lo + slope * at for at in range(count)]
+    yield from (line, [*line[:-1], line[-1] - 9 * slope // 10], [line[0] + slope // 2, *line[1:]])
+    yield [c.pick((0, 1 << c.integer(0, 13))) for _ in range(count)]
     yield [lo + at if at < edge else hi - count + at for at in range(count)]
     yield [hi - at if at < edge else lo + count - at for at in range(count)]
 
@@ -151,20 +189,33 @@ def tables(c: Choices, name: str, step: int, rounding: int, span: Span) -> Case:
     return _on_one_input(ops, I16, [*values, *[clip(value + c.integer(-63, 63), I16) for value in values]])
 
 
+@SWEEPS.over(["lut16"], range(1, 7))
+def long_tables(c: Choices, name: str, step: int) -> Case:
+    table, values = tuple(c.integers(table_length(step), *I16)), c.integers(4 * _ROW, *DOMAIN)
+    ties = [(value >> step << step) + (1 << step - 1) for value in values]
+    ops = [Lut16(step=step, rounding=rounding, table=table) for rounding in ROUNDINGS]
+    return _on_one_input(ops, I16, [*inside(around(*DOMAIN), I16), *values, *inside(ties, I16)])
+
+
 # The channels of a source, and the kernel and the pad of a layer on it.
 _LAYERS = (
     (1, (1, 7), (0, 3)), (1, (3, 3), (1, 1)), (8, (1, 1), (0, 0)), (8, (3, 3), (1, 1)), (67, (1, 1), (0, 0)),
     (32, (3, 3), (0, 0)),
 )  # fmt: skip
-_WEIGHT_SPANS = (-1, 1), (-8, 8), I8, U8, signed(12), signed(13), I16, signed(26), (0, U32_MAX)
+_WEIGHT_SPANS = (-1, 1), (-8, 8), I8, U8, signed(12), signed(13), I16, signed(26), I32, (0, U32_MAX), signed(40)
 
 
 def _filters(c: Choices, terms: int, span: Span) -> list[int]:
-    """At either end of the range, at both, drawn, mirrored, and of sixteen values."""
+    """At either end of the range, at both, drawn, negated, mirrored, of sixteen values, and powers of two."""
     drawn, few = nonzero(c, terms, span), nonzero(c, 16, span)
+    drawn[c.integer(0, terms - 1)] = span[0]
+    powers = inside([sign << bits for bits in range(64) for sign in (1, -1)], span)
     filters = (
         [span[1]] * terms, [span[0]] * terms, [span[end] for end in c.integers(terms, 0, 1)], drawn,
+        # The least weight of a type is its own negation there.
+        [weight if weight == span[0] else clip(-weight, span) for weight in drawn],
         [drawn[min(at, terms - 1 - at)] for at in range(terms)], [few[at % 16] for at in range(terms)],
+        [c.pick(powers) for _ in range(terms - 1)] + [max(powers)],
     )  # fmt: skip
     return [weight for one in filters for weight in one]
 
@@ -175,7 +226,7 @@ def weights_of_each_type(c: Choices, name: str, layer: tuple[int, Span, Span], s
     channels, kernel, pad = layer
     terms, height, width = channels * prod(kernel), kernel[0], 2 * kernel[1] + 4
     convs = [
-        Conv(weights=tuple(_filters(c, terms, weights)), out_channels=6, kernel=kernel, pad=pad)
+        Conv(weights=tuple(_filters(c, terms, weights)), out_channels=8, kernel=kernel, pad=pad)
         for weights in _WEIGHT_SPANS
         if terms * magnitude(weights) * magnitude(span) <= I64[1]
     ]
