@@ -208,9 +208,9 @@ class _Search:
         triggers, may_presume = self._known.triggers, self._allowance.may_presume
         if not triggers:
             return Tested(trial, verdict)
-        if may_presume and self._is_sparing and (trigger := trigger_met(trial, verdict, triggers)):
-            return Tested(trial, verdict, trigger, is_proven=True)
         experiment = Experiment(self._bench, partial(self._ask, name), triggers)
+        if may_presume and self._is_sparing and (trigger := trigger_met(trial, verdict, triggers)):
+            return experiment.remainder(trial, verdict) or Tested(trial, verdict, trigger, is_proven=True)
         return experiment.run(trial, verdict, only=number if may_presume or self._is_sparing else None)
 
     def _test_the_failures(self) -> None:

@@ -37,6 +37,9 @@ def _scalings(c: Choices) -> list[Form]:
         Requant(multiplier=odd, shift=2, rounding=c.integer(1, 2)),
         Requant(multiplier=-1, shift=c.integer(1, 2)),
         Requant(multiplier=(odd, -odd - 2), shift=(2, 3), rounding=2, post=(offsets[0] | 1, offsets[1] | 1)),
+        # Its results lie on a table's knots, unless a bias or a clamp moves them.
+        Requant(multiplier=1 << 13),
+        Requant(multiplier=1 << 13, post=offsets),
         Requant(pre=offsets),
         Requant(post=offsets[:1] * CHANNELS),
         Requant(),
@@ -52,6 +55,7 @@ def _convs(c: Choices) -> list[Form]:
 
     offsets, passing = tuple(nonzero(c, CHANNELS, (-999, 999))), identity("conv", CHANNELS)
     depthwise = Conv(weights=tuple(nonzero(c, 6, (-9, 9))), out_channels=2, groups=2, kernel=(1, 3), pad=(0, 1))
+    odd = c.pick((3, 5, 7))
     usual = Requant(multiplier=c.integer(65, 127), shift=14, rounding=c.pick(ROUNDINGS), pre=offsets)
     return [
         Form(replace(dense(), weights=tuple(nonzero(c, CHANNELS**2, (-400, 400))))),
@@ -64,6 +68,8 @@ def _convs(c: Choices) -> list[Form]:
         Form(dense(3, 2)),
         Form(replace(dense(), weights=tuple(nonzero(c, 8, I8)), kernel=(1, 2))),
         Form(depthwise),
+        Form(replace(dense(), weights=tuple(c.integers(CHANNELS**2, 1, 9)))),
+        Form(replace(dense(), weights=tuple(c.integers(CHANNELS**2, 1, 9)), requant=Requant(multiplier=-odd, shift=1))),
         Form(dense(1, 2)),
         Form(replace(passing, stride=(1, 3))),
         Form(replace(passing, pad=(0, 1))),

@@ -17,8 +17,8 @@ from ..inputs import with_value
 from ..numbers import I8, I16, U8, nonzero
 from ..rewriting import with_check
 from .family import Family
-from .forms import CHANNELS, FORMS, Form, frame, span_for
-from .parts import ALL, case_of, noise, values_at, window, with_declared
+from .forms import CHANNELS, FORM_COUNTS, FORMS, Form, frame, span_for
+from .parts import ALL, ROUNDINGS, case_of, noise, one_node, values_at, window, with_declared
 
 HISTORIES = Family(
     "history",
@@ -51,6 +51,40 @@ def after_quiet_frames(c: Choices, name: str, quiet: Span, surprise: str) -> Cas
     near = {"above": quiet[1] + c.integer(1, 999), "below": quiet[0] - c.integer(1, 999)}
     loud = with_value(frames[0], 0, c.pick((2, 4, 10, 15)), near.get(surprise, c.pick(_WIDE) * 2))
     return case_of(graph, *frames, loud, frames[1])
+
+
+@HISTORIES.over(ALL, (0, 1))
+def when_hot(c: Choices, name: str, half: int) -> Case:
+    """A node may be compiled anew once it has run often enough."""
+    builder, span = GraphBuilder(), span_for(c, name)
+    source, forms = builder.input(CHANNELS, check=Require(*span)), FORMS[name](c)[half::2]
+    if name == "lut16":
+        forms = [Form(replace(form.op, rounding=rounding)) for form in forms for rounding in ROUNDINGS]
+    graph = builder.finish(*[form.added(builder, source) for form in forms])
+    return case_of(graph, *[Decode((frame(c, span),)) for _ in range(_WARMING_DECODES + 3)])
+
+
+def _with_holes(c: Choices, decode: Decode) -> Decode:
+    """Whole positions are 0, where a shortcut may write nothing."""
+    values = to_array(decode.inputs[0]).copy()
+    values[:, :, c.integer(0, 1) :: 2] = 0
+    return Decode((from_array(values),))
+
+
+def after_a_refused_result(c: Choices, name: str, index: int) -> Iterator[Case]:
+    """The refused values are still in the node's buffer when the next frame comes."""
+    op, span = FORMS[name](c)[index].op, span_for(c, name)
+    graph, loud = one_node(op, CHANNELS, span), Decode((frame(c, span),))
+    blank = noise(c, loud.inputs[0].shape, (0, 0))
+    alike = Decode((from_array(to_array(blank.inputs[0]) + c.integer(1, 9)),))
+    quiet = _with_holes(c, alike), blank, alike
+    lo, hi = hull([value for one in quiet for value in values_at(graph, one, 1)])
+    yield case_of(with_check(graph, 1, Require(lo, hi)), *[one for after in quiet for one in (loud, after)])
+    yield case_of(graph, loud, _with_holes(c, loud), loud, blank)
+
+
+for _name in ALL:
+    HISTORIES.over([_name], range(FORM_COUNTS[_name]))(after_a_refused_result)
 
 
 def _every_pair_in_a_row(count: int) -> list[int]:

@@ -32,6 +32,7 @@ PEEPHOLES = Family(
 )
 
 _MOST_CHAINS = 8
+_TWISTS = "none", "unsigned", "clamp between"
 
 
 def _side_by_side(c: Choices, span: Span, chains: Sequence[Sequence[Form]]) -> Case:
@@ -44,11 +45,20 @@ def _side_by_side(c: Choices, span: Span, chains: Sequence[Sequence[Form]]) -> C
     return case_of(builder.finish(*results), Decode((frame(c, span),)))
 
 
-def one_after_another(c: Choices, first: str, second: str, start: int, step: int) -> Case:
+def _clamped(c: Choices, form: Form, span: Span) -> Form:
+    """At odd values well inside its interval."""
+    lo, hi = load_parsed(one_node(form.op, CHANNELS, span)).bounds.intervals[1]
+    cuts = [(hi - lo) // c.integer(3, 7) for _ in range(2)]
+    return Form(form.op, Clamp(*hull((lo + cuts[0] | 1, hi - cuts[1] | 1))))
+
+
+def one_after_another(c: Choices, first: str, second: str, start: int, step: int, twist: str) -> Case:
     """The chains of one graph start with unlike nodes, since a runtime would merge equal ones and then fuse nothing."""
-    firsts, seconds = list(enumerate(FORMS[first](c))), FORMS[second](c)
-    chains = [(form, seconds[(at + step) % len(seconds)]) for at, form in firsts[start : start + _MOST_CHAINS]]
-    return _side_by_side(c, span_for(c, first, second), chains)
+    firsts, seconds, span = FORMS[first](c)[start : start + _MOST_CHAINS], FORMS[second](c), span_for(c, first, second)
+    if twist == "clamp between":
+        firsts = [_clamped(c, form, span) for form in firsts]
+    chains = [(form, seconds[(at + step) % len(seconds)]) for at, form in enumerate(firsts, start)]
+    return _side_by_side(c, (0, 2 * span[1] + 1) if twist == "unsigned" else span, chains)
 
 
 def _other_blocks(block: Requant) -> Iterator[Requant]:
@@ -158,7 +168,7 @@ def behind_a_require(c: Choices, name: str, reader: int) -> Iterator[Case]:
 
 for _first, _second in product(ALL, ALL):
     _starts = range(0, FORM_COUNTS[_first], _MOST_CHAINS)
-    PEEPHOLES.over([_first], [_second], _starts, range(FORM_COUNTS[_second]))(one_after_another)
+    PEEPHOLES.over([_first], [_second], _starts, range(FORM_COUNTS[_second]), _TWISTS)(one_after_another)
 for _name, _builder in product(ALL, (beside_near_copies, with_close_clamps)):
     PEEPHOLES.over([_name], range(FORM_COUNTS[_name]))(_builder)
 PEEPHOLES.over(["conv"], ("multiplier", "shift", "weights"), range(3), (I32, I64))(with_a_dead_channel)

@@ -17,7 +17,7 @@ from ..choices import Choices, shuffled
 from ..equivalences import identity
 from ..numbers import I8, I16, MACHINE_RANGES, U8, around, either_sign, fill, inside, nonzero, of_bits
 from .family import Family
-from .forms import FORMS
+from .forms import CHANNELS, FORMS
 from .parts import ALL, ROUNDINGS, SCALING, case_of, side_by_side
 
 SWEEPS = Family(
@@ -73,6 +73,43 @@ def elus(c: Choices, name: str, in_frac: int) -> Case:
     alphas = [1 << in_frac, 1 << 8, 1 << 15, 1 << 16, 1 << 24, *[of_bits(c, bits) for bits in (7, 8, 15, 16, 24, 31)]]
     alphas += [1, 2, 3, (2 * c.integer(1, 9) + 1) << c.pick((8, 16)), 3 << 16, (1 << in_frac) - 1]
     return _on_one_input([Elu(in_frac=in_frac, alpha=alpha) for alpha in dict.fromkeys(alphas)], span, values)
+
+
+_UNITS = (
+    (-1, 1),
+    (-2, 2),
+    (-4, 4),
+    (-8, 8),
+    (-16, 16),
+    (-1, 0),
+    (0, 1),
+    (-8, -4),
+    (-16, -8),
+    (-24, -16),
+    (4, 8),
+    (8, 24),
+)
+
+
+@SWEEPS.over(("sigmoid", "elu"), (4, 8, 12, 16), _UNITS)
+def within_whole_units(c: Choices, name: str, in_frac: int, units: Span) -> Case:
+    """A proved range may seem to need no reduction, or to be all flat."""
+    span = units[0] << in_frac, units[1] << in_frac
+    ops = [
+        Sigmoid(in_frac=in_frac, out_frac=bits) if name == "sigmoid" else Elu(in_frac=in_frac, alpha=1 << bits)
+        for bits in (8, in_frac + 1, 15, 30)
+    ]
+    return _on_one_input(ops, span, [*span, *c.integers(2 * _ROW - 2, *span)])
+
+
+@SWEEPS.over(ALL[2:], range(9, 42))
+def sources_of_each_width(c: Choices, name: str, bits: int) -> Case:
+    """A narrow path is taken up to some width, and may overflow just below it."""
+    span = c.pick((signed(bits + 1), (-1 << bits, 1 << bits)))
+    ops = [form.op for form in shuffled(c, FORMS[name](c))[:2]]
+    if name in ("sigmoid", "elu"):
+        ops += [replace(ops[0], in_frac=bits - whole) for whole in (0, 2, 4)]
+    return _on_one_input(ops, span, *[[*span, *c.integers(_ROW - 2, *span)] for _ in range(CHANNELS)])
 
 
 @SWEEPS.over(["l2norm"], (*MACHINE_RANGES, (0, U32_MAX)), (1, 2, 4, 16), (0, 1, 99))
@@ -170,6 +207,8 @@ def _tables(c: Choices, count: int, span: Span) -> Iterator[list[int]]:
     # These two agree with it at the start, and at the end.
     yield [*rising[: count * 3 // 4], *[hi] * (count - count * 3 // 4)]
     yield [lo if at == 1 else entry for at, entry in enumerate(rising)]
+    climbing = [lo // 2 + slope // 4 * at + c.integer(0, slope // 8) for at in range(count)]
+    yield from ([*climbing[:-1], climbing[-3]], [climbing[2], *climbing[1:]], [*climbing[:0:-1], climbing[2]])
     line = [lo + slope * at for at in range(count)]
     yield from (line, [*line[:-1], line[-1] - 9 * slope // 10], [line[0] + slope // 2, *line[1:]])
     yield [c.pick((0, 1 << c.integer(0, 13))) for _ in range(count)]

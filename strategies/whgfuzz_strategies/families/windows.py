@@ -8,17 +8,18 @@ from whgfuzz_oracle.arrays import from_array
 from whgfuzz_oracle.graph import Require
 from whgfuzz_oracle.integers import Span
 from whgfuzz_oracle.ops import Conv
-from whgfuzz_oracle.values import Case, Decode
+from whgfuzz_oracle.values import Case, Decode, one_input
 
 from ..choices import Choices, shuffled
+from ..equivalences import identity
 from ..layered.tensors import random_array
 from ..numbers import I8, U8, nonzero
 from .family import Family
-from .parts import along, case_of, side_by_side
+from .parts import SCALING, along, case_of, one_node, side_by_side
 
 WINDOWS = Family(
     "window",
-    "Catches a kernel for one window that slips at a particular extent or count of channels.",
+    "Catches a kernel or a check that slips at one extent or one count of channels.",
     default=False,
     is_searched=True,
 )
@@ -27,9 +28,9 @@ _KERNELS = (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (7, 7), (1, 2), (2, 1), (1, 3
 _LONGEST, _DECODES = 36, 12
 
 
-def _conv(c: Choices, channels: int, outputs: int, groups: int, kernel: Span, **geometry: Span) -> Conv:
+def _conv(c: Choices, channels: int, outputs: int, groups: int, kernel: Span, pad: Span, stride: Span = (1, 1)) -> Conv:
     weights = nonzero(c, outputs * channels // groups * prod(kernel), I8)
-    return Conv(weights=tuple(weights), out_channels=outputs, groups=groups, kernel=kernel, **geometry)
+    return Conv(weights=tuple(weights), out_channels=outputs, groups=groups, kernel=kernel, stride=stride, pad=pad)
 
 
 def _on_extents(c: Choices, convs: Sequence[Conv], channels: int, extents: Sequence[Span]) -> Case:
@@ -86,3 +87,18 @@ def each_remainder(c: Choices, name: str, kernel: Span, channels: int, half: int
     convs = [_conv(c, channels, outputs, 1, kernel, pad=pad) for outputs in (5, 6, 7, 9, 11, 15, 17)]
     widths = shuffled(c, range(9 + half, 33, 2))[:_DECODES]
     return _on_extents(c, convs, channels, [(1, width) for width in widths])
+
+
+@WINDOWS.over(SCALING, ("input", "result"), (1, -1), (1, 3), ((0, 0), (-7, 9), I8, (0, 1 << 40)))
+def a_stray_at_each_length(c: Choices, name: str, guarded: str, side: int, channels: int, span: Span) -> Case:
+    """One value just misses a require: the last, or one that a vector loop's tail or a lane may leave out."""
+    checks = (Require(*span), None) if guarded == "input" else (Require(span[0] - 1, span[1] + 1), Require(*span))
+    decodes = []
+    for width in (*range(1, 19), 24, 31, 32, 33, 49, 64, 65):
+        for place in {channels * width - 1, c.integer(0, channels * width - 1)}:
+            values = c.integers(channels * width, *span)
+            values[place] = span[side > 0] + side
+            decodes.append(one_input((channels, 1, width), values))
+    # Two that cancel, for a test of a sum.
+    decodes.append(one_input((channels, 1, 8), [span[0] - 1, span[1] + 1, *[span[0]] * (8 * channels - 2)]))
+    return case_of(one_node(identity(name, channels), channels, *checks), *decodes)

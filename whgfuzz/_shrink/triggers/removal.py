@@ -24,9 +24,10 @@ from ..._targets.bench import Bench
 from ..mending import keep_the_well_formed_start
 from .measuring import anchor_of
 from .meeting import Suspect, ends_alike, expectation_of, fails_alike, stage_of, trigger_met
+from .remainder import unexplained_parts
 from .variants import Variant, Variants, values_outside
 
-_MOST_STEPS, _MOST_WAYS, _MOST_DECODES = 12, 6, 3
+_MOST_STEPS, _MOST_WAYS, _MOST_DECODES, _MOST_PARTS = 12, 6, 3, 4
 
 
 def _expects_a_refused_result(trial: Trial) -> bool:
@@ -143,16 +144,30 @@ class Experiment:
             trial, verdict = form, found
         return trial, verdict
 
+    def remainder(self, trial: Trial, verdict: Verdict) -> Tested | None:
+        """A part that fails on its own and meets no trigger, of a failure that does meet one."""
+        for part in filter(
+            None, map(self._expect, islice(unexplained_parts(trial, verdict, self._known), _MOST_PARTS))
+        ):
+            if (found := self._test(part)).failed:
+                part, found = self.plainest(part, found)
+                if not Suspect(part.solution).first_met(one for one in self._known if fails_alike(one, found)):
+                    return Tested(part, found)
+        return None
+
     def run(self, trial: Trial, verdict: Verdict, *, only: int | None = None) -> Tested:
         """A failure is of a known bug if it meets the trigger, and passes with any one of its conditions unmade.
 
         With `only`, the condition at that place is tried, and not each. Callers take the places in turn.
         """
+        whole = trial, verdict
         trial, verdict = self.plainest(trial, verdict)
         alike, suspect = [one for one in self._known if fails_alike(one, verdict)], Suspect(trial.solution)
         met = sorted(filter(suspect.meets, alike), key=lambda one: (one.is_bare, one.is_widened))
         if not met:
             return Tested(trial, verdict)
+        if remainder := self.remainder(*whole):
+            return remainder
         setup, tried = self._bench.setup, set()
         variants = Variants(trial, self._bench.truth, setup.judge.scope, setup.limits)
         places = range(max(len(_removable(one)) for one in met))
