@@ -46,7 +46,7 @@ def test_an_open_rule_vector_leans_on_its_own_rule_alone(seed):
 def test_a_graph_is_malformed_only_on_purpose(family):
     for arguments, solution in solutions(family, 0):
         malformed = solution.load_refusal is not None and solution.load_refusal.step <= 6
-        assert malformed == (family in ("malformed", "truncated") or arguments == ("malformed",)), arguments
+        assert malformed == (family in ("malformed", "truncated", "flaw") or arguments == ("malformed",)), arguments
 
 
 def test_some_filter_sums_past_16_bits_where_a_byte_kernel_would_take_out_a_zero_point():

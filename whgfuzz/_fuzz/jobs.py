@@ -69,6 +69,7 @@ class Job(Struct, kw_only=True):
 
     recipe: Recipe
     plans: Sequence[tuple[str, int]] = ()
+    is_embedded: bool = False
     # A drawn family, the index of the first, how many, and the most work for one.
     family: str = ""
     first: int = 0
@@ -116,7 +117,7 @@ def _planned_trials(job: Job) -> Iterator[Trial]:
     scope = job.recipe.scope
     any_profile = replace(job.recipe, scope=replace(scope, profile=None))
     for family, index in job.plans:
-        for trial in planned_vectors(any_profile, family, index):
+        for trial in planned_vectors(any_profile, family, index, is_embedded=job.is_embedded):
             if scope.has_profile(trial.expected.profiles) or _just_outside(trial):
                 yield trial
 

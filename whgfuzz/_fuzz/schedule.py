@@ -39,7 +39,7 @@ _VECTORS_OF_A_PLAN = 2
 _MEAN_WORK = 1 / 48
 _BOUNDARY, _COVER, _TRIMMING = "boundary", LAYER_COVER.name, "trimming"
 _SHARES = {
-    _BOUNDARY: 0.25,
+    _BOUNDARY: 0.35,
     _COVER: 0.3,
     RANDOM.name: 0.1,
     RANDOM_LAYERS.name: 0.38,
@@ -153,6 +153,7 @@ class Schedule:
         if source == _BOUNDARY:
             while (job := next(self._boundary, None)) is None:
                 self._boundary, self._is_first_pass = _boundary_jobs(self._reseeded(source), None), False
+            job.is_embedded = self._is_open and not self._is_first_pass
             return job, _VECTORS_OF_A_PLAN * len(job.plans)
         size = clip(int(_JOB_SECONDS / self._seconds_for_one(source)), (_LEAST_IN_A_JOB, _MOST_IN_A_JOB))
         if source == KEPT_FAMILY:

@@ -15,6 +15,7 @@ from whgfuzz_oracle.solve import Solution, solve, solve_all
 from whgfuzz_oracle.spec import BUILT_IN
 from whgfuzz_oracle.values import DEFAULT_LIMITS, ELEMENT_WORK, Case, Limits
 from whgfuzz_strategies.choices import Choices, SeededChoices
+from whgfuzz_strategies.embedding import embedded
 from whgfuzz_strategies.families import DRAWN_FAMILIES, RANDOM, Family
 from whgfuzz_strategies.families.family import Drawn
 from whgfuzz_strategies.layered.excuses import why_none_passes
@@ -75,12 +76,15 @@ def built_once(recipe: Recipe, build: Callable[[Choices], T], *key: object) -> T
     return draw_examples(build, 1, repr((recipe.seed, *key)))[-1]
 
 
-def planned_vectors(recipe: Recipe, family: str, index: int) -> Iterator[Trial]:
+def planned_vectors(recipe: Recipe, family: str, index: int, *, is_embedded: bool = False) -> Iterator[Trial]:
     plan = boundary_families(recipe.scope.spec)[family].plans[index]
     if not plan.operators.issubset(recipe.scope.usable_ops):
         return
     cases = built_once(recipe, plan.build, family, index)
-    if plan.twins:
+    if is_embedded:
+        c = SeededChoices(recipe.seed, family, index, "embedding")
+        cases = [embedded(c, case, recipe.scope.spec) for case in cases]
+    elif plan.twins:
         results = [solve(case, recipe.limits, recipe.scope.spec).answer.results for case in cases]
         for case, result in zip(cases, results):
             if result != results[0]:

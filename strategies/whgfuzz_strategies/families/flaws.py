@@ -16,8 +16,8 @@ from whgfuzz_oracle.values import Case
 from ..choices import Choices
 from ..equivalences import identity
 from ..numbers import I8
-from .family import Family
-from .malformed import MALFORMED, TRUNCATED, tiny, with_payload
+from .family import Family, Plan
+from .malformed import MALFORMED, TRUNCATED, inside_the_payload, tiny, with_payload
 from .parts import ALL, SCALING, one_node
 
 FLAWS = Family(
@@ -50,25 +50,21 @@ def _beside_a_sound_node(data: bytes, name: str, place: str) -> bytes:
     sound = NODE.pack(code, 1, 1, 0, 2, 3, len(payload)) + payload
     outputs = OUTPUT.pack(3) + (b"" if place == "unread" else data[at.outputs[0] : at.tensors[0]])
     fields[4:8] = 4, 2, 2, len(outputs) // OUTPUT.size
+    inputs = data[at.inputs[0] : at.outputs[0]], INPUT.pack(2, 0, 0, b"")
     return b"".join((
-        HEADER.pack(*fields), data[at.inputs[0] : at.outputs[0]], INPUT.pack(2, 0, 0, b""), outputs,
+        HEADER.pack(*fields), *(inputs[::-1] if place == "last" else inputs), outputs,
         data[at.tensors[0] : at.nodes[0]], encode(one_node(tiny(name), 1, I8))[at.tensors[0] : at.nodes[0]],
         *((sound, flawed) if place == "last" else (flawed, sound)),
     ))  # fmt: skip
 
 
-def in_a_larger_graph(c: Choices, name: str, family: Family, index: int) -> Iterator[Case]:
+def in_a_larger_graph(c: Choices, name: str, plan: Plan) -> Iterator[Case]:
     """A test may be made of the first or the last node alone, or only when a result is used."""
-    graphs = [case.graph for case in family.plans[index].build(c) if len(case.graph) >= FIXED_BYTES]
+    graphs = [case.graph for case in plan.build(c) if len(case.graph) >= FIXED_BYTES]
     single = [data for data in graphs if HEADER.unpack_from(data)[4:8] == (2, 1, 1, 1) and outline(data).nodes]
-    places = "first", "last", "unread"
-    return _malformed(_beside_a_sound_node(data, name, place) for data, place in product(single, places))
-
-
-for _family in MALFORMED, TRUNCATED:
-    for _index, _plan in enumerate(_family.plans):
-        if _family is MALFORMED or _plan.builder.__name__ == "inside_the_payload":
-            FLAWS.over(_plan.operators, [_family], [_index])(in_a_larger_graph)
+    return _malformed(
+        _beside_a_sound_node(data, name, place) for data in single for place in ("first", "last", "unread")
+    )
 
 
 def _fills(size: int) -> Iterator[bytes]:
@@ -151,3 +147,12 @@ def wirings(c: Choices, name: str, inputs: tuple[int, ...]) -> Iterator[Case]:
         sound = replace(graphs[0], nodes=(Node(tiny(name), 0, 1), Node(tiny(name), 1, 2)))
         graphs += [replace(sound, outputs=outputs) for count in (2, 3) for outputs in product(ids, repeat=count)]
     return _malformed(map(encode, graphs))
+
+
+_OF_ONE_NODE = [
+    *MALFORMED.plans,
+    *[plan for plan in TRUNCATED.plans if plan.builder is inside_the_payload],
+    *[plan for plan in FLAWS.plans if plan.builder is not wirings],
+]
+for _plan in _OF_ONE_NODE:
+    FLAWS.over(_plan.operators, [_plan])(in_a_larger_graph)

@@ -37,16 +37,20 @@ def _scalings(c: Choices) -> list[Form]:
         Requant(multiplier=odd, shift=2, rounding=c.integer(1, 2)),
         Requant(multiplier=-1, shift=c.integer(1, 2)),
         Requant(multiplier=(odd, -odd - 2), shift=(2, 3), rounding=2, post=(offsets[0] | 1, offsets[1] | 1)),
-        # Its results lie on a table's knots, unless a bias or a clamp moves them.
-        Requant(multiplier=1 << 13),
-        Requant(multiplier=1 << 13, post=offsets),
         Requant(pre=offsets),
         Requant(post=offsets[:1] * CHANNELS),
         Requant(),
     ]
     low, high = -c.integer(9, 40), c.integer(9, 40)
     clamps = Clamp(0, I16[1]), Clamp(low, high), Clamp(high + 40, 120), Clamp(-120, low - 40)
-    return [*[Form(Rq(block)) for block in blocks], *[Form(Rq(Requant()), clamp) for clamp in clamps]]
+    # Its results lie on a table's knots, but for a bias or a clamp.
+    aligned = Requant(multiplier=1 << 13)
+    return [
+        *[Form(Rq(block)) for block in blocks],
+        *[Form(Rq(Requant()), clamp) for clamp in clamps],
+        Form(Rq(replace(aligned, post=offsets))),
+        Form(Rq(aligned), Clamp(333 * low, 333 * high)),
+    ]
 
 
 def _convs(c: Choices) -> list[Form]:
@@ -87,7 +91,7 @@ def _tables(c: Choices) -> list[Form]:
 
 
 def _sigmoids(c: Choices) -> list[Form]:
-    fracs = (0, c.pick((12, 15))), (c.integer(3, 5), 7), (c.integer(7, 10), 8), (c.integer(6, 10), 15), (0, 30), (7, 15)
+    fracs = (0, c.pick((12, 15))), (c.integer(3, 5), 7), (c.integer(7, 10), 8), (c.integer(8, 10), 15), (0, 30), (7, 15)
     return [Form(Sigmoid(in_frac=in_frac, out_frac=out_frac)) for in_frac, out_frac in fracs]
 
 

@@ -32,7 +32,7 @@ PEEPHOLES = Family(
 )
 
 _MOST_CHAINS = 8
-_TWISTS = "none", "unsigned", "clamp between"
+_TWISTS = "none", "unsigned", "never positive", "clamp between"
 
 
 def _side_by_side(c: Choices, span: Span, chains: Sequence[Sequence[Form]]) -> Case:
@@ -58,7 +58,7 @@ def one_after_another(c: Choices, first: str, second: str, start: int, step: int
     if twist == "clamp between":
         firsts = [_clamped(c, form, span) for form in firsts]
     chains = [(form, seconds[(at + step) % len(seconds)]) for at, form in enumerate(firsts, start)]
-    return _side_by_side(c, (0, 2 * span[1] + 1) if twist == "unsigned" else span, chains)
+    return _side_by_side(c, {"unsigned": (0, 2 * span[1] + 1), "never positive": (span[0], 0)}.get(twist, span), chains)
 
 
 def _other_blocks(block: Requant) -> Iterator[Requant]:
@@ -98,6 +98,13 @@ def with_close_clamps(c: Choices, name: str, index: int) -> Iterator[Case]:
     lo, hi = load_parsed(one_node(op, CHANNELS, span)).bounds.intervals[1]
     for clamp in Clamp(lo, max(hi - 1, lo)), Clamp(min(lo + 1, hi), hi):
         yield case_of(one_node(op, CHANNELS, span, clamp), decode)
+
+
+def with_its_sources_check(c: Choices, name: str, index: int) -> Iterator[Case]:
+    """A check that is made twice may seem to be made once too often."""
+    op = FORMS[name](c)[index].op
+    for kind, span in product((Clamp, Require), ((-9, 9), I8, (0, 99))):
+        yield case_of(one_node(op, CHANNELS, kind(*span), kind(*span)), Decode((frame(c, span),)))
 
 
 def with_a_dead_channel(c: Choices, name: str, cause: str, dead: int, limit: Span) -> Iterator[Case]:
@@ -169,7 +176,7 @@ def behind_a_require(c: Choices, name: str, reader: int) -> Iterator[Case]:
 for _first, _second in product(ALL, ALL):
     _starts = range(0, FORM_COUNTS[_first], _MOST_CHAINS)
     PEEPHOLES.over([_first], [_second], _starts, range(FORM_COUNTS[_second]), _TWISTS)(one_after_another)
-for _name, _builder in product(ALL, (beside_near_copies, with_close_clamps)):
+for _name, _builder in product(ALL, (beside_near_copies, with_close_clamps, with_its_sources_check)):
     PEEPHOLES.over([_name], range(FORM_COUNTS[_name]))(_builder)
 PEEPHOLES.over(["conv"], ("multiplier", "shift", "weights"), range(3), (I32, I64))(with_a_dead_channel)
 PEEPHOLES.over(ALL, range(-2, 7))(behind_a_require)

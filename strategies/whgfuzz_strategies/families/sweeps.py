@@ -63,7 +63,7 @@ _IN_FRACS = 0, 2, 4, 5, 6, 7, 8, 10, 11, 12, 14, 15, 16, 20, 24
 @SWEEPS.over(["sigmoid"], _IN_FRACS)
 def sigmoids(c: Choices, name: str, in_frac: int) -> Case:
     span, values = _arguments(c, in_frac)
-    ops = [Sigmoid(in_frac=in_frac, out_frac=bits) for bits in (0, 1, 2, 7, 8, 12, 14, 15, 16, 20, 23, 24, 30)]
+    ops = [Sigmoid(in_frac=in_frac, out_frac=bits) for bits in (0, 1, 2, 7, 8, 10, 12, 14, 15, 16, 18, 20, 23, 24, 30)]
     return _on_one_input(ops, span, values)
 
 
@@ -150,6 +150,18 @@ def biases_at_the_corners(c: Choices, name: str, rounding: int, bits: int, bias:
         for one, shift, offset in product(span, (bits, bits + 1), span)
     ]
     return _on_one_input([identity(name, 1, block) for block in blocks], span, inside(around(*span, 0), span))
+
+
+@SWEEPS.over(SCALING, (8, 16, 32, 48), (8, 16, 32, 48, 63), ("pre", "post"))
+def operands_of_mixed_widths(c: Choices, name: str, source_bits: int, multiplier_bits: int, bias: str) -> Case:
+    """A path that is chosen by two widths forgets the third. Each shift leaves a result of about 30 bits."""
+    span, ops = signed(source_bits), []
+    for bias_bits, sign in product((7, 15, 31, 40, 60), (1, -1)):
+        product_bits = max(source_bits, bias_bits if bias == "pre" else 0) + multiplier_bits
+        multiplier = either_sign(c, of_bits(c, multiplier_bits - 1))
+        block = Requant(multiplier=multiplier, shift=max(product_bits - 30, 1), rounding=c.pick(ROUNDINGS))
+        ops.append(identity(name, 1, replace(block, **{bias: (sign * of_bits(c, bias_bits),)})))
+    return _on_one_input(ops, span, [*span, *c.integers(_ROW - 2, *span)])
 
 
 def _at_their_extremes(c: Choices, name: str) -> list[Operator]:
@@ -239,7 +251,7 @@ def long_tables(c: Choices, name: str, step: int) -> Case:
 # The channels of a source, and the kernel and the pad of a layer on it.
 _LAYERS = (
     (1, (1, 7), (0, 3)), (1, (3, 3), (1, 1)), (8, (1, 1), (0, 0)), (8, (3, 3), (1, 1)), (67, (1, 1), (0, 0)),
-    (32, (3, 3), (0, 0)),
+    (32, (3, 3), (0, 0)), (1, (1, 2), (0, 0)), (2, (2, 2), (1, 1)), (3, (1, 3), (0, 1)), (1, (1, 5), (0, 2)),
 )  # fmt: skip
 _WEIGHT_SPANS = (-1, 1), (-8, 8), I8, U8, signed(12), signed(13), I16, signed(26), I32, (0, U32_MAX), signed(40)
 
