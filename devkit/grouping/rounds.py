@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import combinations, product
 from random import Random
 
-from whgfuzz._shrink.triggers.agreement import Weights, mean_of, points_for
+from whgfuzz._shrink.triggers.agreement import LEAST_TO_MERGE, Weights, mean_of, points_for
 from whgfuzz._shrink.triggers.evidence import Portrait
 from whgfuzz_oracle.spec import BUILT_IN
 
@@ -24,7 +24,7 @@ def _grouped(forms: Sequence[Portrait], weights: Weights) -> list[list[int]]:
     def agreement(pair: tuple[list[int], list[int]]) -> float:
         return mean_of(points[min(both), max(both)] for both in product(*pair))
 
-    while len(groups) > 1 and agreement(closest := max(combinations(groups, 2), key=agreement)) > 0:
+    while len(groups) > 1 and agreement(closest := max(combinations(groups, 2), key=agreement)) > LEAST_TO_MERGE:
         closest[0].extend(closest[1])
         groups.remove(closest[1])
     return groups

@@ -94,3 +94,34 @@ def test_a_failure_that_needs_a_dirty_heap_is_retried_after_other_inputs(cli, tm
 def test_a_failure_that_comes_by_chance_is_retried_and_shrunk(cli, tmp_path):
     _, (*_, last) = shrunk_against(cli, tmp_path, "chance")
     assert len(last.decodes[0].inputs[0].data) == 1
+
+
+SKIPS_A_CLAMP_AFTER_THE_FIRST_DECODE = """
+import sys
+from msgspec.structs import replace
+from whgfuzz._core.vector import reply_line
+from whgfuzz._files.fields import case, parse_object
+from whgfuzz_oracle.solve import solve
+
+for line in sys.stdin.buffer:
+    request = parse_object(line)
+    solution = solve(case(request))
+    results = list(solution.answer.results)
+    for at, decode in enumerate(solution.case.decodes):
+        if at and len(decode.inputs) > 1 and not isinstance(results[at], str):
+            raw = {solution.graph.inputs[1].tensor: decode.inputs[1]}
+            results[at] = tuple(raw.get(tensor, right) for tensor, right in zip(solution.graph.outputs, results[at]))
+    sys.stdout.buffer.write(reply_line(request["id"], replace(solution.answer, results=tuple(results))))
+    sys.stdout.flush()
+"""
+
+
+def test_a_bug_of_state_at_another_input_is_given_no_false_comfort(cli, tmp_path):
+    builder = whgfuzz.GraphBuilder()
+    first, second = builder.input(1, check=whgfuzz.Require(0, 9)), builder.input(1, check=whgfuzz.Clamp(0, 3))
+    graph = builder.finish(builder.node(whgfuzz.Rq(), first), second)
+    whgfuzz.write_vectors(tmp_path / "v.jsonl", [whgfuzz.make_vector(graph, *[[[[[1]]], [[[7]]]]] * 2, id="a/b/0")])
+    target = "--", sys.executable, "-c", SKIPS_A_CLAMP_AFTER_THE_FIRST_DECODE
+    text = cli("fuzz", "-o", "f", "--corpus", "v.jsonl", "--seed", 0, "--count", 1, *target, code=1).stdout
+    assert "decodes >= 2" in text and "input-check" in findings_in(tmp_path / "f")[0]["rules"]
+    assert "another reading" not in text and "whatever:" not in text

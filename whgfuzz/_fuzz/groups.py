@@ -16,7 +16,7 @@ from .._dials.quantity import Value
 from .._dials.wiring import OPERATOR
 from .._files.findings import Finding
 from .._files.triggers import Trigger
-from .._shrink.triggers.agreement import agreement
+from .._shrink.triggers.agreement import LEAST_TO_MERGE, agreement
 from .._shrink.triggers.meeting import stage_of
 from .._shrink.triggers.needs import modes_needed
 from .._targets.crashes import names_a_caller, names_a_place, same_crash
@@ -80,7 +80,7 @@ def closest_two(findings: Sequence[Finding], spec: Spec) -> tuple[Finding, Findi
     """Of those that seem to be of one bug: a looser test than `same_bug`, for the findings of one run."""
     pairs = list(combinations(findings, 2))
     points = [agreement(one.triggers, other.triggers, spec) for one, other in pairs]
-    return pairs[points.index(max(points))] if max(points, default=0) > 0 else None
+    return pairs[points.index(max(points))] if max(points, default=0) > LEAST_TO_MERGE else None
 
 
 def group_for(finding: Finding, others: Iterable[Finding]) -> Finding | None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice, zip_longest
+from itertools import islice
 from math import inf
+from operator import itemgetter
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -73,14 +74,19 @@ def _cover_plans(scope: Scope, shard: tuple[int, int] | None) -> Iterator[tuple[
 
 
 def _boundary_jobs(recipe: Recipe, shard: tuple[int, int] | None) -> Iterator[Job]:
-    """Takes one plan from each family in turn, so that every family is reached at once."""
+    """Takes one plan from each family in turn, so that every family is reached at once.
+
+    A family that only a search sends is spread over all the turns, since one of its plans may have a hundred vectors.
+    """
     c = SeededChoices(recipe.seed, "order")
     first, step = (shard[0] - 1, shard[1]) if shard else (0, 1)
-    lists = [
-        [(family.name, index) for index in shuffled(c, range(first, len(family.plans), step))]
-        for family in _small_families(recipe.scope)
-    ]
-    plans = (plan for turn in zip_longest(*lists) for plan in turn if plan)
+    families, turns = _small_families(recipe.scope), list[tuple[float, str, int]]()
+    longest = max(len(family.plans) for family in families)
+    for family in families:
+        gap = longest / len(family.plans) if family.is_searched else 1
+        indices = shuffled(c, range(first, len(family.plans), step))
+        turns += [(turn * gap, family.name, index) for turn, index in enumerate(indices)]
+    plans = ((name, index) for _, name, index in sorted(turns, key=itemgetter(0)))
     size = 1 if "large" in recipe.scope.families else _PLANS_IN_A_JOB
     while some := list(islice(plans, size)):
         yield Job(recipe=recipe, plans=some)

@@ -47,7 +47,9 @@ def _other_readings(item: Failure | Finding) -> tuple[str, ...]:
     # A reading gives one answer, whatever came before and whichever tensors are outputs.
     if item.reply_varies or item.earlier_requests or (item.wrong_node and item.wrong_node.lies_between_nodes):
         return ()
-    return other_readings(item.rules, *answers_in(item.exhibit))
+    vector, actual = answers_in(item.exhibit)
+    needs_an_earlier_decode = item.shrunk and len(vector.decodes) > 1
+    return () if needs_an_earlier_decode else other_readings(item.rules, vector, actual)
 
 
 def open_rules_note(report: Report, failing: Sequence[Failure | Finding]) -> str | None:

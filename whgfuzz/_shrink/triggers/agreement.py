@@ -28,6 +28,7 @@ WEIGHTS = "agreement.json"
 _FOR_A_MISSING_CHECK, _FOR_A_MISREAD_FIELD = 9.0, 6.0
 # To hide one bug in another's finding is worse than to report one twice.
 _AGAINST_ANY_TWO = 1.0
+LEAST_TO_MERGE = 0.5
 # The fit cannot know a user's own operators and fields. Each of their features is about as rare as one operator.
 _OF_AN_UNSEEN_FEATURE = 3.0
 
@@ -115,6 +116,6 @@ def mean_of(points: Iterable[float]) -> float:
 
 
 def agreement(some: Sequence[Trigger], others: Sequence[Trigger], spec: Spec) -> float:
-    """Above 0 if two findings' triggers are of one bug."""
+    """Above `LEAST_TO_MERGE` if two findings' triggers are of one bug."""
     portraits = ([_portrait(msgspec.json.encode(trigger)) for trigger in triggers] for triggers in (some, others))
     return mean_of(_points(mine, its, spec) for mine, its in product(*portraits))

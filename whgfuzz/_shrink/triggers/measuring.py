@@ -155,6 +155,13 @@ def _whatever(envelope: Envelope, conditions: Iterable[Condition], *, is_exact: 
     return list(dict.fromkeys(found))
 
 
+def _is_of_another_input(view: View, verdict: Verdict) -> bool:
+    """The wrong output is an input that the node does not read. No turn touches it, so none clears anything."""
+    graph, output = view.graph, verdict.difference.output if verdict.difference else None
+    unread = {entry.tensor for entry in graph.inputs}.difference(view.node.sources)
+    return output is not None and not unread.isdisjoint(graph.outputs[output : output + 1])
+
+
 def _twin(lab: Lab, conditions: Sequence[Condition]) -> tuple[Trial | None, str]:
     """The repro with one condition just unmet, or else its nearest neighbour that passed."""
     repro, quantities = lab.repro, lab.envelope.quantities
@@ -240,10 +247,11 @@ def find_trigger(
     conditions = [one for one in _conditions(envelope) if not (gives_garbage and _is_the_allocators(one, envelope))]
     conditions += _of_unturned_fields(lab, {one.quantity for one in conditions}) if complete else ()
     twin, twin_differs = _twin(lab, conditions)
+    whatever = _whatever(envelope, conditions, is_exact=study.failed == study.tried and lab.is_dense)
     trigger = replace(
         bare,
         expects=tuple(lab.expects),
-        whatever=tuple(_whatever(envelope, conditions, is_exact=study.failed == study.tried and lab.is_dense)),
+        whatever=() if _is_of_another_input(view, verdict) else tuple(whatever),
         paths=tuple(sorted(lab.paths)) if complete else (),
         failed=study.failed,
         tried=study.tried,
