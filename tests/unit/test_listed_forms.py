@@ -18,7 +18,7 @@ from whgfuzz_strategies.families import BOUNDARY_FAMILIES, feeds, flaws, histori
 from whgfuzz_strategies.families.forms import FORM_COUNTS, FORMS
 
 seeds = pytest.mark.parametrize("seed", range(3))
-NAMES = "peephole", "sweep", "window", "history", "feed", "pin", "flaw"
+NAMES = "peephole", "sweep", "window", "block", "history", "feed", "pin", "flaw"
 
 
 def test_a_search_sends_them_and_the_default_corpus_does_not():
@@ -39,7 +39,7 @@ def test_every_form_feeds_every_form_and_is_read_by_nothing_else(monkeypatch):
     monkeypatch.setattr(peepholes, "FORMS", {name: lambda _, name=name: forms[name] for name in forms})
     pairs = Counter()
     for plan in peepholes.PEEPHOLES.plans:
-        if plan.arguments[-1] != "none":
+        if plan.builder is not peepholes.one_after_another or plan.arguments[-1]:
             continue
         solution = solve(*plan.build(SeededChoices(0)))
         graph = solution.graph
@@ -93,7 +93,7 @@ def test_each_window_runs_on_every_extent_that_it_fits():
             one.inputs[0].shape[1 + axis] for one in solution.case.decodes
         )
     for (kernel, pad, axis), seen in extents.items():
-        assert seen == set(range(max(kernel[axis] - 2 * pad[axis], 1), 36))
+        assert seen > set(range(max(kernel[axis] - 2 * pad[axis], 1), 28))
 
 
 @seeds
@@ -137,3 +137,12 @@ def test_a_flaw_is_the_same_flaw_in_a_larger_graph():
         alone = Counter(solve(case).load_refusal.condition for case in plan.build(c))
         larger = Counter(solve(case).load_refusal.condition for case in flaws.in_a_larger_graph(c, name, plan))
         assert larger == alone + alone + alone
+
+
+@seeds
+def test_each_block_runs_and_few_results_are_flat(seed):
+    varied = []
+    for _, solution in solutions("block", seed):
+        assert not solution.first_refusal
+        varied.append(len(set(solution.answer.results[0][0].data)) > 2)
+    assert sum(varied) > 0.9 * len(varied)

@@ -40,7 +40,7 @@ _VECTORS_OF_A_PLAN = 2
 _MEAN_WORK = 1 / 48
 _BOUNDARY, _COVER, _TRIMMING = "boundary", LAYER_COVER.name, "trimming"
 _SHARES = {
-    _BOUNDARY: 0.35,
+    _BOUNDARY: 0.15,
     _COVER: 0.3,
     RANDOM.name: 0.1,
     RANDOM_LAYERS.name: 0.38,

@@ -5,6 +5,7 @@ from ..layered.tangles import tangled_case
 from ..structured.graphs import structured_case
 from .acc32 import ACC32
 from .accumulators import ACCUMULATE
+from .blocks import BLOCKS
 from .checks import CHECK
 from .combinations import COMBINATIONS
 from .declared import DECLARED
@@ -71,7 +72,7 @@ BOUNDARY_FAMILIES = {
         OPEN_RULES, BOUND, GEOMETRY, EDGE32, CHECK, STEP8_Q, ACC32, EDGE64, SURROUNDED, WIDTHS, INTERVAL, TIES, SHIFTS,
         PRODUCTS, KERNELS, LAYERS, ACCUMULATE, COMBINATIONS, SIZES, LANES, VOLUMES, LUT, EXPONENTIAL, NORM,
         PAIRS, WIRING, STATE, TWINS, DECLARED, MALFORMED, TRUNCATED, LAYER_COVER, COINCIDENCES, PEEPHOLES,
-        SWEEPS, WINDOWS, HISTORIES, FEEDS, PINS, FLAWS, HUGE_PAD, LARGE,
+        SWEEPS, WINDOWS, BLOCKS, HISTORIES, FEEDS, PINS, FLAWS, HUGE_PAD, LARGE,
     )
 }  # fmt: skip
 FAMILIES: dict[str, Family] = {**BOUNDARY_FAMILIES, **DRAWN_FAMILIES}

@@ -1,7 +1,7 @@
 """Long runs of decodes on one graph, for a runtime that plans, caches or specialises as it goes."""
 
 from collections.abc import Iterator, Sequence
-from itertools import product
+from itertools import combinations, product
 
 import numpy as np
 from msgspec.structs import replace
@@ -32,8 +32,8 @@ _WARMING_DECODES = 17
 
 
 def _some_forms(c: Choices, name: str) -> list[Form]:
-    """A conv that is padded on both axes is always among them, since it keeps the most."""
-    padded = [Form(window(c, (3, 3), pad=(1, 1), channels=CHANNELS))] if name == "conv" else []
+    """Convs that are padded on both axes are always among them, since they keep the most."""
+    padded = [Form(window(c, (3, 3), (stride, stride), (1, 1), CHANNELS)) for stride in (1, 2) if name == "conv"]
     return padded + shuffled(c, FORMS[name](c))[:2]
 
 
@@ -87,14 +87,6 @@ for _name in ALL:
     HISTORIES.over([_name], range(FORM_COUNTS[_name]))(after_a_refused_result)
 
 
-def _every_pair_in_a_row(count: int) -> list[int]:
-    """A de Bruijn sequence, closed."""
-    words = [
-        (first,) if first == second else (first, second) for first in range(count) for second in range(first, count)
-    ]
-    return [*[letter for word in words for letter in word], 0]
-
-
 def _frames_of(c: Choices, name: str, extents: Sequence[Span]) -> list[Decode]:
     return [noise(c, (CHANNELS, *extent), I16 if name == "lut16" else I8) for extent in extents]
 
@@ -102,11 +94,12 @@ def _frames_of(c: Choices, name: str, extents: Sequence[Span]) -> list[Decode]:
 @HISTORIES.over(ALL, (False, True))
 @HISTORIES.over(["conv"] * 3, (False, True))
 def each_shape_after_each(c: Choices, name: str, is_declared: bool) -> Case:
-    """They differ by one row or one column, or have one area."""
+    """There and back. They differ by one row or one column, or have one area."""
     height, width = c.integer(4, 6), c.pick((8, 9, 12))
     extents = (height, width), (height + 1, width), (height, width + 1), (width, height), (height, 2 * width), (1, 2)
     graph = with_declared(_graph(c, name, Require(*I16)), *((width, 2 * width) if is_declared else (0, 0)))
-    return case_of(graph, *_frames_of(c, name, [extents[at] for at in _every_pair_in_a_row(len(extents))]))
+    walk = [extent for one, other in combinations(extents, 2) for extent in (one, other, one, other, other)]
+    return case_of(graph, *_frames_of(c, name, [extents[0], *walk]))
 
 
 @HISTORIES.over(ALL, (3, 4, 5, 9, 17))

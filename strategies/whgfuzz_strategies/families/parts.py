@@ -26,6 +26,7 @@ SCALING = ("conv", "rq")
 ELEMENTWISE = OPERATOR_NAMES[1:]
 ACTIVATIONS = OPERATOR_NAMES[2:]
 ROUNDINGS = (0, 1, 2)
+BY_CHANNEL = ("multiplier", "shift", "pre", "post")
 SIGNS = (1, -1)
 SENSITIVE_VALUES = (-128, -37, -6, -1, 2, 7, 45, 127, -20000, 30000)
 
@@ -127,6 +128,12 @@ def distinct_channels(c: Choices, channels: int, *, everything: bool = False) ->
         name = c.pick(list(parameters))
         parameters = {name: parameters[name]}
     return replace(Requant(rounding=c.pick(ROUNDINGS)), **parameters)
+
+
+def alike_but_one(c: Choices, field: str, channels: int, odd: int) -> tuple[int, ...]:
+    """Numbers for a field of a block. The odd channel's results reach further than the others'."""
+    usual, far = {"multiplier": (3, c.pick((11, -11))), "shift": (3, 1)}.get(field, (5, c.pick((9999, -9999))))
+    return tuple([far if at == odd else usual for at in range(channels)])
 
 
 def filled(c: Choices, conv: Conv, shape: Shape, span: Span, weight_span: Span = I8) -> Case:

@@ -32,7 +32,7 @@ PEEPHOLES = Family(
 )
 
 _MOST_CHAINS = 8
-_TWISTS = "none", "unsigned", "never positive", "clamp between"
+_TWISTS = "unsigned", "never positive", "clamp between"
 
 
 def _side_by_side(c: Choices, span: Span, chains: Sequence[Sequence[Form]]) -> Case:
@@ -52,9 +52,10 @@ def _clamped(c: Choices, form: Form, span: Span) -> Form:
     return Form(form.op, Clamp(*hull((lo + cuts[0] | 1, hi - cuts[1] | 1))))
 
 
-def one_after_another(c: Choices, first: str, second: str, start: int, step: int, twist: str) -> Case:
+def one_after_another(c: Choices, first: str, second: str, start: int, step: int, is_twisted: bool) -> Case:
     """The chains of one graph start with unlike nodes, since a runtime would merge equal ones and then fuse nothing."""
     firsts, seconds, span = FORMS[first](c)[start : start + _MOST_CHAINS], FORMS[second](c), span_for(c, first, second)
+    twist = c.pick(_TWISTS) if is_twisted else ""
     if twist == "clamp between":
         firsts = [_clamped(c, form, span) for form in firsts]
     chains = [(form, seconds[(at + step) % len(seconds)]) for at, form in enumerate(firsts, start)]
@@ -85,7 +86,8 @@ def beside_near_copies(c: Choices, name: str, index: int) -> Iterator[Case]:
     form = FORMS[name](c)[index]
     copies = [Form(op, form.check) for op in _near_copies(form.op) if op != form.op]
     clamped = Form(form.op, None if form.check else Clamp(3, 4))
-    for forms in [form, *copies, clamped], [clamped, form]:
+    clamps = [Form(form.op, Clamp(*span)) for span in ((0, 3), (0, 99), (-99, 99))]
+    for forms in [form, *copies, clamped], [clamped, form], clamps, clamps[::-1]:
         yield _side_by_side(c, span_for(c, name), [[one] for one in forms])
 
 
@@ -175,7 +177,7 @@ def behind_a_require(c: Choices, name: str, reader: int) -> Iterator[Case]:
 
 for _first, _second in product(ALL, ALL):
     _starts = range(0, FORM_COUNTS[_first], _MOST_CHAINS)
-    PEEPHOLES.over([_first], [_second], _starts, range(FORM_COUNTS[_second]), _TWISTS)(one_after_another)
+    PEEPHOLES.over([_first], [_second], _starts, range(FORM_COUNTS[_second]), (False, True))(one_after_another)
 for _name, _builder in product(ALL, (beside_near_copies, with_close_clamps, with_its_sources_check)):
     PEEPHOLES.over([_name], range(FORM_COUNTS[_name]))(_builder)
 PEEPHOLES.over(["conv"], ("multiplier", "shift", "weights"), range(3), (I32, I64))(with_a_dead_channel)

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from itertools import product
+from math import isqrt
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.graph import GraphBuilder, Require
-from whgfuzz_oracle.integers import Span
-from whgfuzz_oracle.ops import Conv, Lut16, Operator, Requant, Rq
+from whgfuzz_oracle.integers import I64, Span
+from whgfuzz_oracle.ops import Conv, L2Norm, Lut16, Operator, Requant, Rq
 from whgfuzz_oracle.ops.lut16 import table_length
 from whgfuzz_oracle.values import Case
 
@@ -19,7 +20,7 @@ from ..space import PLAIN
 from .family import Family
 from .forms import CHANNELS, FORM_COUNTS, FORMS
 from .intervals import pinned
-from .parts import ALL, ROUNDINGS, SCALING, along, case_of, window
+from .parts import ALL, BY_CHANNEL, SCALING, alike_but_one, along, case_of, one_node, window
 
 PINS = Family(
     "pin",
@@ -62,30 +63,33 @@ def each_window(c: Choices, name: str, kernel: Span, stride: int, pad: Span) -> 
     return _pinned(c, c.pick(_SOURCES[:2]), 1, window(c, kernel, (stride, stride), pad))
 
 
-@PINS.over(SCALING, (2, 5, 9), ("weights", "multiplier", "shift", "pre", "post"))
-def each_channel_decides(c: Choices, name: str, channels: int, field: str) -> Iterator[Case]:
-    """The channels are alike in all but one number of one of them."""
-    for widest in range(channels) if channels < 9 else (7, 8):
-        usual, far = {"shift": (3, 1), "pre": (5, c.pick((999, -999))), "post": (5, c.pick((999, -999)))}.get(
-            field, (3, c.pick((11, -11)))
-        )
-        numbers = tuple([far if at == widest else usual for at in range(channels)])
-        block = Requant(multiplier=3, shift=2, rounding=c.pick(ROUNDINGS))
-        if name == "conv":
-            shared = nonzero(c, 2, I8)
-            weights = [one for number in numbers for one in (*shared, number if field == "weights" else 3)]
-            op: Operator = Conv(weights=tuple(weights), out_channels=channels, kernel=(1, 3), requant=block)
-        else:
-            op, field = identity(name, channels, block), field.replace("weights", "multiplier")
+@PINS.over(SCALING, (2, 5, 9), BY_CHANNEL, (False, True))
+@PINS.over(["conv"], (2, 5, 9), ["weights"], [False])
+def each_channel_decides(c: Choices, name: str, channels: int, field: str, is_varied: bool) -> Iterator[Case]:
+    """If the multipliers are varied, the channel that decides is often not the one with the largest."""
+    for widest in range(channels) if channels < 9 else (4, 7, 8):
+        block = Requant(multiplier=tuple(range(20, 20 + channels)) if is_varied else 3, shift=2, rounding=widest % 3)
         if field != "weights":
-            op = replace(op, requant=replace(block, **{field: numbers}))
+            block = replace(block, **{field: alike_but_one(c, field, channels, widest)})
+        op = identity(name, channels, block)
+        if name == "conv":
+            shared, lasts = nonzero(c, 2, I8), alike_but_one(c, "multiplier", channels, widest)
+            weights = [one for last in lasts for one in (*shared, last if field == "weights" else 3)]
+            op = Conv(weights=tuple(weights), out_channels=channels, kernel=(1, 3), requant=block)
         yield from _pinned(c, c.pick((I8, *_SOURCES[:2])), 1 if name == "conv" else channels, op)
 
 
-@PINS.over(["lut16"], (8, 11), (*range(9), 15, 16, -2, -1))
-def each_entry_decides(c: Choices, name: str, step: int, place: int) -> Iterator[Case]:
-    table = c.integers(table_length(step), -999, 999)
-    table[place], table[place - 1] = 1000, -1000
+@PINS.over(["l2norm"], (*range(2, 10), 13, 17))
+def squares_at_the_profiles_edge(c: Choices, name: str, channels: int) -> Iterator[Case]:
+    """The widest source whose squares fit i64, and one wider."""
+    most = isqrt(I64[1] // channels)
+    return (case_of(one_node(L2Norm(out_frac=7), channels, (-reach, reach))) for reach in (most, most + 1))
+
+
+@PINS.over(["lut16"], (8, 11), (*range(9), 15, 16, -2, -1), (1000, 1 << 20))
+def each_entry_decides(c: Choices, name: str, step: int, place: int, most: int) -> Iterator[Case]:
+    table = c.integers(table_length(step), 1 - most, most - 1)
+    table[place], table[place - 1] = most, -most
     return _pinned(c, c.pick((I16, I8)), 1, Lut16(table=tuple(table), step=step))
 
 

@@ -18,7 +18,7 @@ from ..equivalences import identity
 from ..numbers import I8, I16, MACHINE_RANGES, U8, around, either_sign, fill, inside, nonzero, of_bits
 from .family import Family
 from .forms import CHANNELS, FORMS
-from .parts import ALL, ROUNDINGS, SCALING, case_of, side_by_side
+from .parts import ALL, BY_CHANNEL, ROUNDINGS, SCALING, alike_but_one, case_of, side_by_side
 
 SWEEPS = Family(
     "sweep",
@@ -112,7 +112,7 @@ def sources_of_each_width(c: Choices, name: str, bits: int) -> Case:
     return _on_one_input(ops, span, *[[*span, *c.integers(_ROW - 2, *span)] for _ in range(CHANNELS)])
 
 
-@SWEEPS.over(["l2norm"], (*MACHINE_RANGES, (0, U32_MAX)), (1, 2, 4, 16), (0, 1, 99))
+@SWEEPS.over(["l2norm"], (*MACHINE_RANGES, (0, U32_MAX), signed(12)), (1, 2, 4, 16), (0, 1, 99, I32[1], U32_MAX))
 def norms(c: Choices, name: str, span: Span, channels: int, eps: int) -> Case:
     """In a pixel all channels are alike, or one or two count, or they are drawn."""
     pixels = [
@@ -128,6 +128,8 @@ def quotients_of_every_width(c: Choices, name: str, rounding: int, bits: int) ->
     scales = [*product((None, 3, -5), (1, 2, bits // 4, bits // 2))]
     # The multiplier's trailing zeros cancel part of the shift, all of it, or more.
     scales += [(3 << zeros, 8) for zeros in (5, 8, 9)]
+    # Only a sign is left.
+    scales += product((3, -5, 0), (63, 64, 127))
     ops = [identity(name, 1, Requant(multiplier=one, shift=shift, rounding=rounding)) for one, shift in scales]
     return _on_one_input(ops, signed(bits), _of_every_width(c, signed(bits)))
 
@@ -185,6 +187,15 @@ def on_a_narrow_source(c: Choices, name: str, span: Span) -> Case:
     """A source of one sign, of one value or of a few invites a constant, a small table or one branch alone."""
     values = [*inside(around(*span, 0), span), *c.integers(3 * _ROW, *span)][: 3 * _ROW]
     return _on_one_input(_at_their_extremes(c, name), span, values, shuffled(c, values))
+
+
+@SWEEPS.over(SCALING, (3, 5, 9, 12, 17, 33, 65), BY_CHANNEL)
+def one_odd_channel(c: Choices, name: str, channels: int, field: str) -> Case:
+    """A test for uniform numbers may look at one vector of them, or at the ends."""
+    places = dict.fromkeys((0, 1, channels // 2, channels - 2, channels - 1))
+    block = Requant(multiplier=5, shift=2, rounding=c.pick(ROUNDINGS))
+    ops = [identity(name, channels, replace(block, **{field: alike_but_one(c, field, channels, at)})) for at in places]
+    return _side_by_side(ops, I8, (channels, 1, 4), nonzero(c, 4 * channels, I8))
 
 
 def _block_with_ties(c: Choices, channels: int, shift: int, multipliers: str | None, shifts: str) -> Requant:
@@ -251,9 +262,23 @@ def long_tables(c: Choices, name: str, step: int) -> Case:
 # The channels of a source, and the kernel and the pad of a layer on it.
 _LAYERS = (
     (1, (1, 7), (0, 3)), (1, (3, 3), (1, 1)), (8, (1, 1), (0, 0)), (8, (3, 3), (1, 1)), (67, (1, 1), (0, 0)),
+    (64, (1, 1), (0, 0)),
     (32, (3, 3), (0, 0)), (1, (1, 2), (0, 0)), (2, (2, 2), (1, 1)), (3, (1, 3), (0, 1)), (1, (1, 5), (0, 2)),
 )  # fmt: skip
-_WEIGHT_SPANS = (-1, 1), (-8, 8), I8, U8, signed(12), signed(13), I16, signed(26), I32, (0, U32_MAX), signed(40)
+_WEIGHT_SPANS = (
+    (-1, 1),
+    (-2, 1),
+    (-8, 8),
+    I8,
+    U8,
+    signed(12),
+    signed(13),
+    I16,
+    signed(26),
+    I32,
+    (0, U32_MAX),
+    signed(40),
+)
 
 
 def _filters(c: Choices, terms: int, span: Span) -> list[int]:
@@ -271,8 +296,8 @@ def _filters(c: Choices, terms: int, span: Span) -> list[int]:
     return [weight for one in filters for weight in one]
 
 
-@SWEEPS.over(["conv"], _LAYERS, ((-1, 1), I8, U8, I16, (0, (1 << 24) - 1)), (False, True))
-def weights_of_each_type(c: Choices, name: str, layer: tuple[int, Span, Span], span: Span, is_extreme: bool) -> Case:
+@SWEEPS.over(["conv"], _LAYERS, ((0, 1), (0, 15), (-1, 1), I8, U8, I16, (0, (1 << 24) - 1)))
+def weights_of_each_type(c: Choices, name: str, layer: tuple[int, Span, Span], span: Span) -> Case:
     """The first columns are all at the top of the range and the next at the bottom, so that sums grow all they can."""
     channels, kernel, pad = layer
     terms, height, width = channels * prod(kernel), kernel[0], 2 * kernel[1] + 4
@@ -281,6 +306,6 @@ def weights_of_each_type(c: Choices, name: str, layer: tuple[int, Span, Span], s
         for weights in _WEIGHT_SPANS
         if terms * magnitude(weights) * magnitude(span) <= I64[1]
     ]
-    rest = partial(fill, c, 4, span, "ends" if is_extreme else "uniform")
+    rest = partial(fill, c, 4, span, c.pick(("ends", "uniform")))
     rows = [[*[span[1]] * kernel[1], *[span[0]] * kernel[1], *rest()] for _ in range(channels * height)]
     return _side_by_side(convs, span, (channels, height, width), [value for row in rows for value in row])

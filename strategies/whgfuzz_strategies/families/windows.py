@@ -25,7 +25,9 @@ WINDOWS = Family(
 )
 
 _KERNELS = (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (7, 7), (1, 2), (2, 1), (1, 3), (3, 1), (1, 5), (5, 1), (1, 8)
-_LONGEST, _DECODES = 36, 12
+_LONGEST, _DECODES = 28, 12
+# Past one tile of results, or several.
+_LONG = 64, 130, 260, 330
 
 
 def _conv(c: Choices, channels: int, outputs: int, groups: int, kernel: Span, pad: Span, stride: Span = (1, 1)) -> Conv:
@@ -55,10 +57,11 @@ def each_extent(c: Choices, name: str, kernel: Span, pad: Span, axis: int) -> It
     channels, least = c.pick((1, 1, 2)), _least(kernel, pad)
     strides = (1, 1), (2, 2), along(axis, 2, 1), along(axis, 3, c.pick((1, 3))), along(axis, c.pick((4, 4, 5)), 1)
     convs = [_conv(c, channels, 1, 1, kernel, stride=stride, pad=pad) for stride in strides]
-    others = [least[1 - axis] + more for more in (0, 0, 1, 2, 4, 7, 12, 16)]
+    others = [least[1 - axis] + more for more in (0, 0, 0, 1, 2, 4, 12)]
     extents = [along(axis, extent, c.pick(others)) for extent in range(least[axis], _LONGEST)]
-    for start in range(3):
-        yield _on_extents(c, convs, channels, extents[start::3])
+    for start in range(2):
+        yield _on_extents(c, convs, channels, extents[start::2])
+    yield _on_extents(c, convs, channels, [along(axis, c.pick(_LONG) + c.integer(0, 9), others[0])])
 
 
 for _kernel in _KERNELS:
@@ -69,7 +72,7 @@ for _kernel in _KERNELS:
 def usual_layers(c: Choices, name: str, channels: int, kernel: Span, stride: int, is_padded: bool) -> Case:
     """Dense, depthwise and grouped, on odd and even extents."""
     pad = (kernel[0] // 2, kernel[1] // 2) if is_padded else (0, 0)
-    layouts = [(c.pick((8, 16)), 1), (c.integer(1, 7), 1), (channels * c.pick((1, 1, 2)), channels)]
+    layouts = [(c.pick((8, 16)), 1), (c.integer(1, 7), 1), (channels * c.pick((1, 1, 1, 2, 3, 6)), channels)]
     layouts += [(c.pick((4, 8)), 2)] if channels > 3 else []
     convs = [_conv(c, channels, *layout, kernel, stride=(stride, stride), pad=pad) for layout in layouts]
     least = _least(kernel, pad)
@@ -77,6 +80,8 @@ def usual_layers(c: Choices, name: str, channels: int, kernel: Span, stride: int
         (least[0] + 2 * c.integer(0, 3) + odd_h, least[1] + 2 * c.integer(0, 8) + odd_w)
         for odd_h, odd_w in product((0, 1), (0, 1))
     ]
+    # Under a stride, a source that grows by one may keep its result's extents.
+    extents += [(extents[0][0] + more, extents[0][1] + more) for more in (0, 1, 2)]
     return _on_extents(c, convs, channels, [*extents, (least[0], least[1] + 8), (least[0] + 8, least[1])])
 
 

@@ -27,7 +27,7 @@ _OWN_FAMILIES = {
 # These say nothing of a block that the operator's own plans do not.
 _NOT_MOVED = (
     "open_rule", "malformed", "truncated", "twin", "state", "wiring", "pair", "declared", "volume", "large",
-    "layer_cover", "coincidence", "peephole", "sweep", "window", "history", "feed", "pin", "flaw",
+    "layer_cover", "coincidence", "peephole", "sweep", "window", "block", "history", "feed", "pin", "flaw",
 )  # fmt: skip
 
 
