@@ -10,9 +10,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import cropped
+from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Graph, Input, Node, TensorSpec, node_of
+from whgfuzz_oracle.integers import I64, hull, within
 from whgfuzz_oracle.ops import Operator
-from whgfuzz_oracle.values import Decode, Tensor
+from whgfuzz_oracle.spec import Spec
+from whgfuzz_oracle.values import Case, Decode, Tensor
 
 from .patterns import Match, Pattern, pattern
 from .quantities import Facts
@@ -41,6 +44,16 @@ class Program(Struct, frozen=True):
 
     graph: Graph
     decodes: tuple[Decode, ...]
+
+    def case(self, spec: Spec) -> Case | None:
+        """None if a number is too wide for its field, or an input's for i64."""
+        lists = [numbers for one in self.decodes for numbers in (one.scalars, *[given.data for given in one.inputs])]
+        if not all(within(hull(numbers), I64) for numbers in lists if numbers):
+            return None
+        try:
+            return Case(encode(self.graph, spec), self.decodes)
+        except ValueError:
+            return None
 
 
 class Editor:

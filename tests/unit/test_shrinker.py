@@ -240,6 +240,14 @@ def test_idle_channels_go_from_the_middle_although_idle_ends_must_stay():
     assert end_of(lambda _: start, 0, when(has_equal_ends)).case.decodes[0].inputs[0].data == (0, 1, 0)
 
 
+@pytest.mark.parametrize("data", [(-(1 << 63),), (3 << 61, 3 << 61)])
+def test_no_input_is_moved_out_of_i64(data):
+    """Negated or added up, these would be. An input with no check has no range whose encoding would object."""
+    start = Case(encode(one_node(Rq(), 1, None)), (one_input((1, 1, len(data)), data),))
+    best = shrunk(trial_of(start), when(lambda op, x, y: x.data == data)).best
+    assert best.case.decodes[0].inputs[0].data == data
+
+
 @pytest.mark.parametrize("edge", [77, 1000, 12345])
 def test_a_value_ends_at_its_threshold(edge):
     best = end_of(layer((3, 6, 6), 2, span=(0, 60000)), 0, when(lambda op, x, y: max(x.data) >= edge))

@@ -11,7 +11,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import Array, array_of, resized, values_of
-from whgfuzz_oracle.codec import encode
 from whgfuzz_oracle.graph import Check, Graph, Node
 from whgfuzz_oracle.integers import Span
 from whgfuzz_oracle.operators import Operator
@@ -69,11 +68,7 @@ class Spot(Struct, frozen=True):
         return Editor(self.program)
 
     def case(self) -> Case | None:
-        """None if a value is too wide for its field."""
-        try:
-            return Case(encode(self.graph, self.spec), self.program.decodes)
-        except ValueError:
-            return None
+        return self.program.case(self.spec)
 
     def after(self, editor: Editor) -> Iterator[Spot]:
         """The same node in the edited program. Nothing if that cannot be repaired, or no longer has the node."""

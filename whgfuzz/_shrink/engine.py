@@ -335,10 +335,7 @@ class Shrinker:
         if isinstance(candidate, Case):
             return candidate
         program = candidate.finish() if isinstance(candidate, Editor) else candidate.program
-        try:
-            return Case(encode(program.graph, self._scope.spec), program.decodes)
-        except ValueError:
-            return None
+        return program.case(self._scope.spec)
 
     def expect(self, candidate: Candidate, growth: int = 0) -> Trial | None:
         if (case := self._case_of(candidate)) is None:

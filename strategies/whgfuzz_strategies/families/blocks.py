@@ -50,7 +50,8 @@ _IMAGES, _SIGNALS = ((10, 5), (9, 9), (5, 10), (5, 10)), ((1, 64), (1, 64), (1, 
 
 # The source's channels, its extents in each decode, and the steps. A name stands for a node of that operator.
 _BLOCKS: list[tuple[int, Sequence[Span], Sequence[Step]]] = [
-    *[(3, _IMAGES, ["rq", _same(size, size, 2, 3)]) for size in (3, 7)],
+    (3, _IMAGES, ["rq", _same(3, 3, 2, 3)]),
+    (3, _IMAGES, ["rq", _same(7, 7, 2, 3)]),
     *[(3, _IMAGES, [_same(size, size, 2, 3), _same(3, 3, group=1), _POINTWISE]) for size in (3, 7)],
     *[(4, _IMAGES, [_same(1, size), _same(size, 1)]) for size in (3, 7)],
     *[(8, _IMAGES, [_same(3, 3, stride, group=1), Layer(widening=2)]) for stride in (1, 2)],

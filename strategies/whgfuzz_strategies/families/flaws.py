@@ -28,6 +28,9 @@ FLAWS = Family(
     is_searched=True,
 )
 
+# The header's counts of tensors, nodes, inputs and outputs.
+_COUNTS = slice(4, 8)
+
 
 def _is_malformed(data: bytes) -> bool:
     try:
@@ -43,25 +46,24 @@ def _malformed(graphs: Iterable[bytes]) -> Iterator[Case]:
 
 def _beside_a_sound_node(data: bytes, name: str, place: str) -> bytes:
     """`data` has one node. The other has its own input, and the operator's payload as it should be."""
-    at, fields = outline(data), list(HEADER.unpack_from(data))
-    flawed = data[at.nodes[0] :]
-    code = encode(one_node(tiny(name), 1, I8))[FIXED_BYTES - NODE.size]
-    payload = tiny(name).encode()
-    sound = NODE.pack(code, 1, 1, 0, 2, 3, len(payload)) + payload
-    outputs = OUTPUT.pack(3) + (b"" if place == "unread" else data[at.outputs[0] : at.tensors[0]])
-    fields[4:8] = 4, 2, 2, len(outputs) // OUTPUT.size
-    inputs = data[at.inputs[0] : at.outputs[0]], INPUT.pack(2, 0, 0, b"")
-    return b"".join((
-        HEADER.pack(*fields), *(inputs[::-1] if place == "last" else inputs), outputs,
-        data[at.tensors[0] : at.nodes[0]], encode(one_node(tiny(name), 1, I8))[at.tensors[0] : at.nodes[0]],
-        *((sound, flawed) if place == "last" else (flawed, sound)),
-    ))  # fmt: skip
+    at, sound = outline(data), encode(one_node(tiny(name), 1, I8))
+    code, payload = sound[at.nodes[0]], sound[FIXED_BYTES:]
+    inputs = [data[at.inputs[0] : at.outputs[0]], INPUT.pack(2, 0, 0, b"")]
+    outputs = [OUTPUT.pack(3)] if place == "unread" else [OUTPUT.pack(3), data[at.outputs[0] : at.tensors[0]]]
+    tensors = [graph[at.tensors[0] : at.nodes[0]] for graph in (data, sound)]
+    nodes = [data[at.nodes[0] :], NODE.pack(code, 1, 1, 0, 2, 3, len(payload)) + payload]
+    if place == "last":
+        inputs.reverse()
+        nodes.reverse()
+    header = list(HEADER.unpack_from(data))
+    header[_COUNTS] = 4, len(nodes), len(inputs), len(outputs)
+    return b"".join((HEADER.pack(*header), *inputs, *outputs, *tensors, *nodes))
 
 
 def in_a_larger_graph(c: Choices, name: str, plan: Plan) -> Iterator[Case]:
     """A test may be made of the first or the last node alone, or only when a result is used."""
     graphs = [case.graph for case in plan.build(c) if len(case.graph) >= FIXED_BYTES]
-    single = [data for data in graphs if HEADER.unpack_from(data)[4:8] == (2, 1, 1, 1) and outline(data).nodes]
+    single = [data for data in graphs if HEADER.unpack_from(data)[_COUNTS] == (2, 1, 1, 1) and outline(data).nodes]
     return _malformed(
         _beside_a_sound_node(data, name, place) for data in single for place in ("first", "last", "unread")
     )

@@ -131,18 +131,8 @@ def like_frames(c: Choices, name: str, inputs: int) -> Case:
 
 def _misshapen(c: Choices) -> Iterator[Decode]:
     """Beside a sound 2 x 4 x 6, under maxima of 5 x 8, a kernel 2 high, and room for 105 elements."""
-    for shape in (
-        (2, 6, 4),
-        (2, 2, 12),
-        (2, 6, 6),
-        (2, 4, 9),
-        (1, 4, 6),
-        (4, 2, 6),
-        (2, 1, 6),
-        (2, 5, 8),
-        (2, 24),
-        (2, 0, 6),
-    ):
+    past_a_maximum, misfits = [(2, 6, 4), (2, 2, 12), (2, 6, 6), (2, 4, 9)], [(2, 1, 6), (2, 5, 8), (2, 0, 6)]
+    for shape in *past_a_maximum, (1, 4, 6), (4, 2, 6), *misfits, (2, 24):
         yield noise(c, shape)
     yield replace(noise(c, (2, 4, 6)), scalars=(1,))
 

@@ -25,7 +25,7 @@ WINDOWS = Family(
 )
 
 _KERNELS = (1, 1), (2, 2), (3, 3), (4, 4), (5, 5), (7, 7), (1, 2), (2, 1), (1, 3), (3, 1), (1, 5), (5, 1), (1, 8)
-_LONGEST, _DECODES = 28, 12
+_LONGEST = 28
 # Past one tile of results, or several.
 _LONG = 64, 130, 260, 330
 
@@ -90,7 +90,7 @@ def each_remainder(c: Choices, name: str, kernel: Span, channels: int, half: int
     """A tile of filters by positions leaves a corner where both counts have a remainder."""
     pad = kernel[0] // 2, kernel[1] // 2
     convs = [_conv(c, channels, outputs, 1, kernel, pad=pad) for outputs in (5, 6, 7, 9, 11, 15, 17)]
-    widths = shuffled(c, range(9 + half, 33, 2))[:_DECODES]
+    widths = shuffled(c, range(9 + half, 33, 2))
     return _on_extents(c, convs, channels, [(1, width) for width in widths])
 
 

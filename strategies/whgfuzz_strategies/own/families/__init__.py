@@ -27,7 +27,7 @@ _OWN_FAMILIES = {
 # These say nothing of a block that the operator's own plans do not.
 _NOT_MOVED = (
     "open_rule", "malformed", "truncated", "twin", "state", "wiring", "pair", "declared", "volume", "large",
-    "layer_cover", "coincidence", "peephole", "sweep", "window", "block", "history", "feed", "pin", "flaw",
+    "layer_cover", "coincidence",
 )  # fmt: skip
 
 
@@ -44,7 +44,7 @@ def _block_plans(own: Own) -> Iterator[tuple[str, Plan]]:
     """The blocks of one operator take turns, so that it gets each vector once."""
     hosts = cycle(hosts_in(own))
     for family in BOUNDARY_FAMILIES.values():
-        for plan in family.plans if family.name not in _NOT_MOVED else ():
+        for plan in family.plans if not (family.name in _NOT_MOVED or family.is_searched) else ():
             if plan.operators == {BARE_BLOCK} and (host := next(hosts, None)):
                 yield family.name, Plan(moved_into, (host, plan), operators=frozenset({own.name}))
 
