@@ -242,10 +242,14 @@ def test_idle_channels_go_from_the_middle_although_idle_ends_must_stay():
 
 @pytest.mark.parametrize("data", [(-(1 << 63),), (3 << 61, 3 << 61)])
 def test_no_input_is_moved_out_of_i64(data):
-    """Negated or added up, these would be. An input with no check has no range whose encoding would object."""
-    start = Case(encode(one_node(Rq(), 1, None)), (one_input((1, 1, len(data)), data),))
-    best = shrunk(trial_of(start), when(lambda op, x, y: x.data == data)).best
-    assert best.case.decodes[0].inputs[0].data == data
+    """Negated or added up, these would be. They lie outside their range, so that does not follow and fail to encode."""
+    start = Case(encode(one_node(Rq(), 1, Require(0, 0))), (one_input((1, 1, len(data)), data),))
+
+    def test(trial):
+        is_kept = trial.case.decodes and trial.case.decodes[0].inputs[0].data == data
+        return FAILS if is_kept and trial.expected.results == ("field_range",) else PASSED
+
+    assert shrunk(trial_of(start), test).best.case.decodes[0].inputs[0].data == data
 
 
 @pytest.mark.parametrize("edge", [77, 1000, 12345])
