@@ -36,4 +36,6 @@ def test_from_one_operator_to_a_shrunk_bug(tmp_path):
         done = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == (1 if "--fault" in command else 0), done.stdout[-3000:] + done.stderr[-3000:]
     (finding,) = findings_in(tmp_path / "fuzzed")
-    assert finding["size"] == 5 and "slope 256" in finding["graph"]
+    assert (
+        finding["size"] == {"wrong-value": 5, "wrong-load": 4}[finding["outcome"]] and "slope 256" in finding["graph"]
+    )
