@@ -1,11 +1,12 @@
 """The simple forms of each operator that a graph compiler has rules for. Each keeps its source's two channels."""
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from whgfuzz_oracle.arrays import values_of
-from whgfuzz_oracle.graph import Clamp, GraphBuilder
+from whgfuzz_oracle.graph import Check, Clamp, Graph, GraphBuilder
 from whgfuzz_oracle.integers import Span
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Rq, Sigmoid
 from whgfuzz_oracle.ops.lut16 import DOMAIN
@@ -117,3 +118,13 @@ def span_for(c: Choices, *names: str) -> Span:
 def frame(c: Choices, span: Span, height: int = HEIGHT) -> Tensor:
     values = Palette(c, at_corners=False).values(CHANNELS, height * WIDTH, span)
     return Tensor((CHANNELS, height, WIDTH), values_of(values))
+
+
+def chains_on_one_input(chains: Iterable[Sequence[Form]], check: Check) -> Graph:
+    builder, results = GraphBuilder(), []
+    source = builder.input(CHANNELS, check=check)
+    for chain in chains:
+        results.append(source)
+        for form in chain:
+            results[-1] = form.added(builder, results[-1])
+    return builder.finish(*results)

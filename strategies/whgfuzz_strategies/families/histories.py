@@ -17,7 +17,7 @@ from ..inputs import with_value
 from ..numbers import I8, I16, U8, nonzero
 from ..rewriting import with_check
 from .family import Family
-from .forms import CHANNELS, FORM_COUNTS, FORMS, Form, frame, span_for
+from .forms import CHANNELS, FORM_COUNTS, FORMS, Form, chains_on_one_input, frame, span_for
 from .parts import ALL, ROUNDINGS, case_of, noise, one_node, values_at, window, with_declared
 
 HISTORIES = Family(
@@ -38,9 +38,7 @@ def _some_forms(c: Choices, name: str) -> list[Form]:
 
 
 def _graph(c: Choices, name: str, check: Check) -> Graph:
-    builder = GraphBuilder()
-    source = builder.input(CHANNELS, check=check)
-    return builder.finish(*[form.added(builder, source) for form in _some_forms(c, name)])
+    return chains_on_one_input([[form] for form in _some_forms(c, name)], check)
 
 
 @HISTORIES.over(ALL, ((0, 0), (0, 127), I8, U8, I16), ("above", "below", "stray", "clamped"))
@@ -56,11 +54,10 @@ def after_quiet_frames(c: Choices, name: str, quiet: Span, surprise: str) -> Cas
 @HISTORIES.over(ALL, (0, 1))
 def when_hot(c: Choices, name: str, half: int) -> Case:
     """A node may be compiled anew once it has run often enough."""
-    builder, span = GraphBuilder(), span_for(c, name)
-    source, forms = builder.input(CHANNELS, check=Require(*span)), FORMS[name](c)[half::2]
+    span, forms = span_for(c, name), FORMS[name](c)[half::2]
     if name == "lut16":
         forms = [Form(replace(form.op, rounding=rounding)) for form in forms for rounding in ROUNDINGS]
-    graph = builder.finish(*[form.added(builder, source) for form in forms])
+    graph = chains_on_one_input([[form] for form in forms], Require(*span))
     return case_of(graph, *[Decode((frame(c, span),)) for _ in range(_WARMING_DECODES + 3)])
 
 

@@ -26,7 +26,6 @@ SCALING = ("conv", "rq")
 ELEMENTWISE = OPERATOR_NAMES[1:]
 ACTIVATIONS = OPERATOR_NAMES[2:]
 ROUNDINGS = (0, 1, 2)
-BY_CHANNEL = ("multiplier", "shift", "pre", "post")
 SIGNS = (1, -1)
 SENSITIVE_VALUES = (-128, -37, -6, -1, 2, 7, 45, 127, -20000, 30000)
 

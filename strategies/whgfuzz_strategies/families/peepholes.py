@@ -20,7 +20,7 @@ from ..numbers import I8
 from ..rewriting import with_check
 from ..space import PLAIN
 from .family import Family
-from .forms import CHANNELS, FORM_COUNTS, FORMS, HEIGHT, WIDTH, Form, frame, span_for
+from .forms import CHANNELS, FORM_COUNTS, FORMS, HEIGHT, WIDTH, Form, chains_on_one_input, frame, span_for
 from .intervals import pinned
 from .parts import ALL, ROUNDINGS, case_of, one_node, values_at, variants
 
@@ -36,18 +36,16 @@ _TWISTS = "unsigned", "never positive", "clamp between"
 
 
 def _side_by_side(c: Choices, span: Span, chains: Sequence[Sequence[Form]]) -> Case:
-    builder, results = GraphBuilder(), []
-    source = builder.input(CHANNELS, check=Require(*span))
-    for chain in chains:
-        results.append(source)
-        for form in chain:
-            results[-1] = form.added(builder, results[-1])
-    return case_of(builder.finish(*results), Decode((frame(c, span),)))
+    return case_of(chains_on_one_input(chains, Require(*span)), Decode((frame(c, span),)))
+
+
+def _interval_of(op: Operator, source: Span) -> Span:
+    return load_parsed(one_node(op, CHANNELS, source)).bounds.intervals[1]
 
 
 def _clamped(c: Choices, form: Form, span: Span) -> Form:
     """At odd values well inside its interval."""
-    lo, hi = load_parsed(one_node(form.op, CHANNELS, span)).bounds.intervals[1]
+    lo, hi = _interval_of(form.op, span)
     cuts = [(hi - lo) // c.integer(3, 7) for _ in range(2)]
     return Form(form.op, Clamp(*hull((lo + cuts[0] | 1, hi - cuts[1] | 1))))
 
@@ -97,7 +95,7 @@ def with_close_clamps(c: Choices, name: str, index: int) -> Iterator[Case]:
     knots = [span[0] + (span[1] - span[0]) * at // 8 for at in range(9)]
     rows = [*knots, *span, *span[::-1], 0, 0, span[0]], [*knots, *span[::-1], *span, *span, 0]
     decode = Decode((Tensor((CHANNELS, HEIGHT, WIDTH), (*rows[0], *rows[1])),))
-    lo, hi = load_parsed(one_node(op, CHANNELS, span)).bounds.intervals[1]
+    lo, hi = _interval_of(op, span)
     for clamp in Clamp(lo, max(hi - 1, lo)), Clamp(min(lo + 1, hi), hi):
         yield case_of(one_node(op, CHANNELS, span, clamp), decode)
 

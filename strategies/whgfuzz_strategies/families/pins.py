@@ -10,6 +10,7 @@ from whgfuzz_oracle.graph import GraphBuilder, Require
 from whgfuzz_oracle.integers import I64, Span
 from whgfuzz_oracle.ops import Conv, L2Norm, Lut16, Operator, Requant, Rq
 from whgfuzz_oracle.ops.lut16 import table_length
+from whgfuzz_oracle.requant import BLOCK_PARAMETERS
 from whgfuzz_oracle.values import Case
 
 from ..choices import Choices
@@ -20,7 +21,7 @@ from ..space import PLAIN
 from .family import Family
 from .forms import CHANNELS, FORM_COUNTS, FORMS
 from .intervals import pinned
-from .parts import ALL, BY_CHANNEL, SCALING, alike_but_one, along, case_of, one_node, window
+from .parts import ALL, SCALING, alike_but_one, along, case_of, one_node, window
 
 PINS = Family(
     "pin",
@@ -63,7 +64,7 @@ def each_window(c: Choices, name: str, kernel: Span, stride: int, pad: Span) -> 
     return _pinned(c, c.pick(_SOURCES[:2]), 1, window(c, kernel, (stride, stride), pad))
 
 
-@PINS.over(SCALING, (2, 5, 9), BY_CHANNEL, (False, True))
+@PINS.over(SCALING, (2, 5, 9), BLOCK_PARAMETERS, (False, True))
 @PINS.over(["conv"], (2, 5, 9), ["weights"], [False])
 def each_channel_decides(c: Choices, name: str, channels: int, field: str, is_varied: bool) -> Iterator[Case]:
     """If the multipliers are varied, the channel that decides is often not the one with the largest."""

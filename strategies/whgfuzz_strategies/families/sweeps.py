@@ -11,6 +11,7 @@ from whgfuzz_oracle.graph import Require
 from whgfuzz_oracle.integers import I32, I64, U32_MAX, Shape, Span, clip, magnitude, signed
 from whgfuzz_oracle.ops import Conv, Elu, L2Norm, Lut16, Operator, Requant, Sigmoid
 from whgfuzz_oracle.ops.lut16 import DOMAIN, table_length
+from whgfuzz_oracle.requant import BLOCK_PARAMETERS
 from whgfuzz_oracle.values import Case, one_input
 
 from ..choices import Choices, shuffled
@@ -18,7 +19,7 @@ from ..equivalences import identity
 from ..numbers import I8, I16, MACHINE_RANGES, U8, around, either_sign, fill, inside, nonzero, of_bits
 from .family import Family
 from .forms import CHANNELS, FORMS
-from .parts import ALL, BY_CHANNEL, ROUNDINGS, SCALING, alike_but_one, case_of, side_by_side
+from .parts import ALL, ROUNDINGS, SCALING, alike_but_one, case_of, side_by_side
 
 SWEEPS = Family(
     "sweep",
@@ -189,7 +190,7 @@ def on_a_narrow_source(c: Choices, name: str, span: Span) -> Case:
     return _on_one_input(_at_their_extremes(c, name), span, values, shuffled(c, values))
 
 
-@SWEEPS.over(SCALING, (3, 5, 9, 12, 17, 33, 65), BY_CHANNEL)
+@SWEEPS.over(SCALING, (3, 5, 9, 12, 17, 33, 65), BLOCK_PARAMETERS)
 def one_odd_channel(c: Choices, name: str, channels: int, field: str) -> Case:
     """A test for uniform numbers may look at one vector of them, or at the ends."""
     places = dict.fromkeys((0, 1, channels // 2, channels - 2, channels - 1))
